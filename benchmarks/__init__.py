@@ -1,0 +1,1 @@
+"""Benchmarks of enumsr and its peers. See docs/benchmarks.md."""

@@ -1,0 +1,1 @@
+"""Formulas as trees: operators, canonical form, hashing, printing."""

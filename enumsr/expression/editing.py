@@ -1,0 +1,69 @@
+"""Finding and replacing parts of a tree."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from enumsr.expression.canonical import add, build, multiply, terms
+from enumsr.expression.operators import COEFFICIENT, VARIABLE
+from enumsr.expression.tree import Node, branch, coefficient
+
+Path = tuple[int, ...]
+
+
+def parts(tree: Node, path: Path = ()) -> Iterator[tuple[Path, Node]]:
+    """Every subtree with its path, children first: the order of `Node.scalars`."""
+    for position, arg in enumerate(tree.args):
+        yield from parts(arg, (*path, position))
+    yield path, tree
+
+
+def part_at(tree: Node, path: Path) -> Node:
+    for position in path:
+        tree = tree.args[position]
+    return tree
+
+
+def replace(tree: Node, path: Path, replacement: Node) -> Node:
+    """The canonical tree with another part at `path`. Only that path is rebuilt and rehashed."""
+    if not path:
+        return replacement
+    args = list(tree.args)
+    args[path[0]] = replace(args[path[0]], path[1:], replacement)
+    return build(tree.op, args)
+
+
+def rewrite(tree: Node, rule: Callable[[Node], Node]) -> Node:
+    """Apply `rule` to every node, children first."""
+    if tree.args:
+        args = tuple([rewrite(arg, rule) for arg in tree.args])
+        if args != tree.args:
+            tree = build(tree.op, args)
+    return rule(tree)
+
+
+def with_scalars(tree: Node, scalars: Iterable[float]) -> Node:
+    """The same tree with new coefficient values, given in the order of `Node.scalars`."""
+    remaining = iter(scalars)
+
+    def refill(node: Node) -> Node:
+        if not node.unknowns:
+            for _ in node.scalars:
+                next(remaining)
+            return node
+        if node.op == COEFFICIENT:
+            return coefficient(next(remaining))
+        return branch(node.op, tuple([refill(arg) for arg in node.args]))
+
+    return refill(tree)
+
+
+def scale_terms(tree: Node, factor: Node) -> Node:
+    """`factor * tree`, multiplied into each term of a sum."""
+    return add(*[multiply(term, factor) for term in terms(tree)])
+
+
+def columns_used(tree: Node) -> list[int]:
+    return sorted({node.index for node in tree.walk() if node.op == VARIABLE})
+
+
+def coefficient_values(tree: Node) -> list[float]:
+    return [node.value for node in tree.walk() if node.op == COEFFICIENT]

@@ -1,0 +1,117 @@
+"""Fitting trees to rows: the Python side of the kernels."""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from itertools import accumulate, chain
+from typing import NamedTuple
+
+import numpy as np
+
+from enumsr.expression.editing import with_scalars
+from enumsr.expression.operators import COEFFICIENT
+from enumsr.expression.tree import TOKEN_BYTES, Node
+from enumsr.fitting.kernels import interpreter
+from enumsr.fitting.kernels.least_squares import UNKNOWN, Data, Effort, fit_batch
+
+QUICK = Effort(passes=10, tolerance=1e-3, starts=16, descents=1)
+CAREFUL = Effort(passes=40, tolerance=1e-6, starts=256, descents=4)
+FINAL = Effort(passes=100, tolerance=1e-12, starts=256, descents=4)
+
+
+def length(values: np.ndarray) -> float:
+    """The Euclidean norm, without overflow or underflow."""
+    peak = float(np.max(np.abs(values)))
+    return peak * float(np.linalg.norm(values / peak)) if 0 < peak < np.inf else peak
+
+
+def weighted_rows(columns: np.ndarray, target: np.ndarray, weights: np.ndarray) -> Data:
+    """Rows for the kernels. The weighted target gets length 1, so losses are relative to it."""
+    weights = weights / (length(weights * target) or length(weights))
+    return Data(*(np.array(part, float, order="C") for part in (columns, target, weights)))
+
+
+class Fit(NamedTuple):
+    """A fitted sentence. `shape` still holds the starting values; `tree()` has the fitted ones."""
+
+    shape: Node
+    scalars: list[float]
+    loss: float  # the weighted sum of squares; infinite if the formula is undefined on a row
+    passes: int
+
+    def tree(self) -> Node:
+        return with_scalars(self.shape, self.scalars)
+
+
+class Programs(NamedTuple):
+    """Trees laid end to end."""
+
+    code: np.ndarray
+    code_ends: np.ndarray
+    scalars: np.ndarray
+    scalar_ends: np.ndarray
+
+    @classmethod
+    def of(cls, trees: Sequence[Node]) -> "Programs":
+        return cls(
+            np.frombuffer(b"".join([tree.code for tree in trees]), np.int32),
+            np.array([0, *accumulate([len(tree.code) // TOKEN_BYTES for tree in trees])]),
+            np.array([*chain.from_iterable([tree.scalars for tree in trees])], float),
+            np.array([0, *accumulate([len(tree.scalars) for tree in trees])]),
+        )
+
+
+def empty_tape(trees: Sequence[Node]) -> np.ndarray:
+    return np.empty(max([len(tree.code) for tree in trees]) // TOKEN_BYTES, interpreter.TAPE)
+
+
+def fit_trees(trees: Sequence[Node], data: Data, effort: Effort) -> list[Fit]:
+    if not trees:
+        return []
+    programs = Programs.of(trees)
+    unknowns = np.empty(max([tree.unknowns for tree in trees]), UNKNOWN)
+    results = fit_batch(*programs, data, effort, empty_tape(trees), unknowns).tolist()
+    scalars, ends = programs.scalars.tolist(), programs.scalar_ends.tolist()
+    return [
+        Fit(tree, scalars[ends[at] : ends[at + 1]], loss, int(passes))
+        for at, (tree, (loss, passes)) in enumerate(zip(trees, results, strict=True))
+    ]
+
+
+class Fitter(NamedTuple):
+    """Fits batches on threads. Each fit stands alone, so how they are dealt out changes nothing."""
+
+    threads: int = 1
+    executor: Executor | None = None
+
+    def fit(self, trees: Sequence[Node], data: Data, effort: Effort) -> list[Fit]:
+        # Waking a thread costs about as much as a pass over this many cells.
+        cells = len(data.target) * sum([tree.size * tree.unknowns for tree in trees])
+        shares = min(self.threads, len(trees), cells // 100_000)
+        if self.executor is None or shares < 2:
+            return fit_trees(trees, data, effort)
+        others = [
+            self.executor.submit(fit_trees, trees[share::shares], data, effort)
+            for share in range(1, shares)
+        ]
+        dealt = [fit_trees(trees[::shares], data, effort), *[other.result() for other in others]]
+        return [dealt[at % shares][at // shares] for at in range(len(trees))]
+
+
+class Trace(NamedTuple):
+    """A tree's nodes in postfix order, with the shape (nodes, rows)."""
+
+    values: np.ndarray
+    adjoints: np.ndarray  # the weighted formula's derivative by each node
+    coefficients: np.ndarray  # which nodes are coefficients
+
+    @property
+    def jacobian(self) -> np.ndarray:
+        return self.adjoints[self.coefficients]
+
+
+def trace(tree: Node, data: Data) -> Trace:
+    code, tape = np.frombuffer(tree.code, np.int32), empty_tape([tree])
+    planes = np.zeros((3, len(code), len(data.target)))
+    interpreter.trace(code, np.array(tree.scalars, float), data.columns, data.weights, tape, planes)
+    coefficients = np.flatnonzero(code == COEFFICIENT)
+    return Trace(planes[interpreter.VALUES], planes[interpreter.ADJOINTS], coefficients)

@@ -1,0 +1,1 @@
+"""The numba code. Python calls it through `fitting/fits.py` and `fitting/screening.py`."""

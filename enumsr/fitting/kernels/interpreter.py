@@ -1,0 +1,255 @@
+"""One interpreter for all formulas: values forwards, derivatives backwards.
+
+A formula is a tape of nodes in postfix order, so a node's last operand is the node before it.
+`planes` has the shape (3, nodes, rows) and holds each node's values, the slope of its function,
+and its adjoint: the derivative of the formula by that node.
+"""
+
+import math
+
+import numpy as np
+
+from enumsr.expression.operators import (
+    ABS,
+    ACOS,
+    ADD,
+    ASIN,
+    ATAN,
+    CBRT,
+    COEFFICIENT,
+    COS,
+    EXP,
+    LOG,
+    MUL,
+    NUMBER,
+    POW,
+    SIN,
+    TANH,
+    VARIABLE,
+)
+from enumsr.expression.tree import VARIABLE_SHIFT
+from enumsr.fitting.compiler import entry_point, inlined, kernel
+from enumsr.fitting.kernels import vector_maths as vector
+
+VALUES, SLOPES, ADJOINTS = range(3)
+
+TAPE = np.dtype(
+    [
+        ("value", np.float64),  # of a scalar
+        ("op", np.int32),
+        ("variable", np.int32),
+        ("left", np.int32),  # the first operand
+        ("first", np.int32),  # where this node's subtree begins
+        ("parent", np.int32),
+        ("sum", np.int32),  # the root of the sum that this node is a term or partial sum of
+        ("column", np.int32),  # a coefficient's place in the normal equations
+        ("varies", np.bool_),  # holds a coefficient
+        ("immediate", np.bool_),  # a scalar that its parent reads directly, so it has no row
+        ("unset", np.bool_),  # a coefficient without a starting value
+        ("projected", np.bool_),  # part of the outermost sum, which the linear solve stands for
+    ],
+    align=True,
+)
+
+
+@kernel
+def decode(code: np.ndarray, scalars: np.ndarray, tape: np.ndarray) -> None:
+    """Fill `tape`, which is as long as `code`."""
+    scalars_read = 0
+    for at in range(len(code)):
+        node = tape[at]
+        node.op = code[at] & ((1 << VARIABLE_SHIFT) - 1)
+        node.variable = code[at] >> VARIABLE_SHIFT
+        node.left, node.first, node.parent, node.column = at - 1, at, -1, -1
+        node.varies = node.op == COEFFICIENT
+        node.immediate = node.unset = node.projected = False
+        if node.op <= NUMBER:
+            node.value = scalars[scalars_read]
+            node.unset = math.isnan(node.value)
+            scalars_read += 1
+        elif node.op != VARIABLE:
+            last = tape[at - 1]
+            if node.op <= POW:
+                node.left = last.first - 1
+                last.immediate = last.op <= NUMBER
+            left = tape[node.left]
+            node.first, node.varies = left.first, left.varies or last.varies
+            left.parent = last.parent = at
+    for at in range(len(code) - 1, -1, -1):
+        node = tape[at]
+        inside_sum = node.parent >= 0 and tape[node.parent].op == ADD
+        node.sum = tape[node.parent].sum if inside_sum else at
+
+
+@kernel
+def store_scalars(tape: np.ndarray, scalars: np.ndarray) -> None:
+    written = 0
+    for at in range(len(tape)):
+        if tape[at].op <= NUMBER:
+            scalars[written] = tape[at].value
+            written += 1
+
+
+@inlined
+def scaled_sum(tape: np.ndarray, at: int) -> int:
+    """The root of the sum in which this coefficient is a term, or a term's factor."""
+    node = tape[at]
+    return tape[node.parent].sum if node.immediate and tape[node.parent].op == MUL else node.sum
+
+
+@kernel
+def _fixed_power(base: np.ndarray, exponent: float, out: np.ndarray) -> None:
+    """Whole and half powers by multiplication, which is exact and takes negative bases."""
+    whole = int(abs(exponent))
+    if whole != abs(exponent):
+        for row in range(len(base)):
+            out[row] = np.sqrt(base[row])
+    else:
+        vector.fill(out, 1.0)
+    for _ in range(whole):
+        for row in range(len(base)):
+            out[row] *= base[row]
+    if exponent < 0:
+        for row in range(len(base)):
+            out[row] = 1.0 / out[row]
+
+
+@kernel
+def _function(op: int, x: np.ndarray, slopes: np.ndarray, out: np.ndarray) -> None:
+    """A function's values and slopes."""
+    if op == EXP:
+        vector.exp(x, 1.0, out)
+        vector.scale(out, 1.0, slopes)
+    elif op == SIN:
+        vector.sin_cos(x, out, slopes)
+    elif op == COS:
+        vector.sin_cos(x, slopes, out)
+        vector.scale_in_place(slopes, -1.0)
+    elif op == LOG:
+        vector.log(x, out)
+        for row in range(len(x)):
+            slopes[row] = 1.0 / x[row]
+    elif op == TANH:
+        vector.tanh(x, out)
+        for row in range(len(x)):
+            slopes[row] = 1.0 - out[row] * out[row]
+    elif op == CBRT:
+        vector.cbrt(x, slopes, out)
+        for row in range(len(x)):
+            slopes[row] = out[row] / (3.0 * x[row]) if x[row] != 0.0 else 0.0
+    elif op in (ASIN, ACOS):
+        for row in range(len(x)):
+            out[row] = np.arcsin(x[row]) if op == ASIN else np.arccos(x[row])
+            cosine = np.sqrt(1.0 - x[row] * x[row])
+            slopes[row] = (1.0 if op == ASIN else -1.0) / cosine if cosine != 0.0 else 0.0
+    elif op == ATAN:
+        for row in range(len(x)):
+            out[row], slopes[row] = np.arctan(x[row]), 1.0 / (1.0 + x[row] * x[row])
+    elif op == ABS:
+        for row in range(len(x)):
+            out[row], slopes[row] = abs(x[row]), math.copysign(1.0, x[row])
+
+
+@kernel
+def evaluate_node(
+    tape: np.ndarray, at: int, columns: np.ndarray, start: int, rows: int, planes: np.ndarray
+) -> None:
+    """One node on `rows` rows of `columns` from `start`, given its operands' values."""
+    node, out = tape[at], planes[VALUES, at, :rows]
+    if node.op == VARIABLE:
+        vector.scale(columns[node.variable, start : start + rows], 1.0, out)
+        return
+    if node.op <= NUMBER:
+        if not node.immediate:
+            vector.fill(out, node.value)
+        return
+    last, slopes = tape[at - 1], planes[SLOPES, at, :rows]
+    left, right = planes[VALUES, node.left, :rows], planes[VALUES, at - 1, :rows]
+    scalar = last.value
+    if node.op == MUL and last.immediate:
+        vector.scale(left, scalar, out)
+    elif node.op == MUL:
+        vector.multiply(left, right, 1.0, out)
+    elif node.op == ADD and last.immediate:
+        for row in range(len(out)):
+            out[row] = left[row] + scalar
+    elif node.op == ADD:
+        for row in range(len(out)):
+            out[row] = left[row] + right[row]
+    elif node.op != POW:
+        _function(node.op, left, slopes, out)
+    elif last.op == NUMBER and abs(scalar) <= 64 and 2 * scalar == np.rint(2 * scalar):
+        _fixed_power(left, scalar, out)
+    else:
+        vector.log(left, slopes)  # kept for the derivative by the exponent
+        if last.immediate:
+            vector.exp(slopes, scalar, out)
+        else:
+            product = planes[ADJOINTS, at, :rows]
+            vector.multiply(slopes, right, 1.0, product)
+            vector.exp(product, 1.0, out)
+
+
+@kernel
+def _propagate_power(tape: np.ndarray, at: int, rows: int, planes: np.ndarray, to_all: bool) -> None:
+    node, last = tape[at], tape[at - 1]
+    adjoint, values = planes[ADJOINTS, at, :rows], planes[VALUES, at, :rows]
+    # At a base of zero the slope may be infinite, but no coefficient moves such a row.
+    if to_all or tape[node.left].varies:
+        base, out = planes[VALUES, node.left, :rows], planes[ADJOINTS, node.left, :rows]
+        exponents = planes[VALUES, at - 1, :rows]
+        if last.immediate:
+            vector.fill(exponents, last.value)
+        for row in range(len(out)):
+            slope = exponents[row] * values[row] / base[row]
+            out[row] = adjoint[row] * slope if base[row] != 0.0 else 0.0
+    if last.varies or (to_all and not last.immediate):
+        logarithm, out = planes[SLOPES, at, :rows], planes[ADJOINTS, at - 1, :rows]
+        for row in range(len(out)):
+            out[row] = adjoint[row] * values[row] * logarithm[row] if values[row] != 0.0 else 0.0
+
+
+@kernel
+def propagate(tape: np.ndarray, at: int, rows: int, planes: np.ndarray, to_all: bool) -> None:
+    """Pass a node's adjoint to its operands: to all, or to those that hold a coefficient."""
+    node = tape[at]
+    if node.op <= VARIABLE:
+        return
+    last, adjoint = tape[at - 1], planes[ADJOINTS, at, :rows]
+    to_left, to_right = planes[ADJOINTS, node.left, :rows], planes[ADJOINTS, at - 1, :rows]
+    if node.op == POW:
+        _propagate_power(tape, at, rows, planes, to_all)
+    elif node.op > POW:
+        vector.multiply(adjoint, planes[SLOPES, at, :rows], 1.0, to_left)
+    else:
+        if to_all or tape[node.left].varies:
+            if node.op == ADD or last.immediate:
+                vector.scale(adjoint, 1.0 if node.op == ADD else last.value, to_left)
+            else:
+                vector.multiply(adjoint, planes[VALUES, at - 1, :rows], 1.0, to_left)
+        if to_all or last.varies:
+            if node.op == ADD:
+                vector.scale(adjoint, 1.0, to_right)
+            else:
+                vector.multiply(adjoint, planes[VALUES, node.left, :rows], 1.0, to_right)
+
+
+@entry_point
+def trace(
+    code: np.ndarray,
+    scalars: np.ndarray,
+    columns: np.ndarray,
+    weights: np.ndarray,
+    tape: np.ndarray,
+    planes: np.ndarray,
+) -> None:
+    """Every node's values and weighted adjoint on all rows."""
+    rows = len(weights)
+    decode(code, scalars, tape)
+    for at in range(len(tape)):
+        evaluate_node(tape, at, columns, np.int64(0), rows, planes)
+        if tape[at].immediate:
+            vector.fill(planes[VALUES, at], tape[at].value)
+    vector.scale(weights, 1.0, planes[ADJOINTS, len(tape) - 1])
+    for at in range(len(tape) - 1, -1, -1):
+        propagate(tape, at, rows, planes, np.bool_(True))

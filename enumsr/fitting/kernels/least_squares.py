@@ -1,0 +1,365 @@
+"""Levenberg-Marquardt with variable projection.
+
+The coefficients of the outermost sum's terms are linear, and are solved for exactly at every
+step. One pass over the rows gives the normal equations of [linear | inner | residual] columns.
+Eliminating the linear block leaves the loss and Kaufman's reduced system for the inner ones.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from enumsr.expression.operators import ADD, COEFFICIENT, MUL
+from enumsr.fitting.compiler import entry_point, kernel, reduction
+from enumsr.fitting.kernels import vector_maths as vector
+from enumsr.fitting.kernels.interpreter import (
+    ADJOINTS,
+    VALUES,
+    decode,
+    evaluate_node,
+    propagate,
+    scaled_sum,
+    store_scalars,
+)
+from enumsr.fitting.kernels.starts import assign_start, start_number
+
+_BLOCK = 256  # rows at a time, so that a formula's planes stay in the cache
+_PADDING = 8  # keeps the planes' rows from sharing cache sets
+_DEPENDENT = 1e-14  # a column with less of its square left after elimination is ignored
+_NEGLIGIBLE_LOSS = 1e-31  # for a weighted target of length 1
+
+UNKNOWN = np.dtype(
+    [
+        ("accepted", np.float64),
+        ("unit", np.float64),  # scales its column to about 1, which keeps squares finite
+        ("step", np.float64),
+        ("length", np.float64),  # its column's square before elimination
+        ("node", np.int64),
+        ("term", np.int64),  # for an inner coefficient: its term's linear one, or -1
+    ]
+)
+
+
+class Effort(NamedTuple):
+    """How hard to try on each formula."""
+
+    passes: int  # over the rows; four times as many while the loss keeps falling fast
+    tolerance: float  # stop when a step would gain less than this share of the loss
+    starts: int  # grid points to try, where coefficients have no values
+    descents: int  # how many of the best of them to descend from
+
+
+class Data(NamedTuple):
+    columns: np.ndarray  # (variables, rows)
+    target: np.ndarray
+    weights: np.ndarray
+
+
+class _Scratch(NamedTuple):
+    planes: np.ndarray
+    jacobian: np.ndarray  # (unknowns + 4, block)
+    trial: np.ndarray  # normal equations, upper triangle
+    accepted: np.ndarray
+
+
+@kernel
+def _project(tape: np.ndarray, unknowns: np.ndarray) -> tuple[int, int]:
+    """Number the coefficients, linear ones first. Returns how many are linear, and the total."""
+    root, count = len(tape) - 1, 0
+    for at in range(len(tape)):
+        node = tape[at]
+        if node.op == COEFFICIENT and scaled_sum(tape, at) == root:
+            node.projected = tape[at if node.sum == root else node.parent].projected = True
+            node.column, unknowns[count].node, unknowns[count].term = count, at, -1
+            count += 1
+        elif node.op == ADD and node.sum == root:
+            node.projected = True
+    linear, term = count, -1
+    for at in range(root, -1, -1):
+        node = tape[at]
+        if node.sum == root:
+            term = tape[at - 1].column if node.op == MUL and node.projected else -1
+        if node.op == COEFFICIENT and not node.projected:
+            node.column, unknowns[count].node, unknowns[count].term = count, at, term
+            count += 1
+    return linear, count
+
+
+@reduction
+def _add_products(jacobian: np.ndarray, width: int, rows: int, normal: np.ndarray) -> None:
+    """Four products at a time share their loads. Both arrays have spare room for that."""
+    for i in range(width):
+        own = jacobian[i, :rows]
+        for j in range(i, width, 4):
+            a, b, c, d = jacobian[j], jacobian[j + 1], jacobian[j + 2], jacobian[j + 3]
+            with_a = with_b = with_c = with_d = 0.0
+            for row in range(len(own)):
+                with_a += own[row] * a[row]
+                with_b += own[row] * b[row]
+                with_c += own[row] * c[row]
+                with_d += own[row] * d[row]
+            normal[i, j] += with_a
+            normal[i, j + 1] += with_b
+            normal[i, j + 2] += with_c
+            normal[i, j + 3] += with_d
+
+
+@kernel
+def _fill_block(
+    tape: np.ndarray, unknowns: np.ndarray, data: Data, start: int, scratch: _Scratch, inner: bool
+) -> int:
+    """The Jacobian and residual on one block of rows. Returns the number of rows."""
+    rows = min(_BLOCK, len(data.target) - start)
+    planes, jacobian, root = scratch.planes, scratch.jacobian, len(tape) - 1
+    weights, residual = data.weights[start : start + rows], jacobian[len(unknowns), :rows]
+    vector.multiply(data.target[start : start + rows], weights, 1.0, residual)
+    for at in range(len(tape)):
+        if not tape[at].projected:
+            evaluate_node(tape, at, data.columns, start, rows, planes)
+    for at in range(root, -1, -1):
+        node = tape[at]
+        if node.projected:
+            if node.op == COEFFICIENT:
+                unit, column = unknowns[node.column].unit, jacobian[node.column, :rows]
+                if node.sum == root:
+                    vector.scale(weights, unit, column)
+                else:
+                    vector.multiply(weights, planes[VALUES, at - 1, :rows], unit, column)
+                vector.accumulate(column, -node.value / unit, residual)
+            continue
+        if node.sum == root:  # a term without a coefficient
+            values = planes[VALUES, at, :rows]
+            for row in range(len(residual)):
+                residual[row] -= weights[row] * (node.value if node.immediate else values[row])
+        if inner and node.varies:
+            adjoint = planes[ADJOINTS, at, :rows]
+            if node.sum == root or tape[node.parent].projected:
+                vector.scale(weights, 1.0, adjoint)
+            if node.op == COEFFICIENT:
+                vector.scale(adjoint, unknowns[node.column].unit, jacobian[node.column, :rows])
+            else:
+                propagate(tape, at, rows, planes, np.bool_(False))
+    return rows
+
+
+@kernel
+def _eliminate(normal: np.ndarray, unknowns: np.ndarray, first: int, stop: int) -> None:
+    last = len(unknowns)
+    for pivot in range(first, stop):
+        if not normal[pivot, pivot] > _DEPENDENT * unknowns[pivot].length:
+            normal[pivot, pivot] = 0.0
+            continue
+        for i in range(pivot + 1, last + 1):
+            ratio = normal[pivot, i] / normal[pivot, pivot]
+            for j in range(i, last + 1):
+                normal[i, j] -= ratio * normal[pivot, j]
+
+
+@kernel
+def _back_substitute(normal: np.ndarray, unknowns: np.ndarray, count: int) -> None:
+    for i in range(count - 1, -1, -1):
+        rest = normal[i, len(unknowns)]
+        for j in range(i + 1, count):
+            rest -= normal[i, j] * unknowns[j].step
+        unknowns[i].step = rest / normal[i, i] if normal[i, i] > 0.0 else 0.0
+
+
+@kernel
+def _measure(
+    tape: np.ndarray, unknowns: np.ndarray, linear: int, data: Data, scratch: _Scratch, first: bool
+) -> tuple[float, float]:
+    """One pass over the rows. Returns the loss after solving the linear part, and before."""
+    normal, count = scratch.trial, len(unknowns)
+    for i in range(count + 1):
+        vector.fill(normal[i, i : count + 4], 0.0)
+    for start in range(0, len(data.target), _BLOCK):
+        rows = _fill_block(tape, unknowns, data, start, scratch, count > linear)
+        if first and start == 0:
+            for i in range(count):
+                magnitude = vector.mean_magnitude(scratch.jacobian[i, :rows])
+                if 1e-300 < magnitude < 1e300:
+                    unknowns[i].unit /= magnitude
+                    vector.scale_in_place(scratch.jacobian[i, :rows], 1.0 / magnitude)
+        _add_products(scratch.jacobian, count + 1, rows, normal)
+    before = normal[count, count]
+    for i in range(count):
+        unknowns[i].length = normal[i, i]
+        if not normal[i, i] < math.inf:
+            return math.inf, math.inf
+    if not before < math.inf:
+        return math.inf, math.inf
+    _eliminate(normal, unknowns, np.int64(0), linear)
+    return max(normal[count, count], 1e-13 * before), before  # subtraction resolves no more
+
+
+@kernel
+def _copy_triangle(source: np.ndarray, width: int, out: np.ndarray) -> None:
+    for i in range(width):
+        for j in range(i, width):
+            out[i, j] = source[i, j]
+
+
+@kernel
+def _accept(tape: np.ndarray, unknowns: np.ndarray, linear: int, scratch: _Scratch) -> None:
+    """Keep the measured point, with its linear coefficients solved for."""
+    count, normal = len(unknowns), scratch.trial
+    _back_substitute(normal, unknowns, linear)
+    for i in range(count):
+        unknown = unknowns[i]
+        unknown.accepted = tape[unknown.node].value
+        if i < linear:
+            unknown.accepted += unknown.step * unknown.unit
+            normal[i, count] = 0.0
+        elif not normal[i, i] > 100 * _DEPENDENT * unknown.length:
+            normal[i, i] = -math.inf  # the linear ones do all that it could
+    _copy_triangle(normal, count + 1, scratch.accepted)
+
+
+@kernel
+def _propose(
+    tape: np.ndarray, unknowns: np.ndarray, linear: int, damping: float, scratch: _Scratch
+) -> float:
+    """Put a damped step from the accepted point on the tape. Returns the gain it predicts."""
+    count, normal = len(unknowns), scratch.trial
+    _copy_triangle(scratch.accepted, count + 1, normal)
+    for i in range(linear, count):
+        normal[i, i] *= 1.0 + damping
+    normal[count, count] = 0.0
+    _eliminate(normal, unknowns, linear, count)
+    _back_substitute(normal, unknowns, count)
+    for i in range(count):
+        unknown = unknowns[i]
+        # Inner columns leave out their term's coefficient, which is not known until the solve.
+        amplitude = unknowns[unknown.term].accepted if unknown.term >= 0 else 1.0
+        change = unknown.step * (unknown.unit / amplitude) if amplitude != 0.0 else 0.0
+        tape[unknown.node].value = unknown.accepted + change
+    return -normal[count, count]
+
+
+@kernel
+def _descend(
+    tape: np.ndarray,
+    unknowns: np.ndarray,
+    linear: int,
+    data: Data,
+    scratch: _Scratch,
+    effort: Effort,
+    limit: int,
+) -> tuple[float, int]:
+    """Improve the coefficients on the tape. Returns the loss and the number of passes."""
+    for i in range(len(unknowns)):
+        unknowns[i].unit = 1.0
+        if i < linear:
+            tape[unknowns[i].node].value = 0.0
+    loss, before = _measure(tape, unknowns, linear, data, scratch, np.bool_(True))
+    if loss == math.inf:
+        return loss, 1
+    _accept(tape, unknowns, linear, scratch)
+    passes, damping, rejected, falling = 1, 1e-4, False, False
+    while passes < (4 * limit if falling else limit) and loss > _NEGLIGIBLE_LOSS:
+        gain = _propose(tape, unknowns, linear, damping, scratch)
+        imprecise = loss < 1e-8 * before
+        if not gain > effort.tolerance * loss and not imprecise:
+            if rejected or damping < 1e-12 or linear == len(unknowns):
+                break
+            damping *= 1e-3  # a narrow valley looks flat under damping
+            continue
+        trial, trial_before = _measure(tape, unknowns, linear, data, scratch, np.bool_(False))
+        passes += 1
+        rejected = not (trial < loss or (imprecise and trial < loss + 1e-11 * before))
+        if rejected:
+            damping = max(8.0 * damping, 1e-9) if loss < 1e-6 else max(10.0 * damping, 1e-4)
+            if damping > 1e6 or loss < 1e3 * _NEGLIGIBLE_LOSS or linear == len(unknowns):
+                break
+            continue
+        if loss - trial > 0.5 * gain:
+            damping *= 0.1
+        elif loss - trial < 0.2 * gain:
+            damping *= 3.0
+        falling = trial < 0.7 * loss
+        loss, before = trial, trial_before
+        _accept(tape, unknowns, linear, scratch)
+    for i in range(len(unknowns)):
+        tape[unknowns[i].node].value = unknowns[i].accepted
+    return loss, passes
+
+
+@kernel
+def _descend_from_grid(
+    tape: np.ndarray,
+    unknowns: np.ndarray,
+    linear: int,
+    data: Data,
+    scratch: _Scratch,
+    effort: Effort,
+    losses: np.ndarray,
+    out: np.ndarray,
+) -> tuple[float, int]:
+    """Measure the starts, descend from the best few, and store the winner's scalars."""
+    fine = effort.starts > 100
+    grid = assign_start(tape, np.int64(0), fine, data.columns, scratch.planes)
+    attempts, passes, best = min(grid, effort.starts), 0, math.inf
+    for attempt in range(attempts):
+        assign_start(tape, start_number(attempt, attempts, grid), fine, data.columns, scratch.planes)
+        losses[attempt] = _descend(tape, unknowns, linear, data, scratch, effort, np.int64(1))[0]
+        passes += 2
+    for _ in range(min(attempts, effort.descents)):
+        chosen = 0
+        for attempt in range(attempts):
+            chosen = attempt if losses[attempt] < losses[chosen] else chosen
+        if losses[chosen] == math.inf:
+            break
+        losses[chosen] = math.inf
+        assign_start(tape, start_number(chosen, attempts, grid), fine, data.columns, scratch.planes)
+        loss, spent = _descend(tape, unknowns, linear, data, scratch, effort, effort.passes)
+        passes += spent + 1
+        if loss < best:
+            best = loss
+            store_scalars(tape, out)
+    return best, passes
+
+
+@entry_point
+def fit_batch(
+    code: np.ndarray,
+    code_ends: np.ndarray,
+    scalars: np.ndarray,
+    scalar_ends: np.ndarray,
+    data: Data,
+    effort: Effort,
+    tape: np.ndarray,
+    unknowns: np.ndarray,
+) -> np.ndarray:
+    """Fit each formula, overwriting its scalars. Returns each one's loss and passes."""
+    rows = len(data.target)
+    block = min(rows, _BLOCK) + _PADDING
+    gridded = False
+    for value in scalars:
+        gridded |= math.isnan(value)
+    width = len(unknowns) + 4
+    scratch = _Scratch(
+        np.empty((3, len(tape), rows + _PADDING if gridded else block)),
+        np.zeros((width, block)),
+        np.empty((width, width)),
+        np.empty((width, width)),
+    )
+    start_losses = np.empty(effort.starts)
+    results = np.empty((len(code_ends) - 1, 2))
+    for formula in range(len(results)):
+        own = tape[: code_ends[formula + 1] - code_ends[formula]]
+        out = scalars[scalar_ends[formula] : scalar_ends[formula + 1]]
+        decode(code[code_ends[formula] : code_ends[formula + 1]], out, own)
+        linear, count = _project(own, unknowns)
+        unset = False
+        for i in range(linear, count):
+            unset |= own[unknowns[i].node].unset
+        if unset:
+            loss, passes = _descend_from_grid(
+                own, unknowns[:count], linear, data, scratch, effort, start_losses, out
+            )
+        else:
+            loss, passes = _descend(own, unknowns[:count], linear, data, scratch, effort, effort.passes)
+            store_scalars(own, out)
+        results[formula, 0], results[formula, 1] = loss, passes
+    return results

@@ -1,0 +1,111 @@
+"""The loss that each of many candidate columns would leave, if added to a linearised fit.
+
+With r the residual and Q an orthonormal basis of the fit's derivatives, a column a gains
+(a.r)**2 / (|a|**2 - |Q'a|**2). A probe multiplies the candidates by its own vector first, which
+places them anywhere in the formula. The products themselves are left to BLAS.
+"""
+
+import math
+
+import numpy as np
+
+from enumsr.fitting.compiler import entry_point, kernel
+from enumsr.fitting.kernels import vector_maths as vector
+
+_INDEPENDENT = 1e-13  # a smaller share of a candidate's square is rounding error
+
+
+@kernel
+def _normalise(values: np.ndarray) -> float:
+    """Scale to length 1 and return the length. What has none becomes zero."""
+    magnitude = vector.mean_magnitude(values)
+    if not 1e-300 < magnitude < 1e300:
+        vector.fill(values, 0.0)
+        return 0.0
+    vector.scale_in_place(values, 1.0 / magnitude)
+    length = math.sqrt(vector.dot(values, values))
+    vector.scale_in_place(values, 1.0 / length)
+    return magnitude * length
+
+
+@kernel
+def _project_out(basis: np.ndarray, values: np.ndarray) -> None:
+    for _ in range(2):  # the second round removes the first one's rounding error
+        for direction in range(len(basis)):
+            vector.accumulate(basis[direction], -vector.dot(basis[direction], values), values)
+
+
+@entry_point
+def normalise_rows(matrix: np.ndarray) -> np.ndarray:
+    lengths = np.empty(len(matrix))
+    for row in range(len(matrix)):
+        lengths[row] = _normalise(matrix[row])
+    return lengths
+
+
+@entry_point
+def probe_vectors(
+    jacobian: np.ndarray, adjusts: np.ndarray, multipliers: np.ndarray, residuals: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each probe: its basis, then its residual, all times its multiplier.
+
+    `adjusts[probe]` says which rows of `jacobian` it uses. Returns those vectors, where each
+    probe's end, and each probe's loss before a candidate is added.
+    """
+    probes, rows = multipliers.shape
+    vectors = np.empty((probes * (len(jacobian) + 1), rows))
+    ends, losses, written = np.zeros(probes + 1, np.int64), np.empty(probes), 0
+    for probe in range(probes):
+        first = written
+        for coefficient in range(len(jacobian)):
+            if adjusts[probe, coefficient]:
+                vector.scale(jacobian[coefficient], 1.0, vectors[written])
+                _normalise(vectors[written])
+                _project_out(vectors[first:written], vectors[written])
+                if _normalise(vectors[written]) > 1e-9:
+                    written += 1
+        residual = vectors[written]
+        vector.scale(residuals[probe], 1.0, residual)
+        _project_out(vectors[first:written], residual)
+        losses[probe] = vector.dot(residual, residual)
+        written += 1
+        for own in range(first, written):
+            for row in range(rows):
+                vectors[own, row] *= multipliers[probe, row]
+        ends[probe + 1] = written
+    return vectors[:written], ends, losses
+
+
+@entry_point
+def best_of_groups(
+    products: np.ndarray,
+    squares: np.ndarray,
+    ends: np.ndarray,
+    losses: np.ndarray,
+    group_ends: np.ndarray,
+) -> np.ndarray:
+    """For each probe and group of candidates: the least loss, its candidate and its amplitude."""
+    best = np.empty((3, len(losses), len(group_ends) - 1))
+    spare, gains = np.empty(products.shape[1]), np.empty(products.shape[1])
+    for probe in range(len(losses)):
+        vector.scale(squares[probe], 1.0, spare)
+        for own in range(ends[probe], ends[probe + 1] - 1):
+            along = products[own]
+            for candidate in range(len(spare)):
+                spare[candidate] -= along[candidate] * along[candidate]
+        overlap, square = products[ends[probe + 1] - 1], squares[probe]
+        for candidate in range(len(spare)):
+            independent = spare[candidate] > _INDEPENDENT * square[candidate]
+            gain = overlap[candidate] * overlap[candidate] / spare[candidate]
+            gains[candidate] = gain if independent else 0.0
+        for group in range(len(group_ends) - 1):
+            winner = group_ends[group]
+            for candidate in range(winner + 1, group_ends[group + 1]):
+                winner = candidate if gains[candidate] > gains[winner] else winner
+            if gains[winner] > 0.0:
+                best[0, probe, group] = max(losses[probe] - gains[winner], 1e-9 * losses[probe])
+                best[2, probe, group] = overlap[winner] / spare[winner]
+            else:
+                best[0, probe, group], best[2, probe, group] = math.inf, 0.0
+            best[1, probe, group] = winner
+    return best

@@ -1,0 +1,210 @@
+"""Starting values, on a grid scaled to the data.
+
+Each function's argument is stretched and shifted to cover a range where that function does
+something of interest. A start's number picks one range for each function, digit by digit.
+"""
+
+import math
+
+import numpy as np
+
+from enumsr.expression.operators import (
+    ADD,
+    BOUNDED,
+    CENTRED,
+    COEFFICIENT,
+    FUNCTIONS,
+    GROWTH,
+    MUL,
+    NUMBER,
+    POSITIVE,
+    POW,
+    STEP,
+    WAVE,
+)
+from enumsr.fitting.compiler import entry_point, kernel
+from enumsr.fitting.kernels import vector_maths as vector
+from enumsr.fitting.kernels.interpreter import (
+    VALUES,
+    decode,
+    evaluate_node,
+    scaled_sum,
+    store_scalars,
+)
+
+_TURNS = [1.0, 2.0, 3.2, 4.5, 6.0, 7.6, *np.arange(9.4, 36, 2.2)]
+_FAST_TURNS = [*np.arange(37, 130, 2.5)]
+_RATES = [sign * rate for rate in (1, 0.3, 2.5, 5, 10, 25, 80) for sign in (-1, 1)]
+_MARGINS = (0.5, 0.1, 0.02, 2.0, 0.002)
+_CENTRES = (0.5, 0.25, 0.75, 0.0, 1.0, 0.125, 0.375, 0.625, 0.875, -0.5, 1.5)
+
+
+def _phases(turns: list[float]) -> list[tuple[float, float]]:
+    return [(k * math.pi / 4 - t / 2, k * math.pi / 4 + t / 2) for t in turns for k in range(4)]
+
+
+# For an argument with a free shift: its values at the two ends of the data.
+_SHIFTED = {
+    WAVE: _phases(_TURNS + _FAST_TURNS),
+    GROWTH: [(0.0, rate) for rate in _RATES],
+    STEP: [(-w * c, w * (1 - c)) for w in (3, 8, 20) for c in _CENTRES[:9]],
+    POSITIVE: [ends for m in _MARGINS for ends in ((m, 1 + m), (1 + m, m))],
+    CENTRED: [(-c, 1 - c) for c in _CENTRES],
+    BOUNDED: [(-0.9, 0.9), (0.0, 0.9), (0.9, 0.0)],
+}
+# For any other: its value where it is largest.
+_UNSHIFTED = {
+    WAVE: [*np.arange(0.8, 12, 0.7), *np.arange(12, 130, 1.0)],
+    GROWTH: _RATES,
+    STEP: [1.0, 2.0, 4.0, 8.0, 20.0, 50.0],
+    POSITIVE: [1.0, -0.5, 3.0, -0.9, 10.0, 0.3, 100.0, -1.0],
+    CENTRED: [1.0, -1.0, 3.0, -3.0],
+    BOUNDED: [0.5, 0.8, 0.95, 0.995],
+}
+# Fast waves are many, so only a fine grid has them.
+_COARSE_WAVES = (4 * len(_TURNS), int(np.sum(np.array(_UNSHIFTED[WAVE]) < 36)))
+
+_LISTS = [[(0.0, peak) for peak in _UNSHIFTED[domain]] for domain in sorted(_UNSHIFTED)]
+_LISTS += [_SHIFTED[domain] for domain in sorted(_SHIFTED)]
+_RANGES = np.array([ends for ranges in _LISTS for ends in ranges])
+_FIRST_RANGE = np.cumsum([0, *map(len, _LISTS)])
+_DOMAIN_COUNT = len(_SHIFTED)
+_DOMAINS = np.array([FUNCTIONS[op].domain if op > POW else -1 for op in range(max(FUNCTIONS) + 1)])
+
+_EXPONENTS = np.array([1.5, -0.7, 0.4, -2.5, 3.5])
+_RELATIVE_WEIGHTS = np.array([1.0, -1.0, 0.3, -0.3, 3.0, -3.0])
+# Steps of a large prime visit a grid evenly when there is no time for all of it.
+_STRIDE = 1_000_003
+
+
+@kernel
+def _extremes(values: np.ndarray) -> tuple[float, float]:
+    low, high = math.inf, -math.inf
+    for row in range(len(values)):
+        low = values[row] if values[row] < low else low
+        high = values[row] if values[row] > high else high
+    return low, high
+
+
+@kernel
+def _domain(tape: np.ndarray, at: int) -> int:
+    """Where the sum that ends at this node should lie, or -1 if it does not matter."""
+    if tape[at].parent < 0 or tape[at].sum != at:
+        return -1
+    parent, exponent = tape[tape[at].parent], tape[tape[at].parent - 1]
+    if parent.op == MUL:
+        return CENTRED if tape[at].op == ADD else -1
+    if parent.op != POW:
+        return _DOMAINS[parent.op]
+    if parent.left != at:
+        return GROWTH
+    whole = exponent.op == NUMBER and exponent.value == np.rint(exponent.value)
+    return CENTRED if whole and exponent.value > 0 else POSITIVE
+
+
+@kernel
+def _free_parts(tape: np.ndarray, root: int) -> tuple[int, bool]:
+    """A sum's unset constant term (or -1), and whether any of its terms has an unset factor."""
+    shift, stretches = -1, False
+    for at in range(tape[root].first, root + 1):
+        if tape[at].unset and scaled_sum(tape, at) == root:
+            if tape[at].sum == root:
+                shift = at
+            else:
+                stretches = True
+    return shift, stretches
+
+
+@kernel
+def _place(
+    tape: np.ndarray, root: int, ends: np.ndarray, columns: np.ndarray, planes: np.ndarray
+) -> None:
+    """Stretch and shift a sum to run from one end to the other."""
+    rows = columns.shape[1]
+    shift, stretches = _free_parts(tape, root)
+    low, high = _extremes(planes[VALUES, root, :rows])
+    if shift < 0:
+        stretch = ends[1] / (high if high >= -low else low)
+    else:
+        stretch = (ends[1] - ends[0]) / (high - low) if high > low else 1.0
+        tape[shift].value = (ends[0] - stretch * low) / (1.0 if stretches else stretch)
+    for at in range(tape[root].first, root + 1):
+        if tape[at].unset and at != shift and scaled_sum(tape, at) == root:
+            tape[at].value *= stretch
+        if tape[at].sum == root:
+            evaluate_node(tape, at, columns, np.int64(0), rows, planes)
+
+
+@kernel
+def assign_start(
+    tape: np.ndarray, number: int, fine: bool, columns: np.ndarray, planes: np.ndarray
+) -> int:
+    """Give every unset coefficient a value and evaluate the tape. Returns the size of the grid."""
+    rows, grid = columns.shape[1], 1
+    for at in range(len(tape)):
+        node, options = tape[at], 1
+        if node.op == COEFFICIENT and node.unset:
+            node.value = 0.0 if node.sum != at else 1.0
+            parent = tape[max(node.parent, 0)]
+            if node.immediate and parent.op == POW:
+                options = len(_EXPONENTS)
+                node.value = _EXPONENTS[number % options]
+            elif node.immediate and parent.op == MUL:
+                if parent.sum != len(tape) - 1 and parent.first != tape[parent.sum].first:
+                    options = len(_RELATIVE_WEIGHTS)
+                magnitude = vector.mean_magnitude(planes[VALUES, parent.left, :rows])
+                node.value = _RELATIVE_WEIGHTS[number % options] / magnitude
+        evaluate_node(tape, at, columns, np.int64(0), rows, planes)
+        domain = _domain(tape, at)
+        if domain >= 0 and node.op != COEFFICIENT:
+            shift, stretches = _free_parts(tape, at)
+            if shift >= 0 or stretches:
+                which = domain + (_DOMAIN_COUNT if shift >= 0 else 0)
+                options = _FIRST_RANGE[which + 1] - _FIRST_RANGE[which]
+                if domain == WAVE and not fine:
+                    options = _COARSE_WAVES[0] if shift >= 0 else _COARSE_WAVES[1]
+                _place(tape, at, _RANGES[_FIRST_RANGE[which] + number % options], columns, planes)
+        number //= options
+        grid = min(grid * options, 1 << 40)
+    return grid
+
+
+@kernel
+def start_number(attempt: int, attempts: int, grid: int) -> int:
+    return attempt if grid <= attempts else attempt * _STRIDE % grid
+
+
+@entry_point
+def tabulate(
+    code: np.ndarray,
+    code_ends: np.ndarray,
+    scalars: np.ndarray,
+    scalar_ends: np.ndarray,
+    columns: np.ndarray,
+    fine: bool,
+    tape: np.ndarray,
+    out_values: np.ndarray,
+    out_scalars: np.ndarray,
+) -> np.ndarray:
+    """Each formula's finite values at the points of its grid, and the scalars that give them.
+
+    Every formula gets an equal share of the output rows at most. Returns where its rows end.
+    """
+    count = len(code_ends) - 1
+    most, written = len(out_values) // count, 0
+    planes = np.empty((3, len(tape), columns.shape[1]))
+    ends = np.zeros(count + 1, np.int64)
+    for formula in range(count):
+        own = tape[: code_ends[formula + 1] - code_ends[formula]]
+        decode(code[code_ends[formula] : code_ends[formula + 1]], scalars[scalar_ends[formula] :], own)
+        attempt, grid = 0, 1
+        while attempt < min(grid, most):
+            grid = assign_start(own, start_number(attempt, most, grid), fine, columns, planes)
+            attempt += 1
+            values = planes[VALUES, len(own) - 1]
+            if 0.0 < vector.mean_magnitude(values) < math.inf:
+                vector.scale(values, 1.0, out_values[written])
+                store_scalars(own, out_scalars[written])
+                written += 1
+        ends[formula + 1] = written
+    return ends

@@ -1,0 +1,1 @@
+"""From a Lark file to the formulas that it derives."""

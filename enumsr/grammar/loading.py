@@ -1,0 +1,156 @@
+"""Reading and checking a Lark file. This is the only module that touches Lark's internals."""
+
+import math
+import os
+from fractions import Fraction
+from functools import lru_cache
+from pathlib import Path
+
+from charset_normalizer import from_bytes
+from lark import Lark
+from lark.exceptions import LarkError
+from lark.grammar import Rule
+from lark.lexer import PatternStr, TerminalDef
+
+from enumsr.errors import InputError
+from enumsr.expression.operators import HOLE
+from enumsr.expression.tree import Node, hole, number
+from enumsr.grammar.table import ALIASES, Grammar, Production
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel holds the folder inside the package, a checkout beside it.
+BUILT_IN = next(p for p in (_PACKAGE / "grammars", _PACKAGE.parent / "grammars") if p.is_dir())
+
+
+def load_grammar(source: str | os.PathLike[str]) -> Grammar:
+    """The built-in grammar of that name, or the one in that file."""
+    built_in = {path.stem: path for path in sorted(BUILT_IN.glob("*.lark"))}
+    path = built_in.get(str(source), Path(source))
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise InputError(
+            f"cannot read the grammar '{source}' ({error.strerror}). "
+            f"Give a .lark file or one of: {', '.join(built_in)}"
+        ) from None
+    try:
+        return parse_grammar(str(from_bytes(content).best() or ""))
+    except InputError as error:
+        raise InputError(f"grammar '{source}': {error}") from None
+
+
+@lru_cache(maxsize=16)
+def parse_grammar(text: str) -> Grammar:
+    try:
+        lark = Lark(text)
+    except (LarkError, OSError) as error:
+        raise InputError(str(error).strip()) from None
+    terminals = {terminal.name: terminal for terminal in lark.terminals}
+    names = list(dict.fromkeys(["start", *(str(rule.origin.name) for rule in lark.rules)]))
+    rules: dict[str, list[Production]] = {name: [] for name in names}
+    for rule in lark.rules:
+        rules[rule.origin.name].append(_lower(rule, names, terminals))
+    table = tuple(tuple(productions) for productions in rules.values())
+    _check_all_used([str(definition[0]) for definition in lark.grammar.rule_defs], names, table)
+    _check_no_unit_cycle(names, table)
+    return Grammar(tuple(names), table, _minimum_sizes(names, table))
+
+
+def _lower(rule: Rule, names: list[str], terminals: dict[str, TerminalDef]) -> Production:
+    where = f"rule '{rule.origin.name}'"
+    operands = []
+    for symbol in rule.expansion:
+        if symbol.name.startswith("__") and not symbol.is_term:
+            raise InputError(
+                f"{where} repeats with + or *, which does not say how the parts combine. "
+                'Use recursion, as in: sum: term | term "+" sum -> add'
+            )
+        if not symbol.is_term:
+            operands.append(hole(names.index(symbol.name)))
+        elif (literal := _literal_number(terminals.get(symbol.name))) is not None:
+            operands.append(literal)
+    alias = None if rule.alias is None else str(rule.alias)
+    if alias is None:
+        if len(operands) != 1:
+            raise InputError(
+                f"{where} has an alternative with {len(operands)} operands and no alias. "
+                "Say what it means, such as '-> add', '-> const' or '-> var'"
+            )
+        _check_only_brackets(rule, terminals)
+    elif alias not in ALIASES:
+        raise InputError(f"{where} uses the unknown operator '{alias}'. Known: {', '.join(ALIASES)}")
+    else:
+        wanted = ALIASES[alias].operands
+        if len(operands) < 2 if wanted is None else len(operands) != wanted:
+            raise InputError(
+                f"{where} gives '{alias}' {len(operands)} operand(s), "
+                f"but it takes {'2 or more' if wanted is None else wanted}"
+            )
+    return Production(alias, tuple(operands))
+
+
+def _literal_number(terminal: TerminalDef | None) -> Node | None:
+    if terminal is None or not isinstance(terminal.pattern, PatternStr):
+        return None
+    text = terminal.pattern.value
+    try:
+        return number(math.pi if text == "pi" else float(Fraction(text)))
+    except (ValueError, ZeroDivisionError, OverflowError):
+        return None
+
+
+def _check_only_brackets(rule: Rule, terminals: dict[str, TerminalDef]) -> None:
+    """`"log(" x ")"` without its alias would silently mean x."""
+    for symbol in rule.expansion:
+        terminal = terminals.get(symbol.name) if symbol.is_term else None
+        if terminal and _literal_number(terminal) is None and terminal.pattern.value.strip("()[] "):
+            raise InputError(
+                f"rule '{rule.origin.name}' has an alternative with \"{terminal.pattern.value}\" "
+                "and no alias. Say what it means, such as '-> log'"
+            )
+
+
+Table = tuple[tuple[Production, ...], ...]
+
+
+def _check_all_used(defined: list[str], names: list[str], table: Table) -> None:
+    if not table[0]:
+        raise InputError("there is no rule 'start'")
+    reached = [0]
+    for symbol in reached:
+        below = [part.index for p in table[symbol] for part in p.operands if part.op == HOLE]
+        reached += [index for index in dict.fromkeys(below) if index not in reached]
+    used = {names[symbol].partition("{")[0] for symbol in reached}  # templates are name{...}
+    for name in defined:
+        if name not in used:
+            raise InputError(f"rule '{name}' cannot be reached from 'start'. Use it or delete it")
+
+
+def _check_no_unit_cycle(names: list[str], table: Table) -> None:
+    units = [
+        [p.operands[0].index for p in rule if p.alias is None and p.operands[0].op == HOLE]
+        for rule in table
+    ]
+    for symbol, name in enumerate(names):
+        reached = list(units[symbol])
+        for other in reached:
+            reached += [index for index in units[other] if index not in reached]
+        if symbol in reached:
+            raise InputError(f"rule '{name}' derives itself without an operator in between")
+
+
+def _minimum_sizes(names: list[str], table: Table) -> tuple[int, ...]:
+    sizes = [math.inf] * len(table)
+    for _ in table:  # each round settles at least one more rule
+        for symbol, rule in enumerate(table):
+            sizes[symbol] = min(
+                p.nodes + sum(sizes[part.index] if part.op == HOLE else 1 for part in p.operands)
+                for p in rule
+            )
+    endless = [f"'{name}'" for name, size in zip(names, sizes, strict=True) if size == math.inf]
+    if endless:
+        raise InputError(
+            f"rule {', '.join(endless[1:] or endless)} never ends. "
+            "Give it an alternative without recursion"
+        )
+    return tuple(int(size) for size in sizes)

@@ -1,0 +1,1 @@
+"""From a search to an answer: tidying, model choice and the estimator."""

@@ -1,0 +1,172 @@
+"""A formula refitted on all rows: its error, its coefficients' errors and its description length."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from enumsr.expression.constants import spelling
+from enumsr.expression.editing import Path, part_at, parts, with_scalars
+from enumsr.expression.evaluation import evaluate
+from enumsr.expression.operators import ADD, COEFFICIENT, MUL, NUMBER, POW, VARIABLE
+from enumsr.expression.tree import Node
+from enumsr.fitting.fits import FINAL, fit_trees, length, trace
+from enumsr.fitting.kernels.least_squares import Data
+from enumsr.fitting.kernels.screening import normalise_rows
+from enumsr.fitting.likelihoods import EXACT_LOSS, Likelihood, Observations, rows_for
+
+# In nats: about the logarithm of how many choices there are at such a node.
+_LEAF, _ARITHMETIC, _FUNCTION = 0.7, 1.0, 3.0
+_LONG_NUMBER = 10.0
+_CHUNK = 16_384  # rows traced at once
+_SINGULAR = 1e-11
+
+
+class Estimate(NamedTuple):
+    """One coefficient."""
+
+    path: Path
+    value: float
+    stderr: float  # over the directions that the data determine
+    determined: bool  # False if other coefficients can make up for any change in it
+
+
+class Assessment(NamedTuple):
+    tree: Node
+    estimates: list[Estimate]
+    exact: bool
+    rmse: float
+    negative_log_likelihood: float
+    description_length: float
+
+
+def structure_cost(tree: Node, variables: int) -> float:
+    """The nats that it takes to state all but the coefficients' values."""
+    if tree.op == VARIABLE:
+        return _LEAF + math.log(variables)
+    if tree.op == NUMBER:
+        exact = spelling(abs(tree.value))
+        return _LEAF + (exact.cost if exact else _LONG_NUMBER * bool(tree.value))
+    if tree.op == COEFFICIENT:
+        return _LEAF
+    operands = sum([structure_cost(arg, variables) for arg in tree.args])
+    if tree.op in (ADD, MUL):
+        return operands + _ARITHMETIC * (len(tree.args) - 1)
+    return operands + (_ARITHMETIC if tree.op == POW else _FUNCTION)
+
+
+def is_exponent(tree: Node, path: Path) -> bool:
+    return bool(path) and path[-1] == 1 and part_at(tree, path[:-1]).op == POW
+
+
+class _Linearised(NamedTuple):
+    """A fit's Jacobian as lengths * (left @ diag(singular) @ right), and the residual on left."""
+
+    lengths: np.ndarray
+    singular: np.ndarray
+    right: np.ndarray
+    overlaps: np.ndarray
+
+
+def _linearise(tree: Node, data: Data) -> _Linearised | None:
+    triangles = []
+    for start in range(0, len(data.target), _CHUNK):
+        chunk = Data(*(np.ascontiguousarray(part[..., start : start + _CHUNK]) for part in data))
+        traced = trace(tree, chunk)
+        matrix = np.vstack([traced.jacobian, chunk.weights * (chunk.target - traced.values[-1])])
+        if not np.isfinite(matrix).all():
+            return None
+        triangles.append(np.linalg.qr(matrix.T, "r"))
+    stacked = np.ascontiguousarray(np.vstack(triangles).T)
+    lengths = normalise_rows(stacked[:-1])
+    left, singular, right = np.linalg.svd(stacked[:-1].T, full_matrices=False)
+    rank = int(np.sum(singular > _SINGULAR))
+    return _Linearised(lengths.clip(1e-300), singular[:rank], right[:rank], (stacked[-1] @ left)[:rank])
+
+
+def _loss(tree: Node, data: Data) -> float:
+    misfit = length(data.weights * (data.target - evaluate(tree, data.columns)))
+    return misfit * misfit
+
+
+def _polish(tree: Node, data: Data) -> Node:
+    """Gauss-Newton steps by SVD, for the last digits that normal equations cannot give."""
+    free = np.array([node.op == COEFFICIENT for node in tree.walk() if node.op <= NUMBER])
+    best, least = tree, _loss(tree, data)
+    for _ in range(6):
+        if (linear := _linearise(tree, data)) is None:
+            break
+        scalars = np.array(tree.scalars)
+        scalars[free] += (linear.overlaps / linear.singular) @ linear.right / linear.lengths
+        tree = with_scalars(tree, scalars.tolist())
+        if (loss := _loss(tree, data)) < least:
+            best, least = tree, loss
+        if least < 1e-4 * EXACT_LOSS:
+            break
+    return best
+
+
+class Assessor:
+    def __init__(self, observations: Observations, likelihood: Likelihood) -> None:
+        self.observations, self.likelihood = observations, likelihood
+        self._data = rows_for(likelihood, observations, observations.target)
+        self._spread = likelihood.spread(observations, observations.target)
+        shares = observations.counts / observations.counts.sum()
+        self._rmse_weights = np.sqrt(shares)
+
+    def __call__(self, tree: Node, refit: bool = True) -> Assessment | None:
+        """None if the formula is undefined on some row."""
+        with np.errstate(all="ignore"):
+            if refit and tree.unknowns:
+                tree = self._refit(tree)
+            return self._assess(tree)
+
+    def _refit(self, tree: Node) -> Node:
+        fit = fit_trees([tree], self._data, FINAL)[0]
+        if fit.loss < 1e-13:
+            return _polish(fit.tree(), self._data) if fit.loss > 1e-30 else fit.tree()
+        for _ in range(3):  # the noise may depend on the formula's value
+            level = evaluate(fit.tree(), self.observations.columns)
+            spread = self.likelihood.spread(self.observations, level)
+            if fit.loss == math.inf or np.array_equal(spread, self._spread):
+                break
+            fit = fit_trees([fit.tree()], rows_for(self.likelihood, self.observations, level), FINAL)[0]
+        return fit.tree()
+
+    def _assess(self, tree: Node) -> Assessment | None:
+        observations = self.observations
+        prediction = evaluate(tree, observations.columns)
+        if not np.isfinite(prediction).all():
+            return None
+        cost, factor = self.likelihood.assess(observations, prediction)
+        spread = factor * self.likelihood.spread(observations, prediction)
+        data = self._data._replace(weights=np.sqrt(observations.counts) / spread)
+        linear = _linearise(tree, data)
+        if linear is None or not math.isfinite(cost):
+            return None
+        estimates = self._estimates(tree, linear)
+        description = cost + structure_cost(tree, len(observations.columns))
+        for estimate, sensitivity in zip(estimates, linear.lengths.tolist(), strict=True):
+            # An exponent's own sensitivity depends on the units of its base.
+            exponent = is_exponent(tree, estimate.path)
+            precision = 1 / max(estimate.stderr, 1e-300) if exponent else sensitivity
+            description += math.log1p(abs(estimate.value) * precision / math.sqrt(3))
+        residual = observations.target - prediction
+        exact = length(self._data.weights * residual) <= math.sqrt(EXACT_LOSS)
+        exact &= len(linear.singular) < len(residual)  # else it could fit anything
+        rmse = length(self._rmse_weights * residual)
+        return Assessment(tree, estimates, exact, rmse, cost, description)
+
+    def _estimates(self, tree: Node, linear: _Linearised) -> list[Estimate]:
+        errors = np.linalg.norm(linear.right / linear.singular[:, None], axis=0) / linear.lengths
+        if self.observations.sigma is None:  # the noise was estimated from these residuals
+            total = float(self.observations.counts.sum())
+            errors *= math.sqrt(total / max(total - len(linear.singular), 1))
+        determined = np.sum(linear.right**2, axis=0) > 1 - 1e-6
+        coefficients = [(path, node.value) for path, node in parts(tree) if node.op == COEFFICIENT]
+        return [
+            Estimate(path, value, error, known)
+            for (path, value), error, known in zip(
+                coefficients, errors.tolist(), determined.tolist(), strict=True
+            )
+        ]

@@ -1,0 +1,94 @@
+"""From a search's archive to a front, a ranking and one chosen formula."""
+
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import NamedTuple
+
+from enumsr.errors import InputError
+from enumsr.expression.printing import printed_size
+from enumsr.expression.tree import Node
+from enumsr.fitting.likelihoods import EXACT_LOSS, Likelihood, Observations
+from enumsr.regression.assessment import Assessment, Assessor
+from enumsr.regression.diagnostics import has_unsupported_pole, points_between_rows
+from enumsr.regression.tidying import present, prune
+from enumsr.search.loop import Outcome
+
+_CONTENDERS = 30
+_ROW_CONTENDERS = 1_000_000  # fewer contenders on long tables
+_OTHER_NOISE_COST = 3.0  # nats by which a noise model must beat constant noise
+
+_by_length = attrgetter("description_length")
+
+
+class Choice(NamedTuple):
+    ranking: list[Assessment]  # the chosen formula first
+    front: list[Assessment]
+    likelihood: Likelihood
+
+
+def choose(
+    outcome: Outcome,
+    observations: Observations,
+    likelihoods: Sequence[Likelihood],
+    top: int,
+    max_size: int | None,
+) -> Choice:
+    ranked = outcome.archive.ranked()
+    exact = bool(ranked) and ranked[0].loss <= EXACT_LOSS
+    count = top + min(0 if exact else _CONTENDERS, _ROW_CONTENDERS // len(observations.target))
+    leaders = [fit.tree() for fit in ranked[: max(count, 6)]]
+    if exact:
+        assess = Assessor(observations, outcome.likelihood)
+    else:
+        assess = _best_assessor(leaders[:4], observations, likelihoods)
+    on_front = [fit.tree() for fit in outcome.archive.front()]
+    trees = {(tree.key, tree.scalars): tree for tree in (*leaders, *on_front)}
+    pruned = _distinct([found for tree in trees.values() if (found := prune(tree, assess))])
+    if not pruned:
+        raise InputError(
+            "no formula that was tried is defined on every row. "
+            "Allow more work, a larger size or another grammar"
+        )
+    between = points_between_rows(observations.columns)
+    safe = [a for a in pruned if a.exact or not has_unsupported_pole(a.tree, observations, between)]
+    safe = safe or pruned
+    shown = _distinct([*safe[:top], *[a for a in safe if a.exact], *_pareto(safe, safe[0])])
+    shown = _distinct([present(assessment, assess, max_size) for assessment in shown])
+    shown = [a for a in shown if not max_size or printed_size(a.tree) <= max_size] or shown
+    return Choice(shown[:top], _pareto(shown, shown[0]), assess.likelihood)
+
+
+def _best_assessor(
+    trees: list[Node], observations: Observations, likelihoods: Sequence[Likelihood]
+) -> Assessor:
+    def length(assess: Assessor) -> float:
+        lengths = [found.description_length for tree in trees if (found := assess(tree))]
+        extra = 0.0 if assess.likelihood.name == "squared" else _OTHER_NOISE_COST
+        return min(lengths, default=float("inf")) + extra
+
+    assessors = [Assessor(observations, likelihood) for likelihood in likelihoods]
+    return min(assessors, key=length) if len(assessors) > 1 else assessors[0]
+
+
+def _distinct(assessments: list[Assessment]) -> list[Assessment]:
+    """By description length, without those that repeat a shorter one's function."""
+    kept: dict[object, Assessment] = {}
+    for found in sorted(assessments, key=_by_length):
+        kept.setdefault(found.tree.key if found.exact else f"{found.rmse:.8g}", found)
+    return list(kept.values())
+
+
+def _pareto(assessments: list[Assessment], chosen: Assessment) -> list[Assessment]:
+    """The front of size against error that passes through the chosen formula."""
+    chosen_size = printed_size(chosen.tree)
+    front: list[Assessment] = []
+    sized = sorted((printed_size(a.tree), a.rmse, at) for at, a in enumerate(assessments))
+    for size, rmse, at in sized:
+        if assessments[at] is chosen:
+            front.append(chosen)
+        elif size < chosen_size:
+            if not assessments[at].exact and chosen.rmse < rmse and (not front or rmse < front[-1].rmse):
+                front.append(assessments[at])
+        elif size > chosen_size and not front[-1].exact and rmse < front[-1].rmse:
+            front.append(assessments[at])
+    return front

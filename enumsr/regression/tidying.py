@@ -1,0 +1,186 @@
+"""From a fitted sentence to what a scientist would write.
+
+`prune` settles the family of functions, by steps that do not depend on the units. `present` then
+picks the shortest spelling and snaps constants, which may. Either only fixes coefficients or
+applies identities, so the result is still an instance of the sentence.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from enumsr.expression.constants import Constant, constants_near
+from enumsr.expression.editing import replace, rewrite
+from enumsr.expression.evaluation import evaluate
+from enumsr.expression.operators import COEFFICIENT
+from enumsr.expression.printing import printed_size
+from enumsr.expression.tree import Node, coefficient, number
+from enumsr.regression.assessment import Assessment, Assessor, Estimate, is_exponent
+from enumsr.regression.identities import (
+    normal_form,
+    respellings,
+    with_shared_scales,
+    without_spare_scales,
+)
+
+_MOST_SIGMAS = 5.0  # no saving in length makes up for a larger move
+_TRIES = 4  # of one round's likeliest simplifications
+_SNAP_MARGIN = 3.0  # nats; about one constant in fifty is then snapped by chance
+_SAMPLE = 256
+
+
+def _normalised(tree: Node, assess: Assessor) -> Node:
+    columns = assess.observations.columns
+    return without_spare_scales(normal_form(tree, columns), columns)
+
+
+def _nearest_constant(estimate: Estimate, irrational: bool) -> tuple[float, float] | None:
+    """The simple constant that would save most, and the nats saved."""
+    magnitude, stderr = abs(estimate.value), max(estimate.stderr, 1e-14 * abs(estimate.value))
+    if not 0 < stderr < math.inf:
+        return None
+
+    def saving(constant: Constant) -> float:
+        sigmas = (constant.value - magnitude) / stderr
+        return math.log1p(magnitude / stderr) - 2 * constant.cost - 0.5 * sigmas * sigmas
+
+    best = max(constants_near(magnitude, irrational), key=saving, default=None)
+    return (math.copysign(best.value, estimate.value), saving(best)) if best else None
+
+
+def _special_values(tree: Node, estimate: Estimate) -> Iterator[float]:
+    """Values of a coefficient that mean the same in any units."""
+    yield 0.0
+    if is_exponent(tree, estimate.path):
+        yield from (round(estimate.value), round(2 * estimate.value) / 2)
+        nearest = _nearest_constant(estimate, irrational=False)
+        if nearest and nearest[1] > 0:
+            yield nearest[0]
+
+
+def _simplifications(current: Assessment) -> list[Node]:
+    """The tree with one coefficient fixed, the least significant move first."""
+    moves: dict[tuple[tuple[int, ...], float], float] = {}
+    for estimate in current.estimates:
+        for value in _special_values(current.tree, estimate):
+            sigmas = abs(estimate.value - value) / max(estimate.stderr, 1e-300)
+            if sigmas < _MOST_SIGMAS:
+                moves[estimate.path, value] = sigmas
+        if not estimate.determined:
+            for value in (math.copysign(1, estimate.value), 0.0):
+                moves.setdefault((estimate.path, value), 1.0)
+    likeliest = sorted(moves, key=moves.__getitem__)[: _TRIES + 2 * sum(not e.determined for e in current.estimates)]
+    return [replace(current.tree, path, number(value)) for path, value in likeliest]
+
+
+def prune(tree: Node, assess: Assessor) -> Assessment | None:
+    """Drop terms and fix exponents for as long as the description gets shorter."""
+    with np.errstate(all="ignore"):
+        current = assess(_normalised(tree, assess)) or assess(tree)
+        while current is not None:
+            for simpler in _simplifications(current):
+                trial = assess(_normalised(simpler, assess))
+                if trial and _is_improvement(trial, current):
+                    current = trial
+                    break
+            else:
+                break
+    return current
+
+
+def _is_improvement(trial: Assessment, current: Assessment) -> bool:
+    if trial.tree.unknowns >= current.tree.unknowns:
+        return False
+    return trial.exact if current.exact else trial.description_length < current.description_length
+
+
+def _guess_snapped(tree: Node, tolerance: float) -> Node:
+    """What snapping will probably make of a tree, without a fit."""
+
+    def rule(node: Node) -> Node:
+        if node.op != COEFFICIENT or not math.isfinite(node.value):
+            return node
+        estimate = Estimate((), node.value, tolerance * abs(node.value), True)
+        nearest = _nearest_constant(estimate, irrational=tolerance < 1e-6)
+        return number(nearest[0]) if nearest and nearest[1] > _SNAP_MARGIN else node
+
+    return rewrite(tree, rule)
+
+
+def _shortest_spelling(current: Assessment, assess: Assessor) -> Node:
+    columns = assess.observations.columns
+    columns = columns[:, :: 1 + columns.shape[1] // _SAMPLE]
+    expected = evaluate(current.tree, columns)
+    allowed = 1e-9 * np.abs(expected) + 1e-13 * np.abs(expected).max()
+
+    def length(tree: Node) -> tuple[int, int, int]:
+        snapped = with_shared_scales(_guess_snapped(tree, 1e-11)) if current.exact else tree
+        return snapped.unknowns, printed_size(snapped), tree.size
+
+    tree, shortest = current.tree, length(current.tree)
+    for _ in range(8):
+        options = [_normalised(option, assess) for option in respellings(tree)]
+        for own, option in sorted(zip(map(length, options), options), key=lambda pair: pair[0]):
+            if own >= shortest:
+                return tree
+            if np.all(np.abs(evaluate(option, columns) - expected) <= allowed):
+                tree, shortest = option, own
+                break
+        else:
+            break
+    return tree
+
+
+def _snap(current: Assessment, assess: Assessor) -> Assessment:
+    """Fix one constant after another, the clearest first, while the data allow."""
+    while True:
+        snaps = [
+            (nearest[1], estimate.path, nearest[0])
+            for estimate in current.estimates
+            if (nearest := _nearest_constant(estimate, not is_exponent(current.tree, estimate.path)))
+            and nearest[1] > _SNAP_MARGIN
+        ]
+        for _, path, value in sorted(snaps, reverse=True)[:2]:
+            trial = assess(replace(current.tree, path, number(value)))
+            worse = trial.negative_log_likelihood - current.negative_log_likelihood if trial else 0
+            if trial and (trial.exact if current.exact else worse < 3):
+                current = trial
+                break
+        else:
+            return current
+
+
+def _without_rounding_noise(tree: Node) -> Node:
+    def rule(node: Node) -> Node:
+        short = float(f"{node.value:.9g}")
+        close = node.op == COEFFICIENT and math.isclose(short, node.value, rel_tol=1e-12)
+        return coefficient(short) if close else node
+
+    return rewrite(tree, rule)
+
+
+def present(pruned: Assessment, assess: Assessor, max_size: int | None) -> Assessment:
+    """The shortest spelling, with simple constants where the data allow.
+
+    An inexact fit keeps its family's description length, so that its rank is free of units.
+    """
+
+    def acceptable(trial: Assessment | None) -> bool:
+        return (
+            trial is not None
+            and trial.exact >= pruned.exact
+            and (max_size is None or printed_size(trial.tree) <= max_size)
+        )
+
+    with np.errstate(all="ignore"):
+        current = pruned
+        for step in (
+            lambda: assess(_shortest_spelling(current, assess), refit=False),
+            lambda: _snap(current, assess),
+            lambda: assess(with_shared_scales(normal_form(current.tree, assess.observations.columns)), refit=False),
+            lambda: assess(_without_rounding_noise(current.tree), refit=False),
+        ):
+            trial = step()
+            current = trial if trial and acceptable(trial) else current
+    return current if current.exact else current._replace(description_length=pruned.description_length)

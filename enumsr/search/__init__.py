@@ -1,0 +1,1 @@
+"""Which formula to fit next, and when to stop."""

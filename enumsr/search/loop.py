@@ -1,0 +1,195 @@
+"""The search loop: shares out the work, adapts the rows, and stops."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from enumsr.expression.tree import Node
+from enumsr.fitting.fits import CAREFUL, QUICK, Fit, Fitter, fit_trees
+from enumsr.fitting.likelihoods import EXACT_LOSS, Likelihood, Observations, rows_for
+from enumsr.fitting.warm_up import warm_up
+from enumsr.grammar.derivation import Enumerator
+from enumsr.grammar.table import Grammar
+from enumsr.search import work
+from enumsr.search.archive import Archive
+from enumsr.search.guided import Guided
+from enumsr.search.rows import ROW_COUNTS, likeliest, well_spread
+from enumsr.search.scoring import complexity
+from enumsr.search.work import Meter
+from enumsr.search.workbench import Priority, Workbench
+
+StopReason = Literal["exact", "exhausted", "budget", "time", "interrupted"]
+
+_SHORTEST_FIRST_SHARE = 0.1
+_PHRASES_PER_STEP = 60
+_FIRST_REVIEW = 400
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to search, in which order, and for how long."""
+
+    grammar: Grammar
+    likelihoods: Sequence[Likelihood]
+    seeds: Sequence[Node] = ()
+    priority: Callable[[Workbench], Priority] | None = Guided  # None: fit everything, by size
+    max_size: int | None = None
+    budget: int | None = None
+    time_limit: float | None = None
+    threads: int = 1
+    kept_per_size: int = 4
+
+
+class Outcome(NamedTuple):
+    archive: Archive
+    likelihood: Likelihood
+    stop_reason: StopReason
+    exhaustive_size: int
+    meter: Meter
+
+
+class Search:
+    """One run. The order of its steps depends on nothing but the observations and the plan."""
+
+    def __init__(self, observations: Observations, plan: Plan) -> None:
+        self._observations, self._plan = observations, plan
+        self._likelihood = plan.likelihoods[0]
+        # Proofs that nothing shorter fits should not rest on a small sample.
+        self._row_level = 0 if plan.priority else 1
+        self._sample = well_spread(observations, ROW_COUNTS[self._row_level])
+        data = rows_for(self._likelihood, self._sample, self._sample.target)
+        archive = Archive(len(data.target), plan.kept_per_size)
+        self.bench = Workbench(plan.grammar, plan.max_size, Fitter(), data, archive)
+        self._priority = plan.priority(self.bench) if plan.priority else None
+        self._enumerator = Enumerator(plan.grammar, self.bench.variables, plan.max_size)
+        self._enumeration_work = 0
+        self._largest_enumerated = 0
+        self._next_review = _FIRST_REVIEW
+        self._exact: tuple[int, int] | None = None  # its complexity, and when to stop
+        self._interrupted = False
+
+    def interrupt(self) -> None:
+        """Stop after the current step."""
+        self._interrupted = True
+
+    def run(self, on_step: Callable[["Search"], None] | None = None) -> Outcome:
+        plan, bench = self._plan, self.bench
+        warm_up()
+        with ThreadPoolExecutor(plan.threads) as executor:
+            bench.fitter = Fitter(plan.threads, executor)
+            deadline = time.perf_counter() + (plan.time_limit or math.inf)
+            self._restart(plan.seeds)
+            while True:
+                self._step()
+                if reason := self._stop_reason(deadline):
+                    break
+                if on_step:
+                    on_step(self)
+        return Outcome(bench.archive, self._likelihood, reason, self.exhaustive_size, bench.meter)
+
+    @property
+    def exhaustive_size(self) -> int:
+        next_size = self._enumerator.next_size
+        if next_size is None:
+            return self._plan.max_size or self._largest_enumerated
+        return next_size - 1
+
+    def _stop_reason(self, deadline: float) -> StopReason | None:
+        done, budget = self.bench.meter.work, self._plan.budget
+        finished = self._enumerator.next_size is None
+        if self._exact and (finished or done >= self._exact[1]):
+            return "exact"
+        if finished:
+            return "exhausted"
+        if budget is not None and done >= budget:
+            return "budget"
+        if self._interrupted:
+            return "interrupted"
+        return "time" if time.perf_counter() >= deadline else None
+
+    def _restart(self, seeds: Sequence[Node]) -> None:
+        if self._priority:
+            self._priority.restart(seeds)
+        else:
+            self.bench.fit_sentences(seeds, CAREFUL)
+
+    def _step(self) -> None:
+        meter = self.bench.meter
+        if meter.work >= self._next_review:
+            self._next_review = 2 * meter.work
+            self._review()
+        shortest_first = self._enumeration_work <= _SHORTEST_FIRST_SHARE * meter.work
+        if shortest_first or not (self._priority and self._priority.step()):
+            self._fit_shortest()
+            self._enumeration_work += meter.close_step()
+        else:
+            meter.close_step()
+        if self._priority:
+            self._watch_for_exact_fit()
+
+    def _fit_shortest(self) -> None:
+        bench, enumerator = self.bench, self._enumerator
+        before, sentences, taken = enumerator.deriver.derived, [], 0
+        while enumerator.next_size is not None:
+            taken += 1
+            if taken > _PHRASES_PER_STEP and (sentences or bench.archive.best):
+                break
+            if sentence := enumerator.step():
+                self._largest_enumerated = sentence.size
+                sentences.append(sentence.tree)
+        derived = enumerator.deriver.derived - before
+        bench.meter.phrases += derived
+        bench.meter.charge(work.PHRASE * derived)
+        # With a size limit the search may end here, so no later step would mend a poor start.
+        thorough = self._plan.max_size is not None or bench.meter.fits < 50
+        fits = bench.fit_sentences(sentences, CAREFUL if thorough else QUICK)
+        if self._priority:
+            self._priority.notice(fits)
+
+    def _watch_for_exact_fit(self) -> None:
+        """An exact fit may be a long stand-in for a short law, so the search goes on a while."""
+        best, done = self.bench.archive.best, self.bench.meter.work
+        if best is None or best.loss > EXACT_LOSS or best.shape.unknowns >= self.bench.rows:
+            return
+        if self._exact and self._exact[0] <= complexity(best.shape):
+            return
+        if self._holds_on_more_rows(best):
+            patience = 20 * 1.25 ** min(complexity(best.shape), 60) ** 0.85
+            self._exact = complexity(best.shape), done + int(patience)
+
+    def _holds_on_more_rows(self, best: Fit) -> bool:
+        observations = self._observations
+        if self._sample is observations:
+            return True
+        if best is getattr(self, "_refuted", None):
+            return False
+        data = rows_for(self._likelihood, observations, observations.target)
+        if fit_trees([best.tree()], data, QUICK)[0].loss <= EXACT_LOSS:
+            return True
+        self._refuted = best
+        return False
+
+    def _review(self) -> None:
+        """Change the noise model or take more rows, if the best residual so far calls for it."""
+        bench, best = self.bench, self.bench.archive.best
+        if best is None or self._exact:
+            return
+        likelihood = likeliest(self._plan.likelihoods, self._likelihood, self._sample, best.tree())
+        kept = bench.archive.ranked()
+        # When longer formulas gain little, the rest is noise, and only more rows see through it.
+        longest = max(fit.shape.size for fit in kept)
+        stalled = min(fit.loss for fit in kept) > 0.6 * best.loss and longest > best.shape.size + 4
+        more_rows = stalled and self._sample is not self._observations
+        more_rows &= self._row_level + 1 < len(ROW_COUNTS)
+        if likelihood is self._likelihood and not more_rows:
+            return
+        if more_rows:
+            self._row_level += 1
+            self._sample = well_spread(self._observations, ROW_COUNTS[self._row_level])
+        self._likelihood = likelihood
+        bench.data = rows_for(likelihood, self._sample, self._sample.target)
+        bench.archive = Archive(bench.rows, self._plan.kept_per_size)
+        self._restart([fit.tree() for fit in kept])

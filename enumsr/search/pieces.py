@@ -1,0 +1,231 @@
+"""The pieces that screening tries in a formula: monomials, and functions of an argument."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Protocol
+
+import numpy as np
+
+from enumsr.expression.canonical import add, apply, build, invert, monomial, multiply, power
+from enumsr.expression.editing import scale_terms
+from enumsr.expression.evaluation import evaluate
+from enumsr.expression.operators import ADD, COEFFICIENT, EXP, FUNCTIONS, MUL, VARIABLE
+from enumsr.expression.tree import ONE, Node, coefficient, number, variable
+from enumsr.fitting.screening import Candidates, Grid, on_grid
+from enumsr.grammar.membership import Membership
+from enumsr.search import work
+from enumsr.search.scoring import complexity
+from enumsr.search.work import Meter
+
+_MOST_DEGREE = 9
+_CACHED_CELLS = 12_000_000
+_COARSE_POINTS, _FINE_POINTS = 80, 240
+
+
+class Block(Protocol):
+    """Candidate columns, with a piece for each group of them."""
+
+    candidates: Candidates
+    complexities: np.ndarray
+    kinds: np.ndarray  # pieces of one kind are alike to the grammar
+
+    def piece(self, group: int, winner: int) -> Node: ...
+
+
+def _vectors_of_degree(variables: int, degree: int) -> Iterator[np.ndarray]:
+    for used in range(1, min(variables, degree) + 1):
+        cuts = itertools.combinations(range(1, degree), used - 1)
+        parts = np.array([np.diff((0, *cut, degree)) for cut in cuts])
+        signs = np.array(list(itertools.product((1, -1), repeat=used)))
+        exponents = (parts[:, None] * signs).reshape(-1, used)
+        for chosen in itertools.combinations(range(variables), used):
+            vectors = np.zeros((len(exponents), variables), np.float32)
+            vectors[:, chosen] = exponents
+            yield vectors
+
+
+@lru_cache(maxsize=32)
+def exponent_table(variables: int, most: int) -> np.ndarray:
+    """Exponent vectors: powers of single variables, then whole degrees while they fit in `most`."""
+    singles = (1, -1, 2, -2, 0.5, -0.5, 3, 4, -3, 1.5, -1.5, -4, 5, 6)
+    table = [np.zeros((1, variables)), *[exponent * np.eye(variables) for exponent in singles]]
+    total = 0
+    for degree in range(2, _MOST_DEGREE + 1):
+        total += sum(
+            2**used * math.comb(variables, used) * math.comb(degree - 1, used - 1)
+            for used in range(2, degree + 1)
+        )
+        if total > most:
+            break
+        table += [v for v in _vectors_of_degree(variables, degree) if np.count_nonzero(v[0]) > 1]
+    return np.concatenate(table, dtype=np.float32)
+
+
+def monomial_values(exponents: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """(monomials, rows); not finite where a power is undefined."""
+    values = np.ones((len(exponents), columns.shape[1]))
+    with np.errstate(all="ignore"):
+        for column, own in zip(columns, exponents.T, strict=True):
+            used = np.flatnonzero(own)
+            levels, which = np.unique(own[used], return_inverse=True)
+            values[used] *= (column ** levels[:, None].astype(float))[which]
+    return values
+
+
+def monomial_tree(exponents: Sequence[float] | np.ndarray) -> Node:
+    return monomial((variable(at), float(k)) for at, k in enumerate(exponents) if k)
+
+
+@cache
+def shapes(membership: Membership, rich: bool) -> list[Node]:
+    """The functions of one argument, written as variable 0, that the grammar may derive."""
+    c, u = coefficient(), variable(0)
+    scaled = multiply(c, u)
+    line = add(scaled, c)
+    exponents = [number(k) for k in sorted(membership.exponents)]
+    found = [u, line, power(u, c), *[power(base, k) for base in (u, line) for k in exponents]]
+    for op in membership.operators:
+        if op in FUNCTIONS:
+            found += [apply(op, scaled), apply(op, line)] if op != EXP else [apply(op, scaled)]
+            if not membership.state(apply(op, line if op != EXP else scaled)):
+                found.append(apply(op, u))
+    if rich:
+        square, growth = multiply(c, power(line, number(2))), multiply(c, apply(EXP, scaled))
+        found += [
+            power(line, c),
+            apply(EXP, square),  # a Gaussian peak
+            invert(add(square, c)),  # a Lorentzian peak
+            add(growth, c),  # saturation
+            invert(add(growth, c)),  # a logistic step
+            apply(EXP, multiply(c, invert(line))),  # activation
+        ]
+    return found
+
+
+def substitute(shape: Node, scalars: Iterator[float], argument: Node) -> Node:
+    """A shape with these scalars, of `argument`. A coefficient is multiplied into a sum."""
+    if shape.op == VARIABLE:
+        return argument
+    if not shape.args:
+        value = next(scalars)
+        return coefficient(value) if shape.op == COEFFICIENT else shape
+    args = [substitute(arg, scalars, argument) for arg in shape.args]
+    if shape.op == MUL and args[0].op == ADD:
+        return scale_terms(*args)
+    return build(shape.op, args)
+
+
+@dataclass
+class Monomials:
+    candidates: Candidates
+    complexities: np.ndarray
+    kinds: np.ndarray
+    exponents: np.ndarray
+
+    def __post_init__(self) -> None:
+        self._trees: dict[int, Node] = {}
+
+    def piece(self, group: int, winner: int) -> Node:
+        if group not in self._trees:
+            self._trees[group] = monomial_tree(self.exponents[group].tolist())
+        return self._trees[group]
+
+
+@dataclass
+class Functions:
+    candidates: Candidates
+    complexities: np.ndarray
+    kinds: np.ndarray
+    grid: Grid
+    shapes: list[Node]
+    argument: Node
+
+    def piece(self, group: int, winner: int) -> Node:
+        shape = self.shapes[self.grid.formulas[group]]
+        return substitute(shape, iter(self.grid.scalars[winner].tolist()), self.argument)
+
+
+class Library:
+    """Blocks of pieces on one set of rows, built when first asked for."""
+
+    def __init__(self, columns: np.ndarray, membership: Membership, meter: Meter) -> None:
+        self.columns = columns
+        self.specimens: list[Node] = []  # one piece of each kind
+        self._membership, self._meter = membership, meter
+        self._kinds: dict[tuple[int, int], int] = {}
+        self._monomials: dict[int, Monomials] = {}
+        self._usable: dict[tuple[int, int, bool], tuple[list[Node], np.ndarray, np.ndarray]] = {}
+        self._functions: dict[tuple[bytes, tuple[float, ...], bool], Functions | None] = {}
+        self._cells = 0
+
+    def _kind(self, piece: Node) -> int:
+        key = piece.op, self._membership.state(piece)
+        if key not in self._kinds:
+            self._kinds[key] = len(self.specimens)
+            self.specimens.append(piece)
+        return self._kinds[key]
+
+    def monomials(self, most: int) -> Monomials:
+        exponents = exponent_table(len(self.columns), most)
+        if len(exponents) not in self._monomials:
+            self._monomials[len(exponents)] = self._tabulate_monomials(exponents)
+        return self._monomials[len(exponents)]
+
+    def _tabulate_monomials(self, exponents: np.ndarray) -> Monomials:
+        values = monomial_values(exponents, self.columns)
+        self._meter.charge(2 * work.TABLE_CELL * values.size)
+        defined = np.isfinite(values).all(axis=1)
+        values, exponents = values[defined], exponents[defined]
+        used = np.count_nonzero(exponents, axis=1)
+        raised = used - np.count_nonzero(np.abs(exponents) == 1, axis=1)
+        traits = [used > 0, used > 1, raised > 0, (exponents < 0).any(1), (exponents % 1).any(1)]
+        patterns = sum(trait.astype(int) << bit for bit, trait in enumerate(traits))
+        _, examples, which = np.unique(patterns, return_index=True, return_inverse=True)
+        # Specimens use spare variables, which cancel against nothing in a formula.
+        spare = [0.0] * len(self.columns)
+        kinds = [self._kind(monomial_tree([*spare, *exponents[at]])) for at in examples]
+        complexities = 2 * used + 2 * raised + 0.1 * np.abs(exponents).sum(axis=1)
+        candidates = Candidates.of(values, np.arange(len(values) + 1))
+        return Monomials(candidates, complexities, np.array(kinds)[which], exponents)
+
+    def functions(self, argument: Node, rich: bool) -> Functions | None:
+        """Every shape that the grammar derives for this argument."""
+        key = argument.key, argument.scalars, rich
+        if key in self._functions:
+            self._functions[key] = self._functions.pop(key)  # now the last to be forgotten
+            return self._functions[key]
+        block = self._functions[key] = self._tabulate_functions(argument, rich)
+        self._cells += block.candidates.values.size if block else 0
+        while self._cells > _CACHED_CELLS:
+            oldest = self._functions.pop(next(iter(self._functions)))
+            self._cells -= oldest.candidates.values.size if oldest else 0
+        return block
+
+    def _tabulate_functions(self, argument: Node, rich: bool) -> Functions | None:
+        usable, kinds, complexities = self._usable_shapes(argument, rich)
+        if not usable:
+            return None
+        points = _FINE_POINTS if rich else _COARSE_POINTS
+        grid = on_grid(usable, np.array([evaluate(argument, self.columns)]), points, rich)
+        self._meter.charge(4 * work.BLOCK + work.TABLE_CELL * grid.candidates.values.size)
+        if not len(grid.formulas):
+            return None
+        complexities = complexities[grid.formulas] + complexity(argument)
+        return Functions(grid.candidates, complexities, kinds[grid.formulas], grid, usable, argument)
+
+    def _usable_shapes(self, argument: Node, rich: bool) -> tuple[list[Node], np.ndarray, np.ndarray]:
+        key = argument.op, self._membership.state(argument), rich
+        if key not in self._usable:
+            usable, kinds = [], []
+            for shape in shapes(self._membership, rich):
+                piece = substitute(shape, iter(shape.scalars), argument)
+                if piece.key != ONE.key and self._membership.state(piece):
+                    usable.append(shape)
+                    kinds.append(self._kind(piece))
+            self._meter.charge(work.CHILD * len(usable))
+            complexities = np.array([complexity(shape) for shape in usable])
+            self._usable[key] = usable, np.array(kinds, int), complexities
+        return self._usable[key]
