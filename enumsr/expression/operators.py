@@ -7,7 +7,7 @@ import numpy as np
 
 # Plain integers, because the compiled kernels branch on them too.
 COEFFICIENT, NUMBER, VARIABLE, HOLE, ADD, MUL, POW = range(7)
-EXP, LOG, SIN, COS, TANH, ASIN, ACOS, ATAN, CBRT, ABS = range(7, 17)
+EXP, LOG, SIN, COS, TANH, ASIN, ACOS, ATAN, ASINH, CBRT, ABS = range(7, 18)
 
 # Where a function's argument has to lie for it to do something of interest.
 WAVE, GROWTH, STEP, POSITIVE, CENTRED, BOUNDED = range(6)
@@ -31,6 +31,7 @@ FUNCTIONS: dict[int, Function] = {
     ASIN: Function("asin", np.arcsin, BOUNDED, -1),
     ACOS: Function("acos", np.arccos, BOUNDED),
     ATAN: Function("atan", np.arctan, STEP, -1),
+    ASINH: Function("asinh", np.arcsinh, STEP, -1),
     CBRT: Function("cbrt", np.cbrt, CENTRED, -1),
     ABS: Function("abs", np.abs, CENTRED, 1),
 }

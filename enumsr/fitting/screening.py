@@ -33,12 +33,14 @@ class Grid(NamedTuple):
     scalars: np.ndarray  # (candidates, most scalars)
 
 
-def on_grid(trees: Sequence[Node], columns: np.ndarray, points: int, fine: bool) -> Grid:
+def on_grid(trees: Sequence[Node], columns: np.ndarray, points: int, detail: int, in_logs: bool = False) -> Grid:
     """Each tree at up to `points` of its starting values."""
     values = np.empty((len(trees) * points, columns.shape[1]))
     scalars = np.empty((len(values), max([len(tree.scalars) for tree in trees])))
-    ends = tabulate(*Programs.of(trees), columns, fine, empty_tape(trees), values, scalars)
-    candidates = Candidates.of(values[: ends[-1]].copy(), np.unique(ends))
+    ends = tabulate(*Programs.of(trees), columns, detail, empty_tape(trees), values, scalars)
+    values = values[: ends[-1]]
+    values = np.log(np.abs(values).clip(1e-300)) if in_logs else values.copy()
+    candidates = Candidates.of(values, np.unique(ends))
     return Grid(candidates, np.flatnonzero(np.diff(ends)), scalars[: ends[-1]].copy())
 
 

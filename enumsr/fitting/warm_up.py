@@ -1,8 +1,10 @@
 """Compiling or loading all kernels up front, so that no time limit pays for it."""
 
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
+from numba.core import event
 
 from enumsr.expression.canonical import multiply
 from enumsr.expression.tree import coefficient, variable
@@ -10,10 +12,22 @@ from enumsr.fitting.fits import QUICK, fit_trees, trace, weighted_rows
 from enumsr.fitting.screening import Screen, on_grid
 
 
-@cache
-def warm_up() -> None:
+class _FirstCompilation(event.Listener):
+    def __init__(self, announce: Callable[[], None]) -> None:
+        self._announce = cache(announce)
+
+    def on_start(self, _: event.Event) -> None:
+        self._announce()
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+def warm_up(announce: Callable[[], None] = lambda: None) -> None:
+    """`announce` is called if the kernels are not in the cache."""
     values = np.arange(1.0, 5.0)[None]
     data = weighted_rows(values, values[0], values[0])
-    tree = fit_trees([multiply(variable(0), coefficient())], data, QUICK)[0].tree()
-    screen = Screen(trace(tree, data).jacobian, np.ones((1, 1), bool), values, values)
-    screen.best(on_grid([tree], values, 1, False).candidates, 1)
+    with event.install_listener("numba:compile", _FirstCompilation(announce)):
+        tree = fit_trees([multiply(variable(0), coefficient())], data, QUICK)[0].tree()
+        screen = Screen(trace(tree, data).jacobian, np.ones((1, 1), bool), values, values)
+        screen.best(on_grid([tree], values, 1, 0).candidates, 1)

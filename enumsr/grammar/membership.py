@@ -6,7 +6,7 @@ coefficient with that value.
 """
 
 import itertools
-from collections import Counter
+import math
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -19,6 +19,8 @@ from enumsr.grammar.table import Grammar
 Operand = tuple[int, int]
 
 _MOST_COPIES = 16  # higher powers are not tried as repeated factors
+_FEW_COPIES = 6  # the limit when the grammar derives the powers as they stand
+_MOST_GROUPINGS = 64
 _MOST_REMEMBERED = 500_000
 
 
@@ -90,8 +92,9 @@ class Membership:
         joins = self._transitions.get(op, [])
         groups = self._close(sum(bit for bit, _ in joins))
         if op == MUL:
+            inverse = self._close(self._numbers.get(-1.0, 0))
             powers = self._transitions.get(POW, [])
-            groups |= self._close(sum(bit for bit, (base, _) in powers if base & groups))
+            groups |= self._close(sum(bit for bit, (b, k) in powers if b & groups and k & inverse))
         return any(left & groups and right & groups for _, (left, right) in joins)
 
     def _close(self, state: int) -> int:
@@ -129,7 +132,7 @@ class Membership:
         if tree.op == POW and (divisor := self._operand(tree, state)[1]):
             state |= self._reciprocal(divisor)
         spelled = [copy for factor in factors(tree) for copy in _copies(factor)]
-        if len(spelled) > len(factors(tree)):
+        if len(factors(tree)) < len(spelled) <= (_FEW_COPIES if state else 2 * _MOST_COPIES):
             state |= self._product([self._operand(factor) for factor in spelled])
         return state
 
@@ -179,17 +182,18 @@ def _copies(factor: Node) -> list[Node]:
 def _splits(
     operands: tuple[Operand, ...], into_groups: bool
 ) -> Iterator[tuple[tuple[Operand, ...], tuple[Operand, ...]]]:
-    """The ways to take one operand, or any smaller half, out of a sorted multiset."""
+    """The ways to take one operand, or any group, out of a sorted multiset."""
+    runs = [tuple(run) for _, run in itertools.groupby(operands)]
     if not into_groups:
-        for position, operand in enumerate(operands):
-            if position == 0 or operand != operands[position - 1]:
-                yield (operand,), operands[:position] + operands[position + 1 :]
-        return
-    counts = Counter(operands)
-    for taken in itertools.product(*[range(count + 1) for count in counts.values()]):
-        if 0 < 2 * sum(taken) <= len(operands):
-            some = Counter(dict(zip(counts, taken, strict=True)))
-            yield tuple(some.elements()), tuple((counts - some).elements())
+        choices = [[int(run is other) for other in runs] for run in runs]
+    elif math.prod(len(run) + 1 for run in runs) <= _MOST_GROUPINGS:
+        choices = [*map(list, itertools.product(*[range(len(run) + 1) for run in runs]))]
+    else:  # too many: one operand, or all of one kind, and a rare grouping is missed
+        choices = [[n * (run is o) for o in runs] for run in runs for n in (1, len(run))]
+    for counts in choices:
+        if 0 < sum(counts) < len(operands):
+            pairs = list(zip(runs, counts, strict=True))
+            yield sum((run[:n] for run, n in pairs), ()), sum((run[n:] for run, n in pairs), ())
 
 
 @lru_cache(maxsize=16)

@@ -132,6 +132,12 @@ def _shortest_spelling(current: Assessment, assess: Assessor) -> Node:
     return tree
 
 
+def _respelled(current: Assessment, assess: Assessor) -> Assessment | None:
+    tree = _shortest_spelling(current, assess)
+    # Another spelling can bring a zero to light, as when a square is completed.
+    return current if tree is current.tree else prune(tree, assess)
+
+
 def _snap(current: Assessment, assess: Assessor) -> Assessment:
     """Fix one constant after another, the clearest first, while the data allow."""
     while True:
@@ -176,7 +182,7 @@ def present(pruned: Assessment, assess: Assessor, max_size: int | None) -> Asses
     with np.errstate(all="ignore"):
         current = pruned
         for step in (
-            lambda: assess(_shortest_spelling(current, assess), refit=False),
+            lambda: _respelled(current, assess),
             lambda: _snap(current, assess),
             lambda: assess(with_shared_scales(normal_form(current.tree, assess.observations.columns)), refit=False),
             lambda: assess(_without_rounding_noise(current.tree), refit=False),

@@ -46,9 +46,8 @@ def with_free_exponents(tree: Node, positive: list[int]) -> Iterator[Node]:
     """A term, and then every term, times a free power of each positive variable."""
     powers = multiply(*[power(variable(column), coefficient(0.0)) for column in positive])
     sites = [probe.site for probe in probes_of_sum(root_site(tree)) if probe.move is Move.TIMES]
-    sites = [site for site in sites if site.node.op != ADD]
     for site in sites:
-        yield replace(tree, site.path, multiply(site.node, powers))
+        yield replace(tree, site.path, multiply(site.node, powers, coefficient(1.0)))
 
     def free_all(node: Node) -> Node:
         plain = node.op == MUL and any(split_power(f)[0].op == VARIABLE for f in node.args)

@@ -10,9 +10,10 @@ from enumsr.expression.canonical import add, multiply, terms
 from enumsr.expression.editing import columns_used, rewrite
 from enumsr.expression.operators import ADD
 from enumsr.expression.tree import Node, coefficient, variable
-from enumsr.fitting.fits import CAREFUL, QUICK, Fit, trace
+from enumsr.fitting.fits import QUICK, STEADY, Fit, trace
 from enumsr.search import edits, shortcuts, work
-from enumsr.search.outer import Outer, outer_functions
+from enumsr.search.outer import Outer, loss_of_constant, outer_functions
+from enumsr.search.factors import FactorFinder
 from enumsr.search.pieces import Library
 from enumsr.search.queue import Queue, Ticket, T
 from enumsr.search.reopening import BREADTHS, Child, Reopener
@@ -77,15 +78,16 @@ class Lane:
 class Guided:
     def __init__(self, bench: Workbench) -> None:
         self._bench = bench
-        self._library: Library | None = None
+        self._library = Library(bench.data.columns, bench.membership, bench.meter)
 
     def restart(self, seeds: Sequence[Node]) -> None:
         bench, columns = self._bench, self._bench.data.columns
-        if self._library is None or self._library.columns.shape != columns.shape:
+        if self._library.columns.shape != columns.shape:
             self._library = Library(columns, bench.membership, bench.meter)
         self._positive = np.flatnonzero(columns.min(axis=1) >= 0).tolist()
         self._magnitudes = np.median(np.abs(columns), axis=1).clip(1e-300).tolist()
-        self._queue = Queue()
+        self._factors = FactorFinder(self._library, bench.data, bench.meter)
+        self._queue = Queue(loss_of_constant(bench.data))
         self._lanes: list[Lane] = []
         line = add(multiply(coefficient(), variable(0)), coefficient())
         for outer in outer_functions(bench.data):
@@ -94,14 +96,20 @@ class Guided:
                 self._lanes.append(lane)
         self._fit(self._lanes[0], [Child(seed, 0.0) for seed in seeds])
         self._shortcuts = self._seed_from_shortcuts()
-        self._steps = 0
+        self._shortcut_lead, self._last_work, self._last_was_shortcut = -30, bench.meter.work, False
 
     def notice(self, fits: Sequence[Fit]) -> None:
         self._enqueue(self._lanes[0], fits)
 
     def step(self) -> bool:
-        self._steps += 1
-        if self._steps % 2 and next(self._shortcuts, False):
+        meter = self._bench.meter
+        if self._last_was_shortcut:
+            self._shortcut_lead += meter.work - self._last_work
+        else:
+            self._shortcut_lead -= (meter.work - self._last_work) * (1 if meter.work < 1500 else 0.25)
+        self._last_work = meter.work
+        self._last_was_shortcut = self._shortcut_lead <= 0 and next(self._shortcuts, False)
+        if self._last_was_shortcut:
             return True
         ticket = self._queue.pop()
         if ticket is None:
@@ -112,19 +120,30 @@ class Guided:
     def _seed_from_shortcuts(self) -> Iterator[bool]:
         """One shortcut a step, the likeliest first."""
         bench, meter, main = self._bench, self._bench.meter, self._lanes[0]
-        for lane in self._lanes:
+        laws = [shortcuts.power_law_exponents(lane.outer.data, meter) for lane in self._lanes]
+        for lane, exponents in zip(self._lanes, laws, strict=True):
             # A constant is where reopening starts, whether or not it is a sentence.
             for fit in bench.try_fits([coefficient()], lane.outer.data, QUICK):
                 self._queue.push(fit, self._score(fit), lane.number)
-            self._propose(lane, shortcuts.power_laws(lane.outer.data, meter))
-        yield True
-        for rounds in itertools.zip_longest(
-            shortcuts.polynomials(bench.data, meter),
-            shortcuts.rational_functions(bench.data, meter),
-            fillvalue=[],
-        ):
-            self._propose(main, itertools.chain(*rounds))
+            self._propose(lane, map(shortcuts.power_law, exponents))
             yield True
+        sources = [(main, shortcuts.rational_functions(bench.data, meter))]
+        for lane, exponents in zip(self._lanes, laws, strict=True):
+            sources.append((lane, self._sparse_sums(lane, exponents)))
+            sources.append((lane, shortcuts.polynomials(lane.outer.data, meter)))
+        for lane, source in sources:
+            if (seeds := next(source, None)) is not None:
+                self._propose(lane, seeds)
+                sources.append((lane, source))  # its next round comes after the others'
+                yield True
+
+    def _sparse_sums(self, lane: Lane, laws: list[np.ndarray]) -> Iterator[list[Node]]:
+        _, _, data, in_logs = lane.outer
+        for breadth in BREADTHS[:2]:
+            monomials = self._library.monomials(breadth.monomials)
+            yield from shortcuts.sparse_sums(
+                data, monomials, [] if in_logs else laws, in_logs, self._bench.meter
+            )
 
     def _score(self, fit: Fit) -> float:
         return quick_score(fit.shape, fit.loss, self._bench.rows)
@@ -133,18 +152,25 @@ class Guided:
         lane, fit = self._lanes[ticket.lane], ticket.fit
         data = lane.outer.data
         if not ticket.visits:
-            polished = self._bench.try_fits([fit.tree()], data, CAREFUL)[0]
+            polished = self._bench.try_fits([fit.tree()], data, STEADY)[0]
             if polished.loss < 0.99 * fit.loss and lane.admit(fit.shape) is fit.shape:
                 fit = polished
                 self._publish(lane, [fit])
         tree, score = fit.tree(), self._score(fit)
-        children = list(lane.reopener.children(tree, BREADTHS[ticket.visits]))
+        traced, breadth, freed = trace(tree, data), BREADTHS[ticket.visits], self._positive
+        if len(freed) > _MOST_FREED:
+            freed = [column for column in columns_used(tree) if column in freed]
+        children = list(lane.reopener.children(tree, traced, breadth))
+        if lane.outer.function is None:
+            for child, loss in self._factors.children(
+                tree, traced, freed, breadth.monomials, 2 * breadth.promising, breadth.factors
+            ):
+                rounded = itertools.islice(edits.with_rounded_exponents(child, self._magnitudes), 1, 2)
+                admitted = self._admitted(lane, [child, *rounded])
+                children += [own._replace(expected_loss=loss) for own in admitted]
         if not ticket.visits:
-            freed = self._positive
-            if len(freed) > _MOST_FREED:
-                freed = [column for column in columns_used(tree) if column in freed]
             plain = itertools.chain(
-                edits.with_part_dropped(tree, trace(tree, data)),
+                edits.with_part_dropped(tree, traced),
                 edits.expanded(tree),
                 edits.with_rounded_exponents(tree, self._magnitudes),
                 edits.with_free_exponents(tree, freed),

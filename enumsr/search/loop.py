@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from enumsr.expression.tree import Node
@@ -16,7 +17,7 @@ from enumsr.grammar.table import Grammar
 from enumsr.search import work
 from enumsr.search.archive import Archive
 from enumsr.search.guided import Guided
-from enumsr.search.rows import ROW_COUNTS, likeliest, well_spread
+from enumsr.search.rows import ROW_COUNTS, NoiseGauge, likeliest, well_spread
 from enumsr.search.scoring import complexity
 from enumsr.search.work import Meter
 from enumsr.search.workbench import Priority, Workbench
@@ -97,6 +98,10 @@ class Search:
             return self._plan.max_size or self._largest_enumerated
         return next_size - 1
 
+    @cached_property
+    def _gauge(self) -> NoiseGauge:
+        return NoiseGauge(self._observations)
+
     def _stop_reason(self, deadline: float) -> StopReason | None:
         done, budget = self.bench.meter.work, self._plan.budget
         finished = self._enumerator.next_size is None
@@ -157,7 +162,11 @@ class Search:
         if self._exact and self._exact[0] <= complexity(best.shape):
             return
         if self._holds_on_more_rows(best):
-            patience = 20 * 1.25 ** min(complexity(best.shape), 60) ** 0.85
+            # A series creeps up on the target; a law beats all shorter formulas by far.
+            shorter = [fit.loss for fit in self.bench.archive.front() if fit.loss > EXACT_LOSS]
+            patience = 15 * math.exp(complexity(best.shape) / 6)
+            if min(shorter, default=1.0) > 1e-12:
+                patience = min(patience, 30 * complexity(best.shape))
             self._exact = complexity(best.shape), done + int(patience)
 
     def _holds_on_more_rows(self, best: Fit) -> bool:
@@ -177,13 +186,16 @@ class Search:
         bench, best = self.bench, self.bench.archive.best
         if best is None or self._exact:
             return
-        likelihood = likeliest(self._plan.likelihoods, self._likelihood, self._sample, best.tree())
+        # Until the misfit is down to the noise, the weights matter little, and a restart costs.
+        noisy = self._gauge.leaves_mostly_noise(best.tree())
+        margin = 0.08 if noisy else 0.7
+        likelihood = likeliest(self._plan.likelihoods, self._likelihood, self._sample, best.tree(), margin)
         kept = bench.archive.ranked()
-        # When longer formulas gain little, the rest is noise, and only more rows see through it.
-        longest = max(fit.shape.size for fit in kept)
-        stalled = min(fit.loss for fit in kept) > 0.6 * best.loss and longest > best.shape.size + 4
-        more_rows = stalled and self._sample is not self._observations
-        more_rows &= self._row_level + 1 < len(ROW_COUNTS)
+        more_rows = (
+            self._sample is not self._observations
+            and self._row_level + 1 < len(ROW_COUNTS)
+            and noisy
+        )
         if likelihood is self._likelihood and not more_rows:
             return
         if more_rows:

@@ -11,6 +11,7 @@ import numpy as np
 from enumsr.expression.canonical import apply, invert, multiply, power
 from enumsr.expression.operators import EXP
 from enumsr.expression.tree import HALF, Node, coefficient
+from enumsr.fitting.fits import QUICK, fit_trees
 from enumsr.fitting.kernels.least_squares import Data
 
 
@@ -18,11 +19,16 @@ class Outer(NamedTuple):
     function: Callable[[Node], Node] | None
     scale: float  # the target is scale * function(e)
     data: Data
+    in_logs: bool = False
 
     def around(self, inner: Node) -> Node:
         if self.function is None:
             return inner
         return multiply(self.function(inner), coefficient(self.scale))
+
+
+def loss_of_constant(data: Data) -> float:
+    return fit_trees([coefficient()], data, QUICK)[0].loss
 
 
 def outer_functions(data: Data) -> Iterator[Outer]:
@@ -36,12 +42,18 @@ def outer_functions(data: Data) -> Iterator[Outer]:
     def outer(function: Callable[[Node], Node], inner: np.ndarray, slope: np.ndarray) -> Outer:
         usable = np.isfinite(inner) & np.isfinite(slope) & (slope != 0)
         carried = np.where(usable, weights * np.abs(slope), 0.0)
-        return Outer(function, peak, Data(data.columns, np.where(usable, inner, 0.0), carried))
+        own = Data(data.columns, np.where(usable, inner, 0.0), carried)
+        # Far from the target a transformed loss flatters, so it is gauged on the constant.
+        flattery = loss_of_constant(data) / max(loss_of_constant(own), 1e-300)
+        return Outer(function, peak, own._replace(weights=carried * np.sqrt(np.clip(flattery, 1, 9))))
 
+    # Noise may push a few rows of a positive law below zero.
+    if np.mean(level < 0) > 0.25 or level.min() < -0.2:
+        return
     with np.errstate(all="ignore"):
-        found = [outer(invert, 1 / level, level**2)]
-        # Noise may push a few rows of a positive law below zero.
-        if np.mean(level < 0) < 0.25 and level.min() > -0.2:
-            found.append(outer(lambda e: apply(EXP, e), np.log(level), level))
-            found.append(outer(lambda e: power(e, HALF), level**2, np.sqrt(level) ** -2 / 2))
+        found = [
+            outer(invert, 1 / level, level**2),
+            outer(lambda e: apply(EXP, e), np.log(level), level)._replace(in_logs=True),
+            outer(lambda e: power(e, HALF), level**2, np.sqrt(level) ** -2 / 2),
+        ]
     yield from found

@@ -12,7 +12,7 @@ import numpy as np
 from enumsr.expression.canonical import add, apply, build, invert, monomial, multiply, power
 from enumsr.expression.editing import scale_terms
 from enumsr.expression.evaluation import evaluate
-from enumsr.expression.operators import ADD, COEFFICIENT, EXP, FUNCTIONS, MUL, VARIABLE
+from enumsr.expression.operators import ADD, COEFFICIENT, COS, EXP, FUNCTIONS, MUL, SIN, VARIABLE
 from enumsr.expression.tree import ONE, Node, coefficient, number, variable
 from enumsr.fitting.screening import Candidates, Grid, on_grid
 from enumsr.grammar.membership import Membership
@@ -22,7 +22,8 @@ from enumsr.search.work import Meter
 
 _MOST_DEGREE = 9
 _CACHED_CELLS = 12_000_000
-_COARSE_POINTS, _FINE_POINTS = 80, 240
+_POINTS = (40, 80, 240)  # of one shape, by detail
+_IN_LOGS = -1  # in place of a detail
 
 
 class Block(Protocol):
@@ -85,24 +86,31 @@ def shapes(membership: Membership, rich: bool) -> list[Node]:
     c, u = coefficient(), variable(0)
     scaled = multiply(c, u)
     line = add(scaled, c)
-    exponents = [number(k) for k in sorted(membership.exponents)]
+    exponents = [number(k) for k in sorted(membership.exponents) if abs(k) <= 3]
     found = [u, line, power(u, c), *[power(base, k) for base in (u, line) for k in exponents]]
     for op in membership.operators:
         if op in FUNCTIONS:
-            found += [apply(op, scaled), apply(op, line)] if op != EXP else [apply(op, scaled)]
-            if not membership.state(apply(op, line if op != EXP else scaled)):
+            phase_is_covered = op == EXP or (op == COS and SIN in membership.operators)
+            found += [apply(op, scaled)] + [apply(op, line)] * (not phase_is_covered)
+            if not any(membership.state(apply(op, inner)) for inner in (scaled, line)):
                 found.append(apply(op, u))
+    square, growth = multiply(c, power(line, number(2))), multiply(c, apply(EXP, scaled))
+    found += [add(growth, c), invert(add(growth, c))]  # saturation, and a logistic step
     if rich:
-        square, growth = multiply(c, power(line, number(2))), multiply(c, apply(EXP, scaled))
-        found += [
-            power(line, c),
-            apply(EXP, square),  # a Gaussian peak
-            invert(add(square, c)),  # a Lorentzian peak
-            add(growth, c),  # saturation
-            invert(add(growth, c)),  # a logistic step
-            apply(EXP, multiply(c, invert(line))),  # activation
-        ]
+        peaks = [apply(EXP, square), invert(add(square, c))]  # Gaussian and Lorentzian
+        found += [*peaks, power(line, c), apply(EXP, multiply(c, invert(line)))]
     return found
+
+
+@cache
+def factor_shapes(membership: Membership) -> list[Node]:
+    """The bases of the factors that are screened in logarithms. A sum is written as a divisor."""
+    c, u = coefficient(), variable(0)
+    scaled = multiply(c, u)
+    functions = [apply(op, scaled) for op in membership.operators if op in FUNCTIONS]
+    inside_sums = [u, *[function for function in functions if function.op in (EXP, COS)]]
+    sums = [invert(add(multiply(c, inner), c)) for inner in inside_sums]
+    return sums + [function for function in functions if function.op != EXP]
 
 
 def substitute(shape: Node, scalars: Iterator[float], argument: Node) -> Node:
@@ -155,10 +163,11 @@ class Library:
         self.columns = columns
         self.specimens: list[Node] = []  # one piece of each kind
         self._membership, self._meter = membership, meter
+        self.allowed: dict[tuple[object, ...], list[bool]] = {}  # by place, for each kind
         self._kinds: dict[tuple[int, int], int] = {}
         self._monomials: dict[int, Monomials] = {}
-        self._usable: dict[tuple[int, int, bool], tuple[list[Node], np.ndarray, np.ndarray]] = {}
-        self._functions: dict[tuple[bytes, tuple[float, ...], bool], Functions | None] = {}
+        self._usable: dict[tuple[int, int, int], tuple[list[Node], np.ndarray, np.ndarray]] = {}
+        self._functions: dict[tuple[bytes, tuple[float, ...], int], Functions | None] = {}
         self._cells = 0
 
     def _kind(self, piece: Node) -> int:
@@ -191,36 +200,44 @@ class Library:
         candidates = Candidates.of(values, np.arange(len(values) + 1))
         return Monomials(candidates, complexities, np.array(kinds)[which], exponents)
 
-    def functions(self, argument: Node, rich: bool) -> Functions | None:
+    def functions(self, argument: Node, detail: int) -> Functions | None:
         """Every shape that the grammar derives for this argument."""
-        key = argument.key, argument.scalars, rich
+        key = argument.key, argument.scalars, detail
         if key in self._functions:
             self._functions[key] = self._functions.pop(key)  # now the last to be forgotten
             return self._functions[key]
-        block = self._functions[key] = self._tabulate_functions(argument, rich)
+        block = self._functions[key] = self._tabulate_functions(argument, detail)
         self._cells += block.candidates.values.size if block else 0
         while self._cells > _CACHED_CELLS:
             oldest = self._functions.pop(next(iter(self._functions)))
             self._cells -= oldest.candidates.values.size if oldest else 0
         return block
 
-    def _tabulate_functions(self, argument: Node, rich: bool) -> Functions | None:
-        usable, kinds, complexities = self._usable_shapes(argument, rich)
+    def factors(self, argument: Node) -> Functions | None:
+        """The same for factors, whose columns are the logarithms of their magnitudes."""
+        return self.functions(argument, _IN_LOGS)
+
+    def _tabulate_functions(self, argument: Node, detail: int) -> Functions | None:
+        usable, kinds, complexities = self._usable_shapes(argument, detail)
         if not usable:
             return None
-        points = _FINE_POINTS if rich else _COARSE_POINTS
-        grid = on_grid(usable, np.array([evaluate(argument, self.columns)]), points, rich)
+        values = np.array([evaluate(argument, self.columns)])
+        if detail == _IN_LOGS:
+            grid = on_grid(usable, values, _POINTS[1], 0, in_logs=True)
+        else:
+            grid = on_grid(usable, values, _POINTS[detail], detail)
         self._meter.charge(4 * work.BLOCK + work.TABLE_CELL * grid.candidates.values.size)
         if not len(grid.formulas):
             return None
         complexities = complexities[grid.formulas] + complexity(argument)
         return Functions(grid.candidates, complexities, kinds[grid.formulas], grid, usable, argument)
 
-    def _usable_shapes(self, argument: Node, rich: bool) -> tuple[list[Node], np.ndarray, np.ndarray]:
-        key = argument.op, self._membership.state(argument), rich
+    def _usable_shapes(self, argument: Node, detail: int) -> tuple[list[Node], np.ndarray, np.ndarray]:
+        key = argument.op, self._membership.state(argument), detail
         if key not in self._usable:
             usable, kinds = [], []
-            for shape in shapes(self._membership, rich):
+            in_logs = detail == _IN_LOGS
+            for shape in factor_shapes(self._membership) if in_logs else shapes(self._membership, detail == 2):
                 piece = substitute(shape, iter(shape.scalars), argument)
                 if piece.key != ONE.key and self._membership.state(piece):
                     usable.append(shape)

@@ -93,7 +93,7 @@ def _is_variable_power(factor: Node) -> bool:
     return split_power(factor)[0].op == VARIABLE
 
 
-def probes_of_sum(total: Site) -> Iterator[Probe]:
+def probes_of_sum(total: Site, every_factor: bool = False) -> Iterator[Probe]:
     """The probes of a formula or an argument, and of all inside it."""
     yield Probe(Move.PLUS, total, total)
     several = total.node.op == ADD
@@ -115,7 +115,9 @@ def probes_of_sum(total: Site) -> Iterator[Probe]:
             if not is_scalar(factor.node) and not _is_variable_power(factor.node):
                 yield Probe(Move.REPLACE, factor, term)
                 for inner in _sums_inside(factor):
-                    yield from probes_of_sum(inner)
+                    yield from probes_of_sum(inner, every_factor)
+            elif every_factor and len(others) > 1 and not is_scalar(factor.node):
+                yield Probe(Move.REPLACE, factor, term)
 
 
 def _sums_inside(factor: Site) -> Iterator[Site]:

@@ -10,7 +10,9 @@ from enumsr.expression.tree import Node
 from enumsr.fitting.fits import length
 from enumsr.fitting.likelihoods import Likelihood, Observations
 
-ROW_COUNTS = (128, 512, 2048)
+from enumsr.search.queue import T
+ROW_COUNTS = (int(T('RO',64)), 512, 2048)
+_SMOOTH = 0.25  # neighbours' residuals correlate less than this under noise
 
 
 def well_spread(observations: Observations, count: int) -> Observations:
@@ -26,8 +28,32 @@ def well_spread(observations: Observations, count: int) -> Observations:
     return observations.take(np.concatenate([others[steps], extremes]))
 
 
+class NoiseGauge:
+    """Tells noise from misfit: only misfit makes neighbouring rows err alike."""
+
+    def __init__(self, observations: Observations) -> None:
+        self._sample = well_spread(observations, 1024)
+        ranks = _centred_ranks(self._sample.columns)
+        self._asked = np.arange(0, ranks.shape[1], 1 + ranks.shape[1] // 400)
+        distances = np.sum(ranks**2, axis=0) - 2 * ranks[:, self._asked].T @ ranks
+        distances[np.arange(len(self._asked)), self._asked] = np.inf
+        self._neighbours = distances.argmin(axis=1)
+
+    def leaves_mostly_noise(self, tree: Node) -> bool:
+        residual = _centred_ranks(self._sample.target - evaluate(tree, self._sample.columns))
+        own, nearest = residual[self._asked], residual[self._neighbours]
+        return bool(own @ nearest < _SMOOTH * (own @ own))
+
+
+def _centred_ranks(values: np.ndarray) -> np.ndarray:
+    """Along the last axis; equal values share theirs."""
+    ranks = [np.searchsorted(np.sort(row), row) for row in np.atleast_2d(values)]
+    centred = np.reshape(ranks, values.shape)
+    return centred - centred.mean(axis=-1, keepdims=True)
+
+
 def likeliest(
-    likelihoods: Sequence[Likelihood], current: Likelihood, sample: Observations, tree: Node
+    likelihoods: Sequence[Likelihood], current: Likelihood, sample: Observations, tree: Node, margin: float
 ) -> Likelihood:
     """The noise model that best explains a formula's residuals, if it clearly beats the current."""
     residual = sample.target - evaluate(tree, sample.columns)
@@ -37,6 +63,6 @@ def likeliest(
     def cost(likelihood: Likelihood) -> float:
         spread = likelihood.spread(sample, sample.target)
         misfit = math.log(max(length(residual / spread), 1e-300))
-        return misfit + float(np.mean(np.log(spread))) - (0.08 if likelihood is current else 0.0)
+        return misfit + float(np.mean(np.log(spread))) - (margin if likelihood is current else 0.0)
 
     return min(likelihoods, key=cost)

@@ -1,4 +1,4 @@
-"""Seeds from linear algebra: power laws, polynomials and rational functions."""
+"""Seeds from linear algebra: power laws, sums of monomials and rational functions."""
 
 import itertools
 import math
@@ -6,17 +6,22 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from enumsr.expression.canonical import add, invert, multiply, power
+from enumsr.expression.canonical import add, apply, invert, multiply, power
 from enumsr.expression.editing import scale_terms
-from enumsr.expression.tree import Node, coefficient, number, variable
+from enumsr.expression.operators import LOG
+from enumsr.expression.tree import ONE, Node, coefficient, number, variable
+from enumsr.fitting.fits import length
 from enumsr.fitting.kernels.least_squares import Data
 from enumsr.fitting.kernels.screening import normalise_rows
-from enumsr.search.pieces import monomial_tree, monomial_values
+from enumsr.search.pieces import Monomials, monomial_tree, monomial_values
 from enumsr.search.work import Meter
 
 _MOST_COLUMNS = 130
 _MOST_DEGREE = 12
 _MOST_TERMS = 16
+_MOST_PICKS = 44
+from enumsr.search.queue import T
+_HANDICAP = T('HA', 0.02)
 
 
 def _eliminations(
@@ -53,26 +58,99 @@ def _sparse_solutions(
     return [(kept, values) for kept, values, _ in sorted(found, key=score)[:2]]
 
 
-def power_laws(data: Data, meter: Meter) -> Iterator[Node]:
-    """Regress log |y| on each log |x|. A variable that changes sign gets a whole exponent."""
+def _log_regression(data: Data) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    """The usable columns, and the centred and weighted log |x| and log |y|."""
     columns, target, weights = data
     usable = np.flatnonzero(np.count_nonzero(columns, axis=1) > 0.8 * len(target))
-    rows = (columns[usable] != 0).all(axis=0) & (target != 0)
+    rows = (columns[usable] != 0).all(axis=0) & (target * weights != 0)
     if rows.sum() < 3 or not len(usable):
-        return
-    logs, level = np.log(np.abs(columns[usable][:, rows])), np.log(np.abs(target[rows]))
+        return None
+    logs = np.log(np.abs(np.vstack([columns[usable], target])[:, rows]))
     carried = np.abs(weights * target)[rows]
-    if not carried.any():
-        return
-    logs -= np.average(logs, axis=1, weights=carried**2)[:, None]
-    level -= np.average(level, weights=carried**2)
-    for kept, exponents in _sparse_solutions(logs * carried, level * carried, 12, meter):
-        powers = []
-        for column, exponent in zip(usable[kept].tolist(), exponents.tolist(), strict=True):
-            signed = columns[column].min() < 0
-            powers.append(power(variable(column), number(round(exponent)) if signed else coefficient(exponent)))
-        if np.abs(exponents).max() < 30:
-            yield multiply(coefficient(), *powers)
+    carried /= carried.max()
+    logs = (logs - np.average(logs, axis=1, weights=carried**2)[:, None]) * carried
+    return usable, logs[:-1], logs[-1]
+
+
+def power_law_exponents(data: Data, meter: Meter) -> list[np.ndarray]:
+    """Regress log |y| on each log |x|. A variable that changes sign gets a whole exponent."""
+    if (regression := _log_regression(data)) is None:
+        return []
+    found = []
+    for kept, solution in _sparse_solutions(*regression[1:], 12, meter):
+        exponents = np.zeros(len(data.columns))
+        exponents[regression[0][kept]] = solution
+        if np.abs(solution).max() < 30:
+            found.append(np.where(data.columns.min(axis=1) < 0, exponents.round(), exponents))
+    return found
+
+
+def power_law(exponents: np.ndarray) -> Node:
+    powers = [
+        power(variable(column), number(k) if k.is_integer() else coefficient(k))
+        for column, k in enumerate(exponents.tolist())
+    ]
+    return multiply(coefficient(), *powers)
+
+
+def _forward_selection(
+    dictionary: np.ndarray, handicaps: np.ndarray, target: np.ndarray, meter: Meter
+) -> list[int]:
+    """Pick greedily, and far more than a law has terms: its own are then usually among them."""
+    normalise_rows(dictionary)
+    residual, spare = target / (length(target) or 1.0), np.ones(len(dictionary))
+    overlaps, basis, picked = dictionary @ residual, np.empty((0, len(target))), []
+    while len(picked) < min(_MOST_PICKS, 0.6 * len(target)) and residual @ residual > 1e-22:
+        gains = handicaps * overlaps**2 / np.where(spare > 1e-13, spare, np.inf)
+        if not gains.any():
+            break
+        picked.append(int(np.argmax(gains)))
+        direction = dictionary[picked[-1]]
+        for _ in range(2):
+            direction = direction - (basis @ direction) @ basis
+        direction /= np.linalg.norm(direction)
+        along, step = dictionary @ direction, direction @ residual
+        basis, residual = np.vstack([basis, direction]), residual - step * direction
+        overlaps, spare = overlaps - step * along, spare - along**2
+        spare[picked[-1]] = 0.0
+    meter.charge((len(picked) + 8) * (40_000 + 0.25 * dictionary.size))
+    return picked
+
+
+def sparse_sums(
+    data: Data, monomials: Monomials, laws: list[np.ndarray], with_logs: bool, meter: Meter
+) -> Iterator[list[Node]]:
+    """Sums of monomials near 1, and near the power law, whose exponents average its terms'."""
+    centres = [np.zeros(len(data.columns))]
+    for law in laws[:1]:
+        centres += [np.where(np.abs(law - law.round()) < 0.05, law.round(), 0.0), law.round()]
+    positive = np.flatnonzero(data.columns.min(axis=1) > 0).tolist() if with_logs else []
+    units = (1 / data.columns[positive, 0]).tolist()
+    logs = [apply(LOG, multiply(variable(at), coefficient(unit))) for at, unit in zip(positive, units, strict=True)]
+    relative = data.columns[positive] / data.columns[positive, :1]
+    extras = np.vstack([np.log(relative), np.ones(len(data.target))]) * data.weights
+    handicaps = np.append(np.exp(-_HANDICAP * monomials.complexities), np.ones(len(extras)))
+    for centre in np.unique(centres, axis=0):
+        exponents = monomials.exponents + centre
+        with np.errstate(all="ignore"):
+            factor = monomial_values(centre[None], data.columns) * data.weights
+            dictionary = np.vstack([monomials.candidates.values * factor, extras])
+            target = data.target * data.weights
+            picked = np.array(_forward_selection(dictionary, handicaps, target, meter), int)
+            picked = np.union1d(picked, np.arange(len(exponents), len(dictionary)))
+            chosen = monomial_values(exponents[picked[: -len(extras)]], data.columns) * data.weights
+            found = _sparse_solutions(np.vstack([chosen, extras]), target, _MOST_TERMS, meter)
+        sums = []
+        for kept, solution in found:
+            own = picked[kept] - len(exponents)
+            others = [multiply([*logs, ONE][at], coefficient()) for at in own[own >= 0]]
+            powers = exponents[own[own < 0]]
+            sums.append(add(_polynomial(powers, solution[own < 0]), *others))
+            if len(powers) > 2 and not others:
+                common = np.sort(powers, axis=0)[len(powers) // 2]
+                inside = _polynomial(powers - common, solution)
+                sums.append(multiply(inside, monomial_tree(common), coefficient(1.0)))
+        yield sums
 
 
 def _up_to_degree(variables: int, degree: int) -> np.ndarray:

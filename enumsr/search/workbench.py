@@ -13,7 +13,7 @@ from enumsr.grammar.table import Grammar
 from enumsr.search.archive import Archive
 from enumsr.search.work import Meter
 
-MOST_NODES = 90  # without a size limit of the user's
+MOST_NODES = 80  # without a size limit of the user's
 
 
 @dataclass

@@ -14,6 +14,7 @@ from enumsr.expression.operators import (
     ACOS,
     ADD,
     ASIN,
+    ASINH,
     ATAN,
     CBRT,
     COEFFICIENT,
@@ -145,6 +146,9 @@ def _function(op: int, x: np.ndarray, slopes: np.ndarray, out: np.ndarray) -> No
     elif op == ATAN:
         for row in range(len(x)):
             out[row], slopes[row] = np.arctan(x[row]), 1.0 / (1.0 + x[row] * x[row])
+    elif op == ASINH:
+        for row in range(len(x)):
+            out[row], slopes[row] = np.arcsinh(x[row]), 1.0 / np.sqrt(1.0 + x[row] * x[row])
     elif op == ABS:
         for row in range(len(x)):
             out[row], slopes[row] = abs(x[row]), math.copysign(1.0, x[row])

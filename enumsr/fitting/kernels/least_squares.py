@@ -297,11 +297,11 @@ def _descend_from_grid(
     out: np.ndarray,
 ) -> tuple[float, int]:
     """Measure the starts, descend from the best few, and store the winner's scalars."""
-    fine = effort.starts > 100
-    grid = assign_start(tape, np.int64(0), fine, data.columns, scratch.planes)
+    detail = 2 if effort.starts > 100 else 0
+    grid = assign_start(tape, np.int64(0), detail, data.columns, scratch.planes)
     attempts, passes, best = min(grid, effort.starts), 0, math.inf
     for attempt in range(attempts):
-        assign_start(tape, start_number(attempt, attempts, grid), fine, data.columns, scratch.planes)
+        assign_start(tape, start_number(attempt, attempts, grid), detail, data.columns, scratch.planes)
         losses[attempt] = _descend(tape, unknowns, linear, data, scratch, effort, np.int64(1))[0]
         passes += 2
     for _ in range(min(attempts, effort.descents)):
@@ -311,7 +311,7 @@ def _descend_from_grid(
         if losses[chosen] == math.inf:
             break
         losses[chosen] = math.inf
-        assign_start(tape, start_number(chosen, attempts, grid), fine, data.columns, scratch.planes)
+        assign_start(tape, start_number(chosen, attempts, grid), detail, data.columns, scratch.planes)
         loss, spent = _descend(tape, unknowns, linear, data, scratch, effort, effort.passes)
         passes += spent + 1
         if loss < best:

@@ -32,8 +32,7 @@ from enumsr.fitting.kernels.interpreter import (
     store_scalars,
 )
 
-_TURNS = [1.0, 2.0, 3.2, 4.5, 6.0, 7.6, *np.arange(9.4, 36, 2.2)]
-_FAST_TURNS = [*np.arange(37, 130, 2.5)]
+_TURNS = [1.0, 2.0, 3.2, 4.5, 6.0, 7.6, *np.arange(9.4, 130, 2.3)]
 _RATES = [sign * rate for rate in (1, 0.3, 2.5, 5, 10, 25, 80) for sign in (-1, 1)]
 _MARGINS = (0.5, 0.1, 0.02, 2.0, 0.002)
 _CENTRES = (0.5, 0.25, 0.75, 0.0, 1.0, 0.125, 0.375, 0.625, 0.875, -0.5, 1.5)
@@ -45,7 +44,7 @@ def _phases(turns: list[float]) -> list[tuple[float, float]]:
 
 # For an argument with a free shift: its values at the two ends of the data.
 _SHIFTED = {
-    WAVE: _phases(_TURNS + _FAST_TURNS),
+    WAVE: _phases(_TURNS),
     GROWTH: [(0.0, rate) for rate in _RATES],
     STEP: [(-w * c, w * (1 - c)) for w in (3, 8, 20) for c in _CENTRES[:9]],
     POSITIVE: [ends for m in _MARGINS for ends in ((m, 1 + m), (1 + m, m))],
@@ -61,8 +60,13 @@ _UNSHIFTED = {
     CENTRED: [1.0, -1.0, 3.0, -3.0],
     BOUNDED: [0.5, 0.8, 0.95, 0.995],
 }
-# Fast waves are many, so only a fine grid has them.
-_COARSE_WAVES = (4 * len(_TURNS), int(np.sum(np.array(_UNSHIFTED[WAVE]) < 36)))
+# Fast waves are many. Each level of detail takes those up to a longer span.
+_WAVE_COUNTS = np.array(
+    [
+        [np.searchsorted(_UNSHIFTED[WAVE], span), 4 * np.searchsorted(_TURNS, span)]
+        for span in (7, 36, math.inf)
+    ]
+)
 
 _LISTS = [[(0.0, peak) for peak in _UNSHIFTED[domain]] for domain in sorted(_UNSHIFTED)]
 _LISTS += [_SHIFTED[domain] for domain in sorted(_SHIFTED)]
@@ -137,7 +141,7 @@ def _place(
 
 @kernel
 def assign_start(
-    tape: np.ndarray, number: int, fine: bool, columns: np.ndarray, planes: np.ndarray
+    tape: np.ndarray, number: int, detail: int, columns: np.ndarray, planes: np.ndarray
 ) -> int:
     """Give every unset coefficient a value and evaluate the tape. Returns the size of the grid."""
     rows, grid = columns.shape[1], 1
@@ -161,8 +165,8 @@ def assign_start(
             if shift >= 0 or stretches:
                 which = domain + (_DOMAIN_COUNT if shift >= 0 else 0)
                 options = _FIRST_RANGE[which + 1] - _FIRST_RANGE[which]
-                if domain == WAVE and not fine:
-                    options = _COARSE_WAVES[0] if shift >= 0 else _COARSE_WAVES[1]
+                if domain == WAVE:
+                    options = _WAVE_COUNTS[detail, int(shift >= 0)]
                 _place(tape, at, _RANGES[_FIRST_RANGE[which] + number % options], columns, planes)
         number //= options
         grid = min(grid * options, 1 << 40)
@@ -181,7 +185,7 @@ def tabulate(
     scalars: np.ndarray,
     scalar_ends: np.ndarray,
     columns: np.ndarray,
-    fine: bool,
+    detail: int,
     tape: np.ndarray,
     out_values: np.ndarray,
     out_scalars: np.ndarray,
@@ -199,7 +203,7 @@ def tabulate(
         decode(code[code_ends[formula] : code_ends[formula + 1]], scalars[scalar_ends[formula] :], own)
         attempt, grid = 0, 1
         while attempt < min(grid, most):
-            grid = assign_start(own, start_number(attempt, most, grid), fine, columns, planes)
+            grid = assign_start(own, start_number(attempt, most, grid), detail, columns, planes)
             attempt += 1
             values = planes[VALUES, len(own) - 1]
             if 0.0 < vector.mean_magnitude(values) < math.inf:

@@ -1,0 +1,3 @@
+from enumsr.cli.main import main
+
+main()

@@ -1,0 +1,124 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from enumsr.cli.main import main
+from enumsr.search.loop import Search
+from tests.reference import text_size
+
+PLANETS = str(Path(__file__).parents[2] / "examples/planets.csv")
+
+
+@pytest.fixture(scope="module")
+def noisy(tmp_path_factory):
+    generator = np.random.default_rng(0)
+    a, b = generator.uniform(1, 3, (2, 600))
+    y = 2.7 * a * np.exp(-0.8 * b) + generator.normal(0, 0.02, 600)
+    path = tmp_path_factory.mktemp("tables") / "noisy.csv"
+    np.savetxt(path, np.column_stack([a, b, y]), delimiter=",", header="a,b,y", comments="")
+    return str(path)
+
+
+def run(*arguments, **options):
+    return CliRunner().invoke(main, list(arguments), catch_exceptions=False, **options)
+
+
+def fit_json(*arguments):
+    return json.loads(run("fit", *arguments, "--json").stdout)
+
+
+def test_finds_keplers_third_law():
+    result = run("fit", PLANETS, "--budget", "20000")
+    assert result.exit_code == 0
+    assert "Left out 1 text column(s): 'planet'" in result.stderr
+    (marked,) = [line for line in result.stdout.splitlines() if line.startswith("*")]
+    assert marked.endswith(" distance**1.5")
+
+
+def test_json_has_the_documented_keys(noisy):
+    result = fit_json(noisy, "--budget", "3000", "--top", "4")
+    assert (result["rows"], result["variables"]) == (600, {"a": "a", "b": "b"})
+    assert (result["stop_reason"], len(result["ranking"])) == ("budget", 4)
+    assert result["formula"] == result["ranking"][0]["formula"]
+    for estimate, truth in zip(result["coefficients"].values(), (2.7, -0.8), strict=True):
+        assert abs(estimate["value"] - truth) < 4 * estimate["stderr"] < 0.1
+    for row in result["front"]:
+        assert list(row) == ["formula", "size", "n_coefficients", "rmse", "description_length"]
+        assert row["size"] == text_size(row["formula"])
+
+
+def test_json_is_byte_identical_across_jobs_and_hash_seeds(noisy):
+    def output(jobs, seed):
+        command = [sys.executable, "-m", "enumsr", "fit", noisy, "--json", "--budget", "8000"]
+        environment = {**os.environ, "PYTHONHASHSEED": seed}
+        return subprocess.check_output([*command, "--jobs", jobs], env=environment)
+
+    assert output("1", "0") == output("2", "1") == output("5", "2")
+
+
+def test_a_timed_run_replays_with_its_budget(noisy):
+    timed = fit_json(noisy, "--time-limit", "0.3")
+    assert timed["stop_reason"] == "time"
+    assert fit_json(noisy, "--budget", str(timed["work"])) == {**timed, "stop_reason": "budget"}
+
+
+def test_ctrl_c_prints_the_best_so_far_and_replays(noisy, monkeypatch):
+    step = Search._step
+
+    def interrupted_step(search):
+        if search.bench.meter.work > 500:
+            signal.raise_signal(signal.SIGINT)
+        step(search)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Search, "_step", interrupted_step)
+        previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+        result = run("fit", noisy, "--json")
+        signal.signal(signal.SIGINT, previous)
+    cut = json.loads(result.stdout)
+    assert (result.exit_code, cut["stop_reason"]) == (130, "interrupted")
+    assert fit_json(noisy, "--budget", str(cut["work"])) == {**cut, "stop_reason": "budget"}
+
+
+def test_reads_standard_input_and_keeps_markup_as_text():
+    table = "[bold]x[/],:smile: y\n" + "".join(f"{k},{3 * k * k}\n" for k in range(1, 9))
+    output = run("fit", "-", input=table).stdout
+    assert ":smile: y = 3*" in output
+    assert "the column '[bold]x[/]'" in output
+    assert "The fit is exact" in output
+
+
+def test_exhaustive(noisy):
+    result = fit_json(noisy, "--exhaustive", "--max-size", "8")
+    assert (result["stop_reason"], result["exhaustive_size"]) == ("exhausted", 8)
+    assert max(row["size"] for row in result["front"]) == 8
+    assert "*a*exp(-0." in result["formula"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["fit", "nowhere.csv"], "cannot read 'nowhere.csv'"),
+        (["fit", PLANETS, "--target", "mass"], "no column 'mass'"),
+        (["fit", PLANETS, "--exhaustive"], "needs a maximum size"),
+        (["enumerate", "--grammar", PLANETS], "planets.csv"),
+    ],
+)
+def test_bad_input_exits_with_2(arguments, message):
+    result = run(*arguments)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert message in result.stderr
+
+
+def test_enumerate_lists_and_counts():
+    options = ["enumerate", "--grammar", "classic", "--variables", "2", "--max-size", "7"]
+    bodies = ["x0", "x1", "x0**2", "x0*x1", "x1**2"]
+    assert sorted(run(*options).stdout.splitlines()) == sorted(f"c0*{b} + c1" for b in bodies)
+    assert run(*options, "--count").stdout == "5\n"

@@ -1,0 +1,126 @@
+import openpyxl
+import pytest
+
+from enumsr import InputError
+from enumsr.cli.selection import Roles, select
+from enumsr.cli.tables import read_table
+
+CLEAN = "T (K),RH %,lambda\n1.5,1200.25,3\n2.5,-4,0.007\n3.25,10,5\n4,11.5,6.5\n"
+NAMES = ["T (K)", "RH %", "lambda"]
+VALUES = [[1.5, 2.5, 3.25, 4], [1200.25, -4, 10, 11.5], [3, 0.007, 5, 6.5]]
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+HEADER, BODY = CLEAN.split("\n", 1)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **roles):
+        path, notices = tmp_path / "table", []
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        data = select(read_table(str(path), notices.append), Roles(**roles), notices.append)
+        values = [*data.columns.tolist(), data.target.tolist()]
+        return [*data.names, data.target_name], values, " ".join(notices)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ", "),
+        CLEAN.replace(",", "    "),
+        CLEAN.replace(",", " "),
+        CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("\n", "\n\n,,\n"),
+        CLEAN.replace("-4", "−4"),
+        CLEAN.replace("1200.25", '"1,200.25"'),
+        CLEAN.replace("0.007", "7D-3"),
+        EUROPEAN,
+        EUROPEAN.replace(";", "\t"),
+        EUROPEAN.replace(";", "  "),
+        EUROPEAN.replace("1200", "1.200"),
+        EUROPEAN.replace("1200", "1\u00a0200"),
+        '# a "comment, 1, 2\n' + CLEAN.replace("\n2.5", "\n# 7,8,9\n2.5"),
+        "# " + CLEAN,
+        "# run 3\n# " + CLEAN.replace(",", "   "),
+        "Run 12, Tuesday\n\n" + CLEAN,
+        "Results,,\nOperator:,Ann,\nRun,12,\n,,\n" + CLEAN,
+        "sep=;\n" + EUROPEAN,
+        f"{HEADER}\nK,%,nm\n{BODY}",
+        f"Inputs,,Outputs\n{CLEAN}",
+        CLEAN + "Total,1217.75,14.507\n",
+        CLEAN + "Source: our lab\n",
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(read, content):
+    assert read(content)[:2] == (NAMES, VALUES)
+
+
+def test_a_workbook(read, tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["Title"], [], NAMES, *zip(*VALUES, strict=True)):
+        book.active.append(row)
+    book.save(tmp_path / "book.xlsx")
+    assert read((tmp_path / "book.xlsx").read_bytes())[:2] == (NAMES, VALUES)
+
+
+@pytest.mark.parametrize("content", [BODY, BODY.replace(",", " "), "My data\n" + BODY])
+def test_columns_without_a_header_are_numbered(read, content):
+    assert read(content)[:2] == (["x0", "x1", "x2"], VALUES)
+
+
+def test_a_windows_header(read):
+    assert read(CLEAN.replace("(K)", "(°C)").encode("cp1252"))[0][0] == "T (°C)"
+
+
+def test_unusable_columns_and_rows_are_left_out_with_a_count(read):
+    names, values, notices = read(
+        "rownames,who,n,g,y\n1,a,1,9.8,2\n2,b,2,9.8,NA\n3,c,3,9.8,6\n4,d,4,9.8,9\n5,e,,9.8,1\n"
+    )
+    assert (names, values) == (["n", "y"], [[1, 3, 4], [2, 6, 9]])
+    for notice in ("1 text column(s): 'who'", "1 row index", "1 constant", "Dropped 2 row(s)"):
+        assert notice in notices
+
+
+@pytest.mark.parametrize("header", [",a,b", '"a","b"', "Unnamed: 0,a,b"])
+def test_an_unnamed_index_is_left_out(read, header):
+    assert read(f"{header}\n0,5,1\n1,7,2\n2,6,4\n")[:2] == (["a", "b"], [[5, 7, 6], [1, 2, 4]])
+
+
+def test_only_the_chosen_columns_matter(read):
+    content = "a,b,c\n1,oops,2\n2,5,3\n3,,5\n4,6,8\n"
+    assert read(content, target="a", columns="c") == (["c", "a"], [[2, 3, 5, 8], [1, 2, 3, 4]], "")
+
+
+@pytest.mark.parametrize(
+    ("content", "roles", "message"),
+    [
+        (CLEAN.replace("10,", "ten,"), {}, "row 4, column 'RH %': 'ten'"),
+        (CLEAN.replace("1.5,1200", "about 1.5,1200"), {}, r"row 2, column 'T \(K\)'"),
+        (CLEAN.replace("6.5", "inf"), {}, "row 5, column 'lambda'"),
+        (CLEAN.replace("10,", "10²,"), {}, "row 4, column 'RH %'"),
+        ("x,y\n1,5%\n2,6%\n3,8%\n", {}, "row 2, column 'y'"),
+        ("x,y\nlost,5\n2,6\n3,8\n4,9\n", {}, "row 2, column 'x'"),
+        ("x\ty\n1\t1,200\n2\t2,400\n3\t3,100\n", {}, "decimals or thousands"),
+        (CLEAN.replace("3.25", "3,25"), {}, "row 4 has 4 cells"),
+        ("a b c\n1 2 3\n4 5\n6 7 8\n9 1 2\n", {}, "row 3 has 2 cells"),
+        (CLEAN, {"target": "T"}, r"no column 'T'. The columns are 'T \(K\)'"),
+        (CLEAN, {"target": "lambda", "columns": "lambda"}, "two purposes"),
+        (CLEAN, {"sigma": "RH %"}, "row 3, column 'RH %': an error bar must be positive"),
+        (CLEAN.replace("RH %", "lambda"), {}, "2 columns are named 'lambda'"),
+        ("", {}, "empty"),
+        (HEADER, {}, "no row of numbers"),
+        ("x,y\n1,2\n3,4\n", {}, "too few rows: 2"),
+        ("y\n1\n2\n3\n", {}, "no column of varying numbers"),
+        (bytes(range(256)) * 9, {}, "neither text nor"),
+    ],
+)
+def test_bad_input_names_the_cause(read, content, roles, message):
+    with pytest.raises(InputError, match=message):
+        read(content, **roles)

@@ -1,0 +1,110 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import assume, given
+from scipy.optimize import least_squares
+
+from enumsr.expression.editing import coefficient_values
+from enumsr.expression.evaluation import evaluate
+from enumsr.fitting.fits import CAREFUL, FINAL, QUICK, Fitter, fit_trees, trace, weighted_rows
+from enumsr.grammar.derivation import Enumerator
+from enumsr.grammar.loading import load_grammar
+from tests.reference import COLUMNS, numeric_jacobian, tree, trees, with_coefficients
+
+ONES = np.ones(COLUMNS.shape[1])
+
+
+def is_tame(formula):
+    return all(1e-2 < np.abs(evaluate(part, COLUMNS)).min() < np.inf for part in formula.walk()) and all(
+        np.abs(evaluate(part, COLUMNS)).max() < 30 for part in formula.walk()
+    )
+
+
+def rows_of(text, rows=300, noise=0.0, scale=1.0):
+    generator = np.random.default_rng(3)
+    columns = generator.uniform(0.5, 3, (3, rows))
+    target = evaluate(tree(text), columns) + noise * generator.standard_normal(rows)
+    return weighted_rows(columns * scale, target, generator.uniform(0.5, 2, rows))
+
+
+def loss_of(formula, data):
+    return np.sum((data.weights * (data.target - evaluate(formula, data.columns))) ** 2)
+
+
+@given(trees)
+def test_values_match_numpy_and_derivatives_match_finite_differences(formula):
+    assume(formula.unknowns and is_tame(formula))
+    data = weighted_rows(COLUMNS, ONES, ONES)
+    traced = trace(formula, data)
+    np.testing.assert_allclose(traced.values[-1], evaluate(formula, COLUMNS), rtol=1e-10)
+    expected = numeric_jacobian(formula, COLUMNS)
+    assume(np.isfinite(expected).all())
+    np.testing.assert_allclose(traced.jacobian / data.weights, expected, rtol=1e-4, atol=1e-6)
+
+
+@given(trees)
+def test_any_tree_is_fitted_back_from_nearby(formula):
+    assume(formula.unknowns and is_tame(formula))
+    data = weighted_rows(COLUMNS, evaluate(formula, COLUMNS), ONES)
+    start = with_coefficients(formula, 1.01 * np.array(coefficient_values(formula)))
+    assume(is_tame(start))
+    assert loss_of(fit_trees([start], data, FINAL)[0].tree(), data) < 1e-12
+
+
+@pytest.mark.parametrize("rows", [20, 256, 700])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1.5*x + 0.5*y*z + 2.0",
+        "2.0*exp(-0.7*x) + 1.2*sin(1.4*y + 0.3) + 0.5",
+        "x/(0.8*y + 1.5) + z + 3",
+        "sin(1.1*x**0.8)*tanh(0.6*y)",
+        "2.0*(0.5*x)**(0.7*y)",
+    ],
+)
+def test_reaches_the_optimum_that_scipy_finds(text, rows):
+    data, start = rows_of(text, rows, noise=0.05), tree(text)
+
+    def residual(values):
+        return data.weights * (data.target - evaluate(with_coefficients(start, values), data.columns))
+
+    best = least_squares(residual, coefficient_values(start), ftol=1e-14, xtol=1e-14, gtol=1e-14)
+    fit = fit_trees([start], data, FINAL)[0]
+    assert fit.loss == pytest.approx(2 * best.cost, rel=1e-7)
+    assert fit.loss == pytest.approx(loss_of(fit.tree(), data), rel=1e-7)
+
+
+@pytest.mark.parametrize("scale", [1.0, 1e-30, 1e30])
+@pytest.mark.parametrize(
+    ("shape", "truth"),
+    [
+        ("c*sin(c*x + c) + c", "2.0*sin(11.0*x + 1.0) + 0.5"),
+        ("c*exp(c*(c*x + c)**2)", "2.0*exp(-9.0*(x - 1.2)**2)"),
+        ("c*log(c*x + c) + c", "2.0*log(3.1 - x) + 0.5"),
+        ("c/(c*x*y + c)", "1/(0.3*x*y + 2.0)"),
+        ("c*x**6*exp(c*y)", "3.0*x**6*exp(-2.0*y)"),
+    ],
+)
+def test_needs_no_starting_values_at_any_scale(shape, truth, scale):
+    data = rows_of(truth, scale=scale)
+    assert loss_of(fit_trees([tree(shape)], data, CAREFUL)[0].tree(), data) < 1e-20
+
+
+def test_an_undefined_formula_has_infinite_loss():
+    assert fit_trees([tree("c*log(1 - x)")], rows_of("x"), QUICK)[0].loss == np.inf
+
+
+def test_a_zero_in_the_data_does_not_spoil_the_derivatives():
+    x = np.linspace(0, 4, 30)[None]
+    data = weighted_rows(x, 2 * x[0] ** 0.3, np.ones(30))
+    assert fit_trees([tree("c*(1.5*x)**0.5")], data, FINAL)[0].loss < 1e-24
+
+
+def test_threads_change_nothing():
+    sentences = [phrase.tree for phrase in Enumerator(load_grammar("classic"), 3, 13)]
+    data = rows_of("sin(x*y)")
+    alone = Fitter().fit(sentences, data, QUICK)
+    with ThreadPoolExecutor(3) as executor:
+        together = Fitter(3, executor).fit(sentences, data, QUICK)
+    assert [repr(fit[1:]) for fit in together] == [repr(fit[1:]) for fit in alone]

@@ -1,0 +1,54 @@
+import pytest
+from lark import Lark
+
+from enumsr import InputError
+from enumsr.expression.printing import to_text
+from enumsr.grammar.derivation import Enumerator
+from enumsr.grammar.loading import load_grammar, parse_grammar
+
+LEAVES = '\nc: "c" -> const\nx: "x" -> var\n'
+
+
+def test_lark_still_exposes_its_rules_as_plain_bnf():
+    lark = Lark('start: a "+" a -> add\na: "2"\nunused: "u"')
+    rules = {str(rule.origin.name): rule for rule in lark.rules}
+    assert rules["start"].alias == "add"
+    assert [symbol.is_term for symbol in rules["start"].expansion] == [False, True, False]
+    patterns = {terminal.name: terminal.pattern.value for terminal in lark.terminals}
+    assert patterns[rules["a"].expansion[0].name] == "2"
+    assert [str(definition[0]) for definition in lark.grammar.rule_defs] == ["start", "a", "unused"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('start: c "*" f -> mul\nf: "erf(" x ")" -> erf', "rule 'f' uses the unknown operator 'erf'"),
+        ('start: c "*" f -> mul\nf: "log(" x ")"', "rule 'f' has an alternative with \"log"),
+        ('start: c "*" x', "rule 'start' has an alternative with 2 operands and no alias"),
+        ('start: c "*" f -> mul\nf: x x -> sin', "rule 'f' gives 'sin' 2 operand"),
+        ('start: c | f\nf: f "*" x -> mul', "rule 'f' never ends"),
+        ("start: c | f\nf: g | x\ng: f", "rule 'f' derives itself"),
+        ('start: c "*" f -> mul\nf: x ("*" x)+ -> mul', r"rule 'f' repeats with \+ or \*"),
+        ('start: c "*" x -> mul\nlost: x', "rule 'lost' cannot be reached"),
+        ('start: c "*" x "*" missing -> mul', "missing"),
+        ('first: c "*" x -> mul', "start"),
+        ("start: c x ) -> mul", "line 1"),
+    ],
+)
+def test_a_faulty_grammar_is_refused_by_rule(text, message):
+    with pytest.raises(InputError, match=message):
+        parse_grammar(text + LEAVES)
+
+
+def test_an_unknown_name_lists_the_built_in_grammars():
+    with pytest.raises(InputError, match="classic, default, rational"):
+        load_grammar("clasic")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_users_file_with_numbers_and_groups(tmp_path, encoding):
+    path = tmp_path / "own.lark"
+    text = 'start: c "*" p -> mul // für Potenzen\np: x "^" ("2" | "1/3" | "pi") -> pow' + LEAVES
+    path.write_text(text, encoding, newline="\r\n")
+    found = {to_text(phrase.tree, ["x"]) for phrase in Enumerator(load_grammar(path), 1)}
+    assert found == {"c0*x**2", "c0*x**(1/3)", "c0*x**pi"}
