@@ -96,7 +96,11 @@ def compare(formula, rows, generator):
     y = y + 0.01 * y.std() * generator.standard_normal(rows)
 
     def jitter(node):
-        return coefficient(node.value * generator.uniform(0.8, 1.2)) if node.op == COEFFICIENT else node
+        return (
+            coefficient(node.value * generator.uniform(0.8, 1.2))
+            if node.op == COEFFICIENT
+            else node
+        )
 
     starts = [rewrite(our_tree(truth), jitter) for _ in range(STARTS)]
     data = weighted_rows(X.T, y, np.ones(rows))
@@ -117,7 +121,9 @@ def compare(formula, rows, generator):
     start_values = pyoperon.Evaluate(dispatch, trees[0], dataset, everything)
     assert np.allclose(start_values, evaluate(starts[0], data.columns), rtol=1e-3, atol=1e-3)
     fitted, their_seconds = timed(lambda: [optimise(random, tree)[0] for tree in trees])
-    theirs = [np.mean((pyoperon.Evaluate(dispatch, t, dataset, everything) - y) ** 2) for t in fitted]
+    theirs = [
+        np.mean((pyoperon.Evaluate(dispatch, t, dataset, everything) - y) ** 2) for t in fitted
+    ]
     return STARTS / our_seconds, STARTS / their_seconds, geometric_mean(np.divide(ours, theirs))
 
 

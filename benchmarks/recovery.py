@@ -27,11 +27,14 @@ class Score(NamedTuple):
 def run(problem, method, settings):
     X, y, clean = problem.table("train", settings.seed, settings.noise)
     start = time.perf_counter()
-    found = METHODS[method](X, y, problem.variables, settings.seconds, settings.seed, settings.grammar)
+    found = METHODS[method](
+        X, y, problem.variables, settings.seconds, settings.seed, settings.grammar
+    )
     seconds = time.perf_counter() - start
     peer, noisy = method not in OURS, bool(settings.noise or problem.noise_sd)
     recovered = "harmonic" not in problem.formula and any(
-        is_recovered(formula, problem, X, clean, refit=peer or noisy, kind=peer) for formula in found
+        is_recovered(formula, problem, X, clean, refit=peer or noisy, kind=peer)
+        for formula in found
     )
     X_test, y_test, _ = problem.table("test", settings.seed)
     with np.errstate(all="ignore"):
@@ -55,7 +58,9 @@ def warm_up(grammar):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suite", choices=SUITES)
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=["enumsr", "operon", "gplearn"])
+    parser.add_argument(
+        "--methods", nargs="+", choices=METHODS, default=["enumsr", "operon", "gplearn"]
+    )
     parser.add_argument("--grammar", default="default")
     parser.add_argument("--seconds", type=float, default=10)
     parser.add_argument("--noise", type=float, default=0, help="as a share of the target's RMS")
@@ -66,17 +71,29 @@ def main():
     parser.add_argument("--formulas", action="store_true", help="print the first method's too")
     settings = parser.parse_args()
     problems = load_suite(settings.suite)[:: settings.every]
-    problems = [problem for problem in problems if problem.name in (settings.only or [problem.name])]
+    problems = [
+        problem for problem in problems if problem.name in (settings.only or [problem.name])
+    ]
 
-    print("| Problem |", " | ".join(f"{method} | test NMSE | s" for method in settings.methods), "|")
+    print(
+        "| Problem |", " | ".join(f"{method} | test NMSE | s" for method in settings.methods), "|"
+    )
     print("| --- " * (1 + 3 * len(settings.methods)) + "|")
     counted = []
     spawn = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(settings.processes, spawn, warm_up, (settings.grammar,)) as pool:
         rows = pool.map(partial(run_all_methods, settings=settings), problems)
         for problem, scores in zip(problems, rows, strict=True):
-            mark, formula = "" if problem.counts else " †", scores[0].formula if settings.formulas else ""
-            print(f"| {problem.name}{mark} |", " | ".join(map(str, scores)), f"| {formula}".rstrip(), flush=True)
+            mark, formula = (
+                "" if problem.counts else " †",
+                scores[0].formula if settings.formulas else "",
+            )
+            print(
+                f"| {problem.name}{mark} |",
+                " | ".join(map(str, scores)),
+                f"| {formula}".rstrip(),
+                flush=True,
+            )
             counted += [scores] if problem.counts else []
     totals = [
         f"**{sum(score.recovered for score in column)}** | | {sum(score.seconds for score in column):.0f}"

@@ -70,6 +70,10 @@ def free_scalars(formula):
     return np.array([node.op == COEFFICIENT for node in formula.walk() if node.op <= NUMBER], bool)
 
 
+def coefficient_values(formula):
+    return np.array(formula.scalars)[free_scalars(formula)]
+
+
 def with_coefficients(formula, values):
     scalars = np.array(formula.scalars)
     scalars[free_scalars(formula)] = values
@@ -77,7 +81,7 @@ def with_coefficients(formula, values):
 
 
 def numeric_jacobian(formula, columns, step=1e-6):
-    values = np.array(formula.scalars)[free_scalars(formula)]
+    values = coefficient_values(formula)
     shifted = [
         [evaluate(with_coefficients(formula, values + sign * unit), columns) for sign in (1, -1)]
         for unit in step * np.eye(len(values))

@@ -9,14 +9,12 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from charset_normalizer import from_bytes
-
 from enumsr.cli.numbers import looks_numeric
 from enumsr.errors import InputError
+from enumsr.text_files import decode
 
 _SEPARATORS = ("\t", ";", ",", "|", " ")  # on a tie, the less ambiguous wins
 _SAMPLE = 200  # lines by which the separator is chosen
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
 
 
 class Row(NamedTuple):
@@ -38,11 +36,11 @@ def read_sheet(source: str) -> Sheet:
         raise InputError(f"cannot read '{source}': {error.strerror}") from None
     if zipfile.is_zipfile(io.BytesIO(content)):
         return _read_workbook(content)
-    text = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0).best()
-    if text is None or "\0" in str(text):
+    text = decode(content)
+    if "\0" in text:
         raise InputError("the file is neither text nor an .xlsx workbook. Save it as CSV or .xlsx")
     try:
-        return _read_text(str(text))
+        return _read_text(text)
     except csv.Error as error:
         raise InputError(f"the file is not a table: {error}") from None
 
@@ -116,7 +114,9 @@ def _without_comments(rows: list[Row], separator: str) -> Sheet:
         if row.cells and re.match(r"#(?![A-Z/0]+[!?]$|N/A$)", row.cells[0]):
             if not kept or not any(map(looks_numeric, kept[-1].cells)):
                 first = row.cells[0].lstrip("# ")
-                last_comment = [first, *row.cells[1:]] if first or separator != " " else row.cells[1:]
+                last_comment = (
+                    [first, *row.cells[1:]] if first or separator != " " else row.cells[1:]
+                )
         elif any(row.cells):
             kept.append(row)
     return Sheet(kept, last_comment, separator)

@@ -42,7 +42,7 @@ def progress(options: Options, symbols: Sequence[str]) -> Iterator[Callable[[Sea
         nonlocal shown
         if (now := time.perf_counter()) - shown < _REFRESH:
             return
-        shown, meter, best = now, search.bench.meter, search.bench.archive.best
+        shown, meter, best = now, search.bench.meter, search.best
         limits = ((meter.work, options.work_limit), (now - start, options.time_limit))
         shares = [used / limit for used, limit in limits if limit]
         line = Table.grid(padding=(0, 1))
@@ -50,7 +50,7 @@ def progress(options: Options, symbols: Sequence[str]) -> Iterator[Callable[[Sea
             ProgressBar(1.0 if shares else None, max(shares, default=0.0), width=24),
             f"{now - start:.1f} s, {meter.fits:,} fits, all up to size {search.exhaustive_size}",
         )
-        formula = to_text(best.tree(), symbols, 4) if best else ""
+        formula = to_text(best, symbols, 4) if best else ""
         so_far = Text(f"Best so far: {formula}", no_wrap=True, overflow="ellipsis")
         live.update(Group(line, so_far), refresh=True)
 

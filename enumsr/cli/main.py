@@ -44,8 +44,12 @@ def main() -> None:
 
 @main.command()
 @click.argument("file")
-@click.option("--target", metavar="COL", help="The column to explain. Default: the last numeric one.")
-@click.option("--columns", metavar="A,B", help="The columns to explain it from. Default: all others.")
+@click.option(
+    "--target", metavar="COL", help="The column to explain. Default: the last numeric one."
+)
+@click.option(
+    "--columns", metavar="A,B", help="The columns to explain it from. Default: all others."
+)
 @click.option("--sigma", metavar="COL", help="The target's error bars.")
 @click.option("--weights", metavar="COL", help="Weights or, if whole numbers, counts.")
 @click.option(
@@ -57,10 +61,26 @@ def main() -> None:
 @_grammar_option
 @click.option("--max-size", type=_POSITIVE, metavar="S", help="The most nodes in a formula.")
 @click.option("--exhaustive", is_flag=True, help="Fit every formula up to --max-size.")
-@click.option("--budget", type=_POSITIVE, metavar="N", help="Work to spend. The default takes about 10 s.")
-@click.option("--time-limit", type=float, metavar="S", help="Seconds to search, in place of the default budget.")
-@click.option("--jobs", "n_jobs", type=int, default=-1, metavar="N", help="Threads. Default: all usable cores.")
-@click.option("--top", type=_POSITIVE, metavar="N", help="Show the N best by description length too.")
+@click.option(
+    "--budget", type=_POSITIVE, metavar="N", help="Work to spend. The default takes about 10 s."
+)
+@click.option(
+    "--time-limit",
+    type=float,
+    metavar="S",
+    help="Seconds to search, in place of the default budget.",
+)
+@click.option(
+    "--jobs",
+    "n_jobs",
+    type=int,
+    default=-1,
+    metavar="N",
+    help="Threads. Default: all usable cores.",
+)
+@click.option(
+    "--top", type=_POSITIVE, metavar="N", help="Show the N best by description length too."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the results as one JSON object.")
 def fit(file: str, as_json: bool, top: int | None, **settings: Any) -> None:
     """Find formulas for a column of FILE: CSV, other text, .xlsx, or - for standard input."""
@@ -88,8 +108,12 @@ def fit(file: str, as_json: bool, top: int | None, **settings: Any) -> None:
 
 @main.command("enumerate")
 @_grammar_option
-@click.option("--variables", type=click.IntRange(1, 500), default=1, metavar="N", help="Default: 1.")
-@click.option("--max-size", type=_POSITIVE, default=9, metavar="S", help="The most nodes. Default: 9.")
+@click.option(
+    "--variables", type=click.IntRange(1, 500), default=1, metavar="N", help="Default: 1."
+)
+@click.option(
+    "--max-size", type=_POSITIVE, default=9, metavar="S", help="The most nodes. Default: 9."
+)
 @click.option("--count", is_flag=True, help="Print only how many there are.")
 def enumerate_formulas(grammar: str, variables: int, max_size: int, count: bool) -> None:
     """List a grammar's distinct formulas, shortest first."""

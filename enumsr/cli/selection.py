@@ -30,7 +30,8 @@ class Selection(NamedTuple):
 
 def select(table: Table, roles: Roles, notify: Notify) -> Selection:
     target, weights, sigma = (
-        None if name is None else table.column(name) for name in (roles.target, roles.weights, roles.sigma)
+        None if name is None else table.column(name)
+        for name in (roles.target, roles.weights, roles.sigma)
     )
     inputs = None if roles.columns is None else _named_inputs(table, roles.columns)
     given = [column for column in (target, weights, sigma, *(inputs or ())) if column is not None]
@@ -46,10 +47,14 @@ def select(table: Table, roles: Roles, notify: Notify) -> Selection:
             # A constant last column is a setting of the experiment, if another column can be meant.
             target = free.pop(varying[-1] if len(varying) > 1 else -1)
         inputs = free if inputs is None else inputs
-    inputs = _without(inputs, [_is_constant(column.values) for column in inputs], "constant", notify)
+    inputs = _without(
+        inputs, [_is_constant(column.values) for column in inputs], "constant", notify
+    )
     used = [column for column in (*inputs, target, weights, sigma) if column is not None]
     complete = _complete_rows(used, notify)
-    inputs = _without(inputs, [_is_constant(c.values[complete]) for c in inputs], "constant", notify)
+    inputs = _without(
+        inputs, [_is_constant(c.values[complete]) for c in inputs], "constant", notify
+    )
     if not inputs:
         raise InputError(f"no column of varying numbers is left to explain '{target.name}' with")
     for column in (*inputs, target):
@@ -71,7 +76,9 @@ def _named_inputs(table: Table, names: str) -> list[Column]:
     return [table.column(name) for name in next(csv.reader([names], skipinitialspace=True), [""])]
 
 
-def _without(columns: list[Column], unwanted: list[bool], kind: str, notify: Notify) -> list[Column]:
+def _without(
+    columns: list[Column], unwanted: list[bool], kind: str, notify: Notify
+) -> list[Column]:
     names = [f"'{column.name}'" for column, drop in zip(columns, unwanted, strict=True) if drop]
     if names:
         notify(f"Left out {len(names)} {kind} column(s): {', '.join(names)}.")
@@ -105,7 +112,9 @@ def _complete_rows(columns: list[Column], notify: Notify) -> np.ndarray:
     return complete
 
 
-def _check_signs(table: Table, weights: Column | None, sigma: Column | None, rows: np.ndarray) -> None:
+def _check_signs(
+    table: Table, weights: Column | None, sigma: Column | None, rows: np.ndarray
+) -> None:
     for column, is_bad, rule in (
         (weights, np.less, "a weight cannot be negative"),
         (sigma, np.less_equal, "an error bar must be positive"),

@@ -15,10 +15,14 @@ from enumsr.errors import InputError
 Notify = Callable[[str], None]
 
 _SAMPLE = 500  # cells by which a column's kind is judged
-_INDEX_NAME = re.compile(r"|#|rownames?|row[ _.]?(names?|number|id)?|index|idx|id|no\.|nr\.?|unnamed: \d+", re.I)
+_INDEX_NAME = re.compile(
+    r"|#|rownames?|row[ _.]?(names?|number|id)?|index|idx|id|no\.|nr\.?|unnamed: \d+", re.I
+)
 _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|mean|average|median|std|sd|min|max):?", re.I)
 # A number with something that changes its meaning: 5 kg, 12%, $3, (4.5), 4.5-, <0.1
-_DRESSED = re.compile(r"[(<>~≈$€£¥]?\s*[+−-]?[\d.,]*\d([eE][+-]?\d+)?\s*(\)|-|%|[$€£¥]|\s[^\W\d]\S*|[°±].*)?")
+_DRESSED = re.compile(
+    r"[(<>~≈$€£¥]?\s*[+−-]?[\d.,]*\d([eE][+-]?\d+)?\s*(\)|-|%|[$€£¥]|\s[^\W\d]\S*|[°±].*)?"
+)
 
 
 @dataclass
@@ -30,7 +34,9 @@ class Column:
 
     @cached_property
     def sample(self) -> list[str]:
-        present = [cell for cell in self.cells[:: 1 + len(self.cells) // _SAMPLE] if not is_missing(cell)]
+        present = [
+            cell for cell in self.cells[:: 1 + len(self.cells) // _SAMPLE] if not is_missing(cell)
+        ]
         return present or [cell for cell in self.cells if not is_missing(cell)][:_SAMPLE]
 
     @property
@@ -122,7 +128,9 @@ def read_table(source: str, notify: Notify) -> Table:
         if footer := rows[last + 1 :]:
             notify(f"Skipped {len(footer)} row(s) of notes or totals, from row {footer[0].number}.")
     width = max(width, len(names or ()))
-    return Table(names, [_fitted(row, width, sheet.separator) for row in rows[: last + 1]], sheet.separator)
+    return Table(
+        names, [_fitted(row, width, sheet.separator) for row in rows[: last + 1]], sheet.separator
+    )
 
 
 def _length(cells: list[str]) -> int:
@@ -145,14 +153,16 @@ def _find_data(rows: list[Row]) -> tuple[int, int]:
         raise InputError("the file has no row of numbers")
     lengths = Counter(_length(row.cells) for row in sample)
     width = max(lengths, key=lambda length: (lengths[length], length))
-    places = Counter(at for row in sample for at, cell in enumerate(row.cells) if looks_numeric(cell))
+    places = Counter(
+        at for row in sample for at, cell in enumerate(row.cells) if looks_numeric(cell)
+    )
     numeric = [at for at, count in places.items() if 2 * count >= max(places.values())]
 
     def is_data(row: Row) -> bool:
         cells = [row.cells[at] if at < len(row.cells) else "" for at in numeric]
         numbers = sum(map(looks_numeric, cells))
         words = sum(not looks_numeric(cell) and not is_missing(cell) for cell in cells)
-        return numbers > words or 0 < numbers == words and below_header(row)
+        return numbers > words or (0 < numbers == words and below_header(row))
 
     def below_header(row: Row) -> bool:
         above = rows[: rows.index(row)]
@@ -166,7 +176,9 @@ def _find_data(rows: list[Row]) -> tuple[int, int]:
 
 def _find_header(sheet: Sheet, first: int, width: int) -> tuple[list[str] | None, int]:
     """The column names, if any, and how many other rows stand above the data."""
-    above = [row.cells for row in sheet.rows[:first] if not re.fullmatch(r"[-=:+ ]*", "".join(row.cells))]
+    above = [
+        row.cells for row in sheet.rows[:first] if not re.fullmatch(r"[-=:+ ]*", "".join(row.cells))
+    ]
     above = above or ([sheet.last_comment] if _length(sheet.last_comment) == width else [])
     if above and all(map(looks_numeric, sheet.last_comment)) and above[0] is sheet.last_comment:
         return None, 0  # a row of data that was commented out
@@ -174,7 +186,9 @@ def _find_header(sheet: Sheet, first: int, width: int) -> tuple[list[str] | None
     def named(cells: list[str]) -> int:
         return sum(bool(cell) for cell in cells)
 
-    wide = [cells for cells in above[-2:] if _length(cells) >= width - 1 and 2 * named(cells) >= width]
+    wide = [
+        cells for cells in above[-2:] if _length(cells) >= width - 1 and 2 * named(cells) >= width
+    ]
     if not wide:
         return None, len(above)
     header = wide[-1]
@@ -182,7 +196,11 @@ def _find_header(sheet: Sheet, first: int, width: int) -> tuple[list[str] | None
         header = wide[0]
     if _length(header) == width - 1:
         # R writes no name above its row names.
-        rows_named = len(header) == width - 1 and named(header) > 1 and _starts_with_index(sheet.rows[first:])
+        rows_named = (
+            len(header) == width - 1
+            and named(header) > 1
+            and _starts_with_index(sheet.rows[first:])
+        )
         if not rows_named and len(header) < width:
             if named(header) == 1:
                 return None, len(above)  # a title
@@ -213,5 +231,7 @@ def _fitted(row: Row, width: int, separator: str) -> Row:
         cells = cells[:comment]
     # Without separators to count, it is unknown which cell of a short row is missing.
     if _length(cells) > width or (separator == " " and len(cells) < width):
-        raise InputError(f"row {row.number} has {_length(cells)} cells, but the table has {width} columns")
+        raise InputError(
+            f"row {row.number} has {_length(cells)} cells, but the table has {width} columns"
+        )
     return Row(row.number, (cells + [""] * width)[:width])

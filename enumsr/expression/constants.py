@@ -59,5 +59,7 @@ def constants_near(magnitude: float, irrational: bool = True) -> Iterator[Consta
 @lru_cache(maxsize=4096)
 def spelling(magnitude: float) -> Constant | None:
     """The constant that this number is, to rounding."""
-    exact = [c for c in constants_near(magnitude) if math.isclose(c.value, magnitude, rel_tol=1e-15)]
+    exact = [
+        c for c in constants_near(magnitude) if math.isclose(c.value, magnitude, rel_tol=1e-15)
+    ]
     return min(exact, key=lambda constant: constant.cost, default=None)

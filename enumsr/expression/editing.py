@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from enumsr.expression.canonical import add, build, multiply, terms
+import numpy as np
+
+from enumsr.expression.canonical import add, build, multiply, split_power, terms
 from enumsr.expression.operators import COEFFICIENT, VARIABLE
-from enumsr.expression.tree import Node, branch, coefficient
+from enumsr.expression.tree import Node, branch, coefficient, number
 
 Path = tuple[int, ...]
 
@@ -61,9 +63,15 @@ def scale_terms(tree: Node, factor: Node) -> Node:
     return add(*[multiply(term, factor) for term in terms(tree)])
 
 
+def of_scaled_variables(tree: Node, scales: np.ndarray) -> Node:
+    """The tree with each variable x replaced by scale * x. Coefficients take up the scales."""
+    base, exponent = split_power(tree)
+    if base.op == VARIABLE:
+        return multiply(tree, number(scales[base.index] ** exponent.value))
+    if not tree.args:
+        return tree
+    return build(tree.op, [of_scaled_variables(arg, scales) for arg in tree.args])
+
+
 def columns_used(tree: Node) -> list[int]:
     return sorted({node.index for node in tree.walk() if node.op == VARIABLE})
-
-
-def coefficient_values(tree: Node) -> list[float]:
-    return [node.value for node in tree.walk() if node.op == COEFFICIENT]

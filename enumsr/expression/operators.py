@@ -19,19 +19,20 @@ class Function(NamedTuple):
     name: str
     evaluate: Callable[[np.ndarray], np.ndarray]
     domain: int
+    cost: float  # in nats: the rarer a function is in laws, the more evidence it needs
     parity: int = 0  # 1 if even, -1 if odd
 
 
 FUNCTIONS: dict[int, Function] = {
-    EXP: Function("exp", np.exp, GROWTH),
-    LOG: Function("log", np.log, POSITIVE),
-    SIN: Function("sin", np.sin, WAVE, -1),
-    COS: Function("cos", np.cos, WAVE, 1),
-    TANH: Function("tanh", np.tanh, STEP, -1),
-    ASIN: Function("asin", np.arcsin, BOUNDED, -1),
-    ACOS: Function("acos", np.arccos, BOUNDED),
-    ATAN: Function("atan", np.arctan, STEP, -1),
-    ASINH: Function("asinh", np.arcsinh, STEP, -1),
-    CBRT: Function("cbrt", np.cbrt, CENTRED, -1),
-    ABS: Function("abs", np.abs, CENTRED, 1),
+    EXP: Function("exp", np.exp, GROWTH, 3.5),
+    LOG: Function("log", np.log, POSITIVE, 4),
+    SIN: Function("sin", np.sin, WAVE, 5, -1),
+    COS: Function("cos", np.cos, WAVE, 5, 1),
+    TANH: Function("tanh", np.tanh, STEP, 6.5, -1),
+    ASIN: Function("asin", np.arcsin, BOUNDED, 6.5, -1),
+    ACOS: Function("acos", np.arccos, BOUNDED, 6.5),
+    ATAN: Function("atan", np.arctan, STEP, 6.5, -1),
+    ASINH: Function("asinh", np.arcsinh, STEP, 6.5, -1),
+    CBRT: Function("cbrt", np.cbrt, CENTRED, 5, -1),
+    ABS: Function("abs", np.abs, CENTRED, 5, 1),
 }

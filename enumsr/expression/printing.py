@@ -23,6 +23,7 @@ class Text(NamedTuple):
         return self.text if self.binding >= binding else f"({self.text})"
 
 
+_CONSTANT_FIRST = re.compile(r"\d[\d.e+-]*+(?!\*\*)")
 _ONE = Text("1", _ATOM, 1)
 
 
@@ -44,7 +45,9 @@ class Printer:
         if not _is_negative(node):
             return text
         # A sign before a constant is part of it.
-        return Text(f"-{text.within(_PRODUCT)}", _SUM, text.size + (not text.text[0].isdigit()))
+        return Text(
+            f"-{text.within(_PRODUCT)}", _SUM, text.size + (not _CONSTANT_FIRST.match(text.text))
+        )
 
     def _sum(self, node: Node) -> Text:
         ordered = sorted(node.args, key=_term_order)
@@ -63,7 +66,9 @@ class Printer:
         """A product without its sign."""
         scale, others = split_scale(term)
         above, below = self._constant(scale)
-        for factor in sorted(others, key=lambda factor: (_is_divisor(factor), _factor_order(factor))):
+        for factor in sorted(
+            others, key=lambda factor: (_is_divisor(factor), _factor_order(factor))
+        ):
             written = self._power(factor) if factor.op == POW else self.write(factor)
             (below if _is_divisor(factor) else above).append(written)
         numerator = _product(above)

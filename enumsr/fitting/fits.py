@@ -13,7 +13,7 @@ from enumsr.expression.tree import TOKEN_BYTES, Node
 from enumsr.fitting.kernels import interpreter
 from enumsr.fitting.kernels.least_squares import UNKNOWN, Data, Effort, fit_batch
 
-QUICK = Effort(passes=10, tolerance=1e-3, starts=16, descents=1)
+QUICK = Effort(passes=10, tolerance=1e-3, starts=24, descents=2)
 STEADY = Effort(passes=25, tolerance=1e-4, starts=16, descents=1)
 CAREFUL = Effort(passes=40, tolerance=1e-6, starts=256, descents=4)
 FINAL = Effort(passes=100, tolerance=1e-12, starts=256, descents=4)

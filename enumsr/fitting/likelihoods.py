@@ -85,8 +85,9 @@ def likelihoods_for(loss: str, observations: Observations) -> list[Likelihood]:
     magnitudes = np.abs(observations.target[observations.target != 0])
     if loss == "squared" or observations.sigma is not None or not len(magnitudes):
         return [Gaussian()]
-    typical = float(np.median(magnitudes))
-    # Near a zero of the target a purely relative error means nothing.
-    one_sign = observations.target.min() > 0 or observations.target.max() < 0
-    relative = Gaussian(1e-3 * float(magnitudes.min()) if one_sign else 1e-2 * typical)
-    return [relative] if loss == "relative" else [Gaussian(typical), Gaussian(), relative]
+    if observations.target.min() > 0 or observations.target.max() < 0:
+        relative, mixed = 1e-3 * magnitudes.min(), np.median(magnitudes)
+    else:  # near a zero of the target, a purely relative error means nothing
+        relative, mixed = 1e-2 * np.median(magnitudes), np.quantile(magnitudes, 0.85)
+    knees = [float(relative)] if loss == "relative" else [float(mixed), None, float(relative)]
+    return [Gaussian(knee) for knee in knees]

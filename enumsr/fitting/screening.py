@@ -33,7 +33,9 @@ class Grid(NamedTuple):
     scalars: np.ndarray  # (candidates, most scalars)
 
 
-def on_grid(trees: Sequence[Node], columns: np.ndarray, points: int, detail: int, in_logs: bool = False) -> Grid:
+def on_grid(
+    trees: Sequence[Node], columns: np.ndarray, points: int, detail: int, in_logs: bool = False
+) -> Grid:
     """Each tree at up to `points` of its starting values."""
     values = np.empty((len(trees) * points, columns.shape[1]))
     scalars = np.empty((len(values), max([len(tree.scalars) for tree in trees])))
@@ -61,6 +63,14 @@ class Screen:
             jacobian, adjusts, multipliers, residuals
         )
         self.multiplications = 0
+
+    @classmethod
+    def of_additions(
+        cls, jacobian: np.ndarray, multipliers: np.ndarray, residual: np.ndarray
+    ) -> "Screen":
+        """Probes that share one residual, and in which every coefficient adjusts."""
+        adjusts = np.ones((len(multipliers), len(jacobian)), bool)
+        return cls(jacobian, adjusts, multipliers, np.tile(residual, (len(multipliers), 1)))
 
     def best(self, candidates: Candidates, probes: int) -> np.ndarray:
         """Loss, winning candidate and scaled amplitude, each by group, for the first `probes`."""

@@ -29,5 +29,5 @@ def warm_up(announce: Callable[[], None] = lambda: None) -> None:
     data = weighted_rows(values, values[0], values[0])
     with event.install_listener("numba:compile", _FirstCompilation(announce)):
         tree = fit_trees([multiply(variable(0), coefficient())], data, QUICK)[0].tree()
-        screen = Screen(trace(tree, data).jacobian, np.ones((1, 1), bool), values, values)
+        screen = Screen.of_additions(trace(tree, data).jacobian, values, values[0])
         screen.best(on_grid([tree], values, 1, 0).candidates, 1)

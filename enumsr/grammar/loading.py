@@ -6,7 +6,6 @@ from fractions import Fraction
 from functools import lru_cache
 from pathlib import Path
 
-from charset_normalizer import from_bytes
 from lark import Lark
 from lark.exceptions import LarkError
 from lark.grammar import Rule
@@ -16,6 +15,7 @@ from enumsr.errors import InputError
 from enumsr.expression.operators import HOLE
 from enumsr.expression.tree import Node, hole, number
 from enumsr.grammar.table import ALIASES, Grammar, Production
+from enumsr.text_files import decode
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the folder inside the package, a checkout beside it.
@@ -34,7 +34,7 @@ def load_grammar(source: str | os.PathLike[str]) -> Grammar:
             f"Give a .lark file or one of: {', '.join(built_in)}"
         ) from None
     try:
-        return parse_grammar(str(from_bytes(content).best() or ""))
+        return parse_grammar(decode(content))
     except InputError as error:
         raise InputError(f"grammar '{source}': {error}") from None
 
@@ -78,7 +78,9 @@ def _lower(rule: Rule, names: list[str], terminals: dict[str, TerminalDef]) -> P
             )
         _check_only_brackets(rule, terminals)
     elif alias not in ALIASES:
-        raise InputError(f"{where} uses the unknown operator '{alias}'. Known: {', '.join(ALIASES)}")
+        raise InputError(
+            f"{where} uses the unknown operator '{alias}'. Known: {', '.join(ALIASES)}"
+        )
     else:
         wanted = ALIASES[alias].operands
         if len(operands) < 2 if wanted is None else len(operands) != wanted:

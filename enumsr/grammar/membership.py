@@ -7,7 +7,7 @@ coefficient with that value.
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from enumsr.expression.canonical import add, factors, is_scalar, split_power
@@ -19,7 +19,6 @@ from enumsr.grammar.table import Grammar
 Operand = tuple[int, int]
 
 _MOST_COPIES = 16  # higher powers are not tried as repeated factors
-_FEW_COPIES = 6  # the limit when the grammar derives the powers as they stand
 _MOST_GROUPINGS = 64
 _MOST_REMEMBERED = 500_000
 
@@ -33,7 +32,10 @@ class Membership:
         self._transitions: dict[int, list[tuple[int, tuple[int, ...]]]] = {}
         for symbol, rule in enumerate(grammar.rules):
             for production in rule:
-                self._units.append((1 << symbol, self._learn(production.build(production.operands))))
+                self._units.append(
+                    (1 << symbol, self._learn(production.build(production.operands)))
+                )
+        self._divides_by_groups = bool(self._reciprocal_groups())
         self._joins_groups = {op: self._can_join_groups(op) for op in (ADD, MUL)}
         self._states: dict[bytes, int] = {}
         self._steps: dict[tuple[int, ...], int] = {}
@@ -87,15 +89,20 @@ class Membership:
         self._transitions.setdefault(template.op, []).append((bit, operands))
         return bit
 
+    def _groups_of(self, op: int) -> int:
+        """The symbols that can derive several operands of `op`."""
+        return self._close(sum(bit for bit, _ in self._transitions.get(op, [])))
+
+    def _reciprocal_groups(self) -> int:
+        """The symbols that can derive one over a product."""
+        products, inverse = self._groups_of(MUL), self._close(self._numbers.get(-1.0, 0))
+        powers = self._transitions.get(POW, [])
+        return self._close(sum(bit for bit, (base, k) in powers if base & products and k & inverse))
+
     def _can_join_groups(self, op: int) -> bool:
         """Whether both sides of some `op` can hold several operands. If not, few splits matter."""
-        joins = self._transitions.get(op, [])
-        groups = self._close(sum(bit for bit, _ in joins))
-        if op == MUL:
-            inverse = self._close(self._numbers.get(-1.0, 0))
-            powers = self._transitions.get(POW, [])
-            groups |= self._close(sum(bit for bit, (b, k) in powers if b & groups and k & inverse))
-        return any(left & groups and right & groups for _, (left, right) in joins)
+        groups = self._groups_of(op) | (self._reciprocal_groups() if op == MUL else 0)
+        return any(a & groups and b & groups for _, (a, b) in self._transitions.get(op, []))
 
     def _close(self, state: int) -> int:
         while True:
@@ -126,27 +133,33 @@ class Membership:
             return self._group(ADD, tuple(sorted([(self.state(term), 0) for term in tree.args])))
         state = 0
         if tree.op == MUL:
-            state = self._product([self._operand(factor) for factor in tree.args])
+            state = self._product(tree.args)
         else:
             state = self._step(tree.op, *[self.state(arg) for arg in tree.args])
-        if tree.op == POW and (divisor := self._operand(tree, state)[1]):
+        if tree.op == POW and (divisor := self._divisor(tree)):
             state |= self._reciprocal(divisor)
-        spelled = [copy for factor in factors(tree) for copy in _copies(factor)]
-        if len(factors(tree)) < len(spelled) <= (_FEW_COPIES if state else 2 * _MOST_COPIES):
-            state |= self._product([self._operand(factor) for factor in spelled])
+        if tree.op == POW or (tree.op == MUL and not all(map(self._is_literal, tree.args))):
+            spelled = [copy for factor in factors(tree) for copy in _copies(factor)]
+            if len(factors(tree)) < len(spelled) <= 2 * _MOST_COPIES:
+                state |= self._product(spelled)
         return state
 
-    def _operand(self, factor: Node, state: int | None = None) -> Operand:
+    def _is_literal(self, factor: Node) -> bool:
+        """Whether the grammar can write a factor without repeating its base."""
+        return factor.op != POW or bool(self._step(POW, *map(self.state, factor.args)))
+
+    def _divisor(self, factor: Node) -> int:
+        """The state of what a factor divides by, if it is a divisor."""
         base, exponent = split_power(factor)
-        divisor = 0
-        if exponent.op == NUMBER and exponent.value < 0:
-            divisor = self.state(_raised(base, -exponent.value))
-        return self.state(factor) if state is None else state, divisor
+        is_divisor = exponent.op == NUMBER and exponent.value < 0
+        return self.state(_raised(base, -exponent.value)) if is_divisor else 0
 
     def _reciprocal(self, state: int) -> int:
         return self._step(POW, state, self.state(MINUS_ONE))
 
-    def _product(self, operands: list[Operand]) -> int:
+    def _product(self, parts: Sequence[Node]) -> int:
+        divides = self._divides_by_groups
+        operands = [(self.state(part), divides and self._divisor(part)) for part in parts]
         return self._group(MUL, tuple(sorted(operands)))
 
     def _group(self, op: int, operands: tuple[Operand, ...]) -> int:
@@ -160,7 +173,9 @@ class Membership:
                     right = self._group(op, others)
                     state |= self._step(op, left, right) | self._step(op, right, left)
             if all(divisor for _, divisor in operands):
-                state |= self._reciprocal(self._product([(d, 0) for _, d in operands]))
+                state |= self._reciprocal(
+                    self._group(MUL, tuple(sorted([(d, 0) for _, d in operands])))
+                )
             self._groups[op, operands] = state
         return state
 

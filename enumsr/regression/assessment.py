@@ -8,7 +8,7 @@ import numpy as np
 from enumsr.expression.constants import spelling
 from enumsr.expression.editing import Path, part_at, parts, with_scalars
 from enumsr.expression.evaluation import evaluate
-from enumsr.expression.operators import ADD, COEFFICIENT, MUL, NUMBER, POW, VARIABLE
+from enumsr.expression.operators import ADD, COEFFICIENT, FUNCTIONS, MUL, NUMBER, POW, VARIABLE
 from enumsr.expression.tree import Node
 from enumsr.fitting.fits import FINAL, fit_trees, length, trace
 from enumsr.fitting.kernels.least_squares import Data
@@ -16,7 +16,7 @@ from enumsr.fitting.kernels.screening import normalise_rows
 from enumsr.fitting.likelihoods import EXACT_LOSS, Likelihood, Observations, rows_for
 
 # In nats: about the logarithm of how many choices there are at such a node.
-_LEAF, _ARITHMETIC, _FUNCTION = 0.7, 1.0, 3.0
+_LEAF, _ARITHMETIC = 0.7, 1.0
 _LONG_NUMBER = 10.0
 _CHUNK = 16_384  # rows traced at once
 _SINGULAR = 1e-11
@@ -36,6 +36,7 @@ class Assessment(NamedTuple):
     estimates: list[Estimate]
     exact: bool
     rmse: float
+    noise: float  # the likelihood's common factor
     negative_log_likelihood: float
     description_length: float
 
@@ -50,9 +51,16 @@ def structure_cost(tree: Node, variables: int) -> float:
     if tree.op == COEFFICIENT:
         return _LEAF
     operands = sum([structure_cost(arg, variables) for arg in tree.args])
+    if tree.op == MUL:  # equal exponents can be stated once, for a product
+        exponents = [arg.args[1] for arg in tree.args if arg.op == POW and not arg.args[1].unknowns]
+        magnitudes = {abs(exponent.value): exponent for exponent in exponents if not exponent.args}
+        operands -= sum(structure_cost(e, 1) for e in exponents if not e.args)
+        operands += sum(structure_cost(e, 1) for e in magnitudes.values())
     if tree.op in (ADD, MUL):
         return operands + _ARITHMETIC * (len(tree.args) - 1)
-    return operands + (_ARITHMETIC if tree.op == POW else _FUNCTION)
+    if tree.op == POW:  # steep powers are rare in laws, and extrapolate wildly
+        return operands + _ARITHMETIC + 3 * math.log(max(abs(tree.args[1].value) / 4, 1))
+    return operands + FUNCTIONS[tree.op].cost
 
 
 def is_exponent(tree: Node, path: Path) -> bool:
@@ -81,7 +89,9 @@ def _linearise(tree: Node, data: Data) -> _Linearised | None:
     lengths = normalise_rows(stacked[:-1])
     left, singular, right = np.linalg.svd(stacked[:-1].T, full_matrices=False)
     rank = int(np.sum(singular > _SINGULAR))
-    return _Linearised(lengths.clip(1e-300), singular[:rank], right[:rank], (stacked[-1] @ left)[:rank])
+    return _Linearised(
+        lengths.clip(1e-300), singular[:rank], right[:rank], (stacked[-1] @ left)[:rank]
+    )
 
 
 def _loss(tree: Node, data: Data) -> float:
@@ -130,7 +140,9 @@ class Assessor:
             spread = self.likelihood.spread(self.observations, level)
             if fit.loss == math.inf or np.array_equal(spread, self._spread):
                 break
-            fit = fit_trees([fit.tree()], rows_for(self.likelihood, self.observations, level), FINAL)[0]
+            fit = fit_trees(
+                [fit.tree()], rows_for(self.likelihood, self.observations, level), FINAL
+            )[0]
         return fit.tree()
 
     def _assess(self, tree: Node) -> Assessment | None:
@@ -155,7 +167,7 @@ class Assessor:
         exact = length(self._data.weights * residual) <= math.sqrt(EXACT_LOSS)
         exact &= len(linear.singular) < len(residual)  # else it could fit anything
         rmse = length(self._rmse_weights * residual)
-        return Assessment(tree, estimates, exact, rmse, cost, description)
+        return Assessment(tree, estimates, exact, rmse, factor, cost, description)
 
     def _estimates(self, tree: Node, linear: _Linearised) -> list[Estimate]:
         errors = np.linalg.norm(linear.right / linear.singular[:, None], axis=0) / linear.lengths

@@ -1,5 +1,6 @@
 """From a search's archive to a front, a ranking and one chosen formula."""
 
+import math
 from collections.abc import Sequence
 from operator import attrgetter
 from typing import NamedTuple
@@ -7,15 +8,17 @@ from typing import NamedTuple
 from enumsr.errors import InputError
 from enumsr.expression.printing import printed_size
 from enumsr.expression.tree import Node
-from enumsr.fitting.likelihoods import EXACT_LOSS, Likelihood, Observations
+from enumsr.fitting.likelihoods import Likelihood, Observations
 from enumsr.regression.assessment import Assessment, Assessor
 from enumsr.regression.diagnostics import has_unsupported_pole, points_between_rows
-from enumsr.regression.tidying import present, prune
+from enumsr.regression.tidying import prune, respelled, snapped
 from enumsr.search.loop import Outcome
 
 _CONTENDERS = 30
 _ROW_CONTENDERS = 1_000_000  # fewer contenders on long tables
 _OTHER_NOISE_COST = 3.0  # nats by which a noise model must beat constant noise
+_MOST_RELATIVE_NOISE = 0.6
+_RESPELLING_GAIN = 30.0  # nats that a shorter spelling may save
 
 _by_length = attrgetter("description_length")
 
@@ -33,16 +36,14 @@ def choose(
     top: int,
     max_size: int | None,
 ) -> Choice:
-    ranked = outcome.archive.ranked()
-    exact = bool(ranked) and ranked[0].loss <= EXACT_LOSS
+    exact = outcome.exact
     count = top + min(0 if exact else _CONTENDERS, _ROW_CONTENDERS // len(observations.target))
-    leaders = [fit.tree() for fit in ranked[: max(count, 6)]]
+    leaders = outcome.ranked[: max(count, 6)]
     if exact:
         assess = Assessor(observations, outcome.likelihood)
     else:
         assess = _best_assessor(leaders[:4], observations, likelihoods)
-    on_front = [fit.tree() for fit in outcome.archive.front()]
-    trees = {(tree.key, tree.scalars): tree for tree in (*leaders, *on_front)}
+    trees = {(tree.key, tree.scalars): tree for tree in (*leaders, *outcome.front)}
     pruned = _distinct([found for tree in trees.values() if (found := prune(tree, assess))])
     if not pruned:
         raise InputError(
@@ -52,8 +53,18 @@ def choose(
     between = points_between_rows(observations.columns)
     safe = [a for a in pruned if a.exact or not has_unsupported_pole(a.tree, observations, between)]
     safe = safe or pruned
-    shown = _distinct([*safe[:top], *[a for a in safe if a.exact], *_pareto(safe, safe[0])])
-    shown = _distinct([present(assessment, assess, max_size) for assessment in shown])
+    close = [
+        a for a in safe if a.description_length < safe[0].description_length + _RESPELLING_GAIN
+    ]
+    shown = [
+        *safe[:top],
+        *close[:_CONTENDERS],
+        *[a for a in safe if a.exact],
+        *_pareto(safe, safe[0]),
+    ]
+    shown = _distinct([respelled(found, assess) for found in _distinct(shown)])
+    shown = _distinct([*shown[:top], *[a for a in shown if a.exact], *_pareto(shown, shown[0])])
+    shown = _distinct([snapped(found, assess, max_size) for found in shown])
     shown = [a for a in shown if not max_size or printed_size(a.tree) <= max_size] or shown
     return Choice(shown[:top], _pareto(shown, shown[0]), assess.likelihood)
 
@@ -62,9 +73,15 @@ def _best_assessor(
     trees: list[Node], observations: Observations, likelihoods: Sequence[Likelihood]
 ) -> Assessor:
     def length(assess: Assessor) -> float:
-        lengths = [found.description_length for tree in trees if (found := assess(tree))]
-        extra = 0.0 if assess.likelihood.name == "squared" else _OTHER_NOISE_COST
-        return min(lengths, default=float("inf")) + extra
+        fits = [found for tree in trees if (found := assess(tree))]
+        # Under noise as large as its own values, a formula would only describe that noise.
+        usable = [
+            a for a in fits if assess.likelihood.name == "squared" or a.noise < _MOST_RELATIVE_NOISE
+        ]
+        lengths = [found.description_length for found in usable]
+        if assess.likelihood.name == "squared":
+            return min(lengths, default=math.inf)
+        return min(lengths, default=math.inf) + _OTHER_NOISE_COST
 
     assessors = [Assessor(observations, likelihood) for likelihood in likelihoods]
     return min(assessors, key=length) if len(assessors) > 1 else assessors[0]
@@ -87,7 +104,11 @@ def _pareto(assessments: list[Assessment], chosen: Assessment) -> list[Assessmen
         if assessments[at] is chosen:
             front.append(chosen)
         elif size < chosen_size:
-            if not assessments[at].exact and chosen.rmse < rmse and (not front or rmse < front[-1].rmse):
+            if (
+                not assessments[at].exact
+                and chosen.rmse < rmse
+                and (not front or rmse < front[-1].rmse)
+            ):
                 front.append(assessments[at])
         elif size > chosen_size and not front[-1].exact and rmse < front[-1].rmse:
             front.append(assessments[at])

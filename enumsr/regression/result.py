@@ -28,7 +28,9 @@ def symbols_for(columns: Sequence[str]) -> list[str]:
 
     def usable(name: str) -> bool:
         stable = unicodedata.normalize("NFKC", name) == name  # Python would read µ as μ
-        return name.isidentifier() and stable and not keyword.iskeyword(name) and name not in _RESERVED
+        return (
+            name.isidentifier() and stable and not keyword.iskeyword(name) and name not in _RESERVED
+        )
 
     taken, symbols = {name for name in columns if usable(name)}, []
     for position, name in enumerate(columns):
@@ -39,7 +41,11 @@ def symbols_for(columns: Sequence[str]) -> list[str]:
             options = [re.sub(r"\W+", "_", text).strip("_") for text in (without_unit, plain)]
             options += [f"{options[0]}_", f"x{position}"]
             options += [f"x{position}_{extra}" for extra in range(len(columns))]
-            symbol = next(option for option in options if usable(option) and option not in taken and option != "_")
+            symbol = next(
+                option
+                for option in options
+                if usable(option) and option not in taken and option != "_"
+            )
         taken.add(symbol)
         symbols.append(symbol)
     return symbols
@@ -78,14 +84,18 @@ def _digits_needed(found: Assessment, observations: Observations) -> int:
 
     def moved(digits: int) -> float:
         def rule(node: Node) -> Node:
-            return coefficient(float(f"{node.value:.{digits}g}")) if node.op == COEFFICIENT else node
+            return (
+                coefficient(float(f"{node.value:.{digits}g}")) if node.op == COEFFICIENT else node
+            )
 
         return length(evaluate(rewrite(found.tree, rule), columns) - prediction)
 
     return next((digits for digits in range(4, 17) if moved(digits) <= allowed), 17)
 
 
-def named_coefficients(found: Assessment, symbols: Sequence[str]) -> dict[str, dict[str, float | None]]:
+def named_coefficients(
+    found: Assessment, symbols: Sequence[str]
+) -> dict[str, dict[str, float | None]]:
     """c0, c1, ... in the order in which the printed formula has them."""
     printer = Printer(symbols)
     printer.write(found.tree)
@@ -97,7 +107,10 @@ def named_coefficients(found: Assessment, symbols: Sequence[str]) -> dict[str, d
     for position, node in enumerate(printer.coefficients):
         estimate = estimates[id(node)]
         known = estimate.determined and math.isfinite(estimate.stderr)
-        named[f"{prefix}{position}"] = {"value": node.value, "stderr": estimate.stderr if known else None}
+        named[f"{prefix}{position}"] = {
+            "value": node.value,
+            "stderr": estimate.stderr if known else None,
+        }
     return named
 
 

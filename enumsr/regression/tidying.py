@@ -1,8 +1,8 @@
 """From a fitted sentence to what a scientist would write.
 
-`prune` settles the family of functions, by steps that do not depend on the units. `present` then
-picks the shortest spelling and snaps constants, which may. Either only fixes coefficients or
-applies identities, so the result is still an instance of the sentence.
+`prune` and `respelled` settle the family of functions, by steps that do not depend on the units.
+`snapped` then fixes constants, which may. Each only fixes coefficients or applies identities, so
+the result is still an instance of the sentence.
 """
 
 import math
@@ -17,12 +17,8 @@ from enumsr.expression.operators import COEFFICIENT
 from enumsr.expression.printing import printed_size
 from enumsr.expression.tree import Node, coefficient, number
 from enumsr.regression.assessment import Assessment, Assessor, Estimate, is_exponent
-from enumsr.regression.identities import (
-    normal_form,
-    respellings,
-    with_shared_scales,
-    without_spare_scales,
-)
+from enumsr.regression.identities import normal_form, without_negligible_terms, without_spare_scales
+from enumsr.regression.respelling import respellings, with_shared_roots, with_shared_scales
 
 _MOST_SIGMAS = 5.0  # no saving in length makes up for a larger move
 _TRIES = 4  # of one round's likeliest simplifications
@@ -70,7 +66,9 @@ def _simplifications(current: Assessment) -> list[Node]:
         if not estimate.determined:
             for value in (math.copysign(1, estimate.value), 0.0):
                 moves.setdefault((estimate.path, value), 1.0)
-    likeliest = sorted(moves, key=moves.__getitem__)[: _TRIES + 2 * sum(not e.determined for e in current.estimates)]
+    likeliest = sorted(moves, key=moves.__getitem__)[
+        : _TRIES + 2 * sum(not e.determined for e in current.estimates)
+    ]
     return [replace(current.tree, path, number(value)) for path, value in likeliest]
 
 
@@ -115,12 +113,17 @@ def _shortest_spelling(current: Assessment, assess: Assessor) -> Node:
     allowed = 1e-9 * np.abs(expected) + 1e-13 * np.abs(expected).max()
 
     def length(tree: Node) -> tuple[int, int, int]:
-        snapped = with_shared_scales(_guess_snapped(tree, 1e-11)) if current.exact else tree
-        return snapped.unknowns, printed_size(snapped), tree.size
+        guess = with_shared_scales(_guess_snapped(tree, 1e-11)) if current.exact else tree
+        return guess.unknowns, printed_size(guess), tree.size
 
     tree, shortest = current.tree, length(current.tree)
     for _ in range(8):
-        options = [_normalised(option, assess) for option in respellings(tree)]
+        options = [
+            without_spare_scales(
+                without_negligible_terms(normal_form(option, columns), columns), columns
+            )
+            for option in respellings(tree)
+        ]
         for own, option in sorted(zip(map(length, options), options), key=lambda pair: pair[0]):
             if own >= shortest:
                 return tree
@@ -132,10 +135,13 @@ def _shortest_spelling(current: Assessment, assess: Assessor) -> Node:
     return tree
 
 
-def _respelled(current: Assessment, assess: Assessor) -> Assessment | None:
-    tree = _shortest_spelling(current, assess)
+def respelled(pruned: Assessment, assess: Assessor) -> Assessment:
+    """The same function in its shortest spelling."""
+    with np.errstate(all="ignore"):
+        tree = _shortest_spelling(pruned, assess)
     # Another spelling can bring a zero to light, as when a square is completed.
-    return current if tree is current.tree else prune(tree, assess)
+    other = None if tree is pruned.tree else prune(tree, assess)
+    return other if other and other.exact >= pruned.exact else pruned
 
 
 def _snap(current: Assessment, assess: Assessor) -> Assessment:
@@ -144,7 +150,9 @@ def _snap(current: Assessment, assess: Assessor) -> Assessment:
         snaps = [
             (nearest[1], estimate.path, nearest[0])
             for estimate in current.estimates
-            if (nearest := _nearest_constant(estimate, not is_exponent(current.tree, estimate.path)))
+            if (
+                nearest := _nearest_constant(estimate, not is_exponent(current.tree, estimate.path))
+            )
             and nearest[1] > _SNAP_MARGIN
         ]
         for _, path, value in sorted(snaps, reverse=True)[:2]:
@@ -166,8 +174,8 @@ def _without_rounding_noise(tree: Node) -> Node:
     return rewrite(tree, rule)
 
 
-def present(pruned: Assessment, assess: Assessor, max_size: int | None) -> Assessment:
-    """The shortest spelling, with simple constants where the data allow.
+def snapped(pruned: Assessment, assess: Assessor, max_size: int | None) -> Assessment:
+    """With simple constants where the data allow.
 
     An inexact fit keeps its family's description length, so that its rank is free of units.
     """
@@ -182,11 +190,17 @@ def present(pruned: Assessment, assess: Assessor, max_size: int | None) -> Asses
     with np.errstate(all="ignore"):
         current = pruned
         for step in (
-            lambda: _respelled(current, assess),
             lambda: _snap(current, assess),
-            lambda: assess(with_shared_scales(normal_form(current.tree, assess.observations.columns)), refit=False),
+            lambda: assess(
+                with_shared_roots(
+                    with_shared_scales(normal_form(current.tree, assess.observations.columns))
+                ),
+                refit=False,
+            ),
             lambda: assess(_without_rounding_noise(current.tree), refit=False),
         ):
             trial = step()
             current = trial if trial and acceptable(trial) else current
-    return current if current.exact else current._replace(description_length=pruned.description_length)
+    return (
+        current if current.exact else current._replace(description_length=pruned.description_length)
+    )

@@ -1,13 +1,23 @@
 """Children of a fitted sentence that need no screening: parts dropped, exponents freed or fixed."""
 
+import itertools
 from collections.abc import Iterator
 
-from enumsr.expression.canonical import add, factors, is_scalar, multiply, power, split_power, terms
+from enumsr.expression.canonical import (
+    add,
+    build,
+    is_scalar,
+    multiply,
+    power,
+    split_power,
+)
 from enumsr.expression.editing import parts, replace, rewrite, scale_terms
 from enumsr.expression.operators import ADD, COEFFICIENT, MUL, POW, VARIABLE
 from enumsr.expression.tree import Node, coefficient, number, variable
 from enumsr.fitting.fits import Trace
 from enumsr.search.probes import Move, probes_of_sum, root_site
+
+_LARGEST_EXPONENT = 16
 
 
 def _is_free_power(node: Node) -> bool:
@@ -18,28 +28,26 @@ def has_free_exponent(tree: Node) -> bool:
     return tree.unknowns > 0 and (_is_free_power(tree) or any(map(has_free_exponent, tree.args)))
 
 
-def with_rounded_exponents(tree: Node, magnitudes: list[float]) -> Iterator[Node]:
-    """Free exponents rounded to whole numbers, to halves, and only where they are close.
+def rounded_exponents(tree: Node, magnitudes: list[float], step: float, reach: float) -> Node:
+    """Each free exponent rounded to a multiple of `step`, if that is within `reach`.
 
     `magnitudes` are the columns' typical sizes: the coefficient makes up for the rounding there.
     """
-
-    def rounded(step: float, reach: float) -> Node:
-        def rule(node: Node) -> Node:
-            if not _is_free_power(node):
-                return node
-            base, exponent = node.args[0], node.args[1].value
-            nearest = step * round(exponent / step) if abs(exponent) < 16 else exponent + 1
-            if abs(nearest - exponent) > reach:
-                return node
-            if base.op != VARIABLE:
-                return power(base, number(nearest))
-            makeup = magnitudes[base.index] ** (exponent - nearest)
+    if not tree.unknowns or not tree.args:
+        return tree
+    args = tuple([rounded_exponents(arg, magnitudes, step, reach) for arg in tree.args])
+    if _is_free_power(tree) and abs(exponent := args[1].value) < _LARGEST_EXPONENT:
+        base, nearest = args[0], step * round(exponent / step)
+        if abs(nearest - exponent) <= reach:
+            makeup = magnitudes[base.index] ** (exponent - nearest) if base.op == VARIABLE else 1
             return multiply(power(base, number(nearest)), number(makeup))
+    return tree if args == tree.args else build(tree.op, args)
 
-        return rewrite(tree, rule)
 
-    yield from (rounded(1, 0.5), rounded(0.5, 0.25), rounded(0.5, 0.06))
+def with_rounded_exponents(tree: Node, magnitudes: list[float]) -> Iterator[Node]:
+    """Free exponents rounded to whole numbers, to halves, and only where they are close."""
+    for step, reach in ((1, 0.5), (0.5, 0.25), (0.5, 0.03)):
+        yield rounded_exponents(tree, magnitudes, step, reach)
 
 
 def with_free_exponents(tree: Node, positive: list[int]) -> Iterator[Node]:
@@ -55,6 +63,16 @@ def with_free_exponents(tree: Node, positive: list[int]) -> Iterator[Node]:
 
     if len(sites) > 1:
         yield rewrite(tree, free_all)
+
+
+def with_variable_exponent(
+    tree: Node, positive: list[int], magnitudes: list[float]
+) -> Iterator[Node]:
+    """The formula times one variable to the power of another."""
+    for base, exponent in itertools.product(positive, range(len(magnitudes))):
+        scaled = multiply(variable(base), coefficient(1 / magnitudes[base]))
+        slight = multiply(variable(exponent), coefficient(0.1 / magnitudes[exponent]))
+        yield multiply(tree, power(scaled, slight), coefficient(1.0))
 
 
 def with_part_dropped(tree: Node, traced: Trace) -> Iterator[Node]:

@@ -6,21 +6,25 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from enumsr.expression.canonical import add, multiply, terms
-from enumsr.expression.editing import columns_used, rewrite
-from enumsr.expression.operators import ADD
+from enumsr.expression.canonical import add, multiply
+from enumsr.expression.editing import columns_used
 from enumsr.expression.tree import Node, coefficient, variable
 from enumsr.fitting.fits import QUICK, STEADY, Fit, trace
-from enumsr.search import edits, shortcuts, work
-from enumsr.search.outer import Outer, loss_of_constant, outer_functions
+from enumsr.search import edits, shortcuts
 from enumsr.search.factors import FactorFinder
+from enumsr.search.outer import Outer, loss_of_constant, outer_functions
+from enumsr.search.pairs import pairs_of_functions
 from enumsr.search.pieces import Library
-from enumsr.search.queue import Queue, Ticket, T
+from enumsr.search.power_sums import sums_of_power_laws
+from enumsr.search.probes import own_arguments
+from enumsr.search.queue import Queue, Ticket
 from enumsr.search.reopening import BREADTHS, Child, Reopener
 from enumsr.search.scoring import complexity, quick_score
+from enumsr.search.series import series
 from enumsr.search.workbench import Workbench
 
 _MOST_TRIES = 4  # of one sentence, from different starting values
+_FEW_ROWS = 50  # fits are then cheap, and slow to converge
 _MOST_FREED = 10  # exponents in one term
 
 
@@ -29,7 +33,7 @@ class Lane:
 
     def __init__(self, number: int, outer: Outer, bench: Workbench, library: Library) -> None:
         self.number, self.outer, self._bench = number, outer, bench
-        self.reopener = Reopener(bench, library, outer.data, self.admit)
+        self.reopener = Reopener(bench, library, outer.data, self.admit, number)
         self._tried: dict[bytes, tuple[float, int]] = {}
         self._shortest_by_loss: dict[int, int] = {}
         self._best_scores = [math.inf]  # of anything up to each complexity
@@ -90,7 +94,7 @@ class Guided:
         self._queue = Queue(loss_of_constant(bench.data))
         self._lanes: list[Lane] = []
         line = add(multiply(coefficient(), variable(0)), coefficient())
-        for outer in outer_functions(bench.data):
+        for outer in outer_functions(bench.data, bench.noisy):
             lane = Lane(len(self._lanes), outer, bench, self._library)
             if outer.function is None or lane.admit(line) is not None:
                 self._lanes.append(lane)
@@ -106,7 +110,9 @@ class Guided:
         if self._last_was_shortcut:
             self._shortcut_lead += meter.work - self._last_work
         else:
-            self._shortcut_lead -= (meter.work - self._last_work) * (1 if meter.work < 1500 else 0.25)
+            self._shortcut_lead -= (meter.work - self._last_work) * (
+                1 if meter.work < 1500 else 0.25
+            )
         self._last_work = meter.work
         self._last_was_shortcut = self._shortcut_lead <= 0 and next(self._shortcuts, False)
         if self._last_was_shortcut:
@@ -131,6 +137,7 @@ class Guided:
         for lane, exponents in zip(self._lanes, laws, strict=True):
             sources.append((lane, self._sparse_sums(lane, exponents)))
             sources.append((lane, shortcuts.polynomials(lane.outer.data, meter)))
+        sources += [(main, series(bench)), (main, pairs_of_functions(bench.variables))]
         for lane, source in sources:
             if (seeds := next(source, None)) is not None:
                 self._propose(lane, seeds)
@@ -139,10 +146,13 @@ class Guided:
 
     def _sparse_sums(self, lane: Lane, laws: list[np.ndarray]) -> Iterator[list[Node]]:
         _, _, data, in_logs = lane.outer
-        for breadth in BREADTHS[:2]:
-            monomials = self._library.monomials(breadth.monomials)
-            yield from shortcuts.sparse_sums(
-                data, monomials, [] if in_logs else laws, in_logs, self._bench.meter
+        bench, monomials = self._bench, self._library.monomials(BREADTHS[0].monomials)
+        yield from shortcuts.sparse_sums(
+            data, monomials, [] if in_logs else laws, in_logs, bench.meter
+        )
+        if laws and 1 <= len(self._positive) <= _MOST_FREED:
+            yield from sums_of_power_laws(
+                shortcuts.power_law(laws[0]), self._positive, monomials, data, bench
             )
 
     def _score(self, fit: Fit) -> float:
@@ -162,12 +172,17 @@ class Guided:
             freed = [column for column in columns_used(tree) if column in freed]
         children = list(lane.reopener.children(tree, traced, breadth))
         if lane.outer.function is None:
-            for child, loss in self._factors.children(
-                tree, traced, freed, breadth.monomials, 2 * breadth.promising, breadth.factors
-            ):
-                rounded = itertools.islice(edits.with_rounded_exponents(child, self._magnitudes), 1, 2)
-                admitted = self._admitted(lane, [child, *rounded])
-                children += [own._replace(expected_loss=loss) for own in admitted]
+            children += self._with_rounded(self._factors.extended(tree, traced, freed, breadth))
+        rebuilt = self._factors.rebuilt(own_arguments(tree), freed, breadth)
+        self._fit(self._lanes[0], self._with_rounded(rebuilt))
+        if (
+            lane.outer.function is None
+            and tree.size <= 5
+            and len(self._magnitudes) <= 2 + 3 * ticket.visits
+        ):
+            children += self._admitted(
+                lane, edits.with_variable_exponent(tree, freed, self._magnitudes)
+            )
         if not ticket.visits:
             plain = itertools.chain(
                 edits.with_part_dropped(tree, traced),
@@ -180,9 +195,19 @@ class Guided:
         if ticket.visits + 1 < len(BREADTHS):
             self._queue.push(fit, score, lane.number, ticket.visits + 1)
 
+    def _with_rounded(self, children: Iterable[Child]) -> list[Child]:
+        both = []
+        for tree, loss in children:
+            rounded = edits.rounded_exponents(tree, self._magnitudes, 0.5, 0.25)
+            both += [
+                Child(own.tree, loss) for own in self._admitted(self._lanes[0], [tree, rounded])
+            ]
+        return both
+
     def _admitted(self, lane: Lane, trees: Iterable[Node]) -> list[Child]:
+        trees = list(trees)
+        self._bench.meter.charge_trees(trees)
         admitted = [lane.admit(tree) for tree in trees]
-        self._bench.meter.charge(work.CHILD * len(admitted))
         return [Child(tree, math.inf) for tree in admitted if tree is not None]
 
     def _propose(self, lane: Lane, trees: Iterable[Node]) -> None:
@@ -195,7 +220,9 @@ class Guided:
 
     def _fit(self, lane: Lane, children: list[Child], parent: Fit | None = None) -> None:
         trees = [child.tree for child in children if lane.is_worth_fitting(child)]
-        fits = self._bench.try_fits(trees, lane.outer.data, QUICK)
+        fits = self._bench.try_fits(
+            trees, lane.outer.data, STEADY if self._bench.rows < _FEW_ROWS else QUICK
+        )
         if lane.outer.function is None:
             self._publish(lane, fits)
         leaders = self._enqueue(lane, fits, parent)
@@ -233,5 +260,7 @@ class Guided:
             return
         sentences = [lane.sentence(fit.tree()) for fit in fits]
         main = self._lanes[0]
-        children = [Child(tree, fit.loss) for tree, fit in zip(sentences, fits, strict=True) if tree]
+        children = [
+            Child(tree, fit.loss) for tree, fit in zip(sentences, fits, strict=True) if tree
+        ]
         self._fit(main, children)

@@ -8,16 +8,20 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+import numpy as np
+
+from enumsr.expression.editing import of_scaled_variables
 from enumsr.expression.tree import Node
 from enumsr.fitting.fits import CAREFUL, QUICK, Fit, Fitter, fit_trees
 from enumsr.fitting.likelihoods import EXACT_LOSS, Likelihood, Observations, rows_for
 from enumsr.fitting.warm_up import warm_up
 from enumsr.grammar.derivation import Enumerator
+from enumsr.grammar.scaling import is_unit_free
 from enumsr.grammar.table import Grammar
 from enumsr.search import work
 from enumsr.search.archive import Archive
 from enumsr.search.guided import Guided
-from enumsr.search.rows import ROW_COUNTS, NoiseGauge, likeliest, well_spread
+from enumsr.search.rows import STAGES, NoiseGauge, likeliest, well_spread
 from enumsr.search.scoring import complexity
 from enumsr.search.work import Meter
 from enumsr.search.workbench import Priority, Workbench
@@ -45,7 +49,9 @@ class Plan:
 
 
 class Outcome(NamedTuple):
-    archive: Archive
+    ranked: list[Node]  # the best few of each size, best first
+    front: list[Node]
+    exact: bool  # on the rows searched
     likelihood: Likelihood
     stop_reason: StopReason
     exhaustive_size: int
@@ -56,11 +62,17 @@ class Search:
     """One run. The order of its steps depends on nothing but the observations and the plan."""
 
     def __init__(self, observations: Observations, plan: Plan) -> None:
+        # Free exponents fit badly on variables far from 1, and high powers of them overflow.
+        self._units = np.ones(len(observations.columns))
+        if is_unit_free(plan.grammar):
+            self._units = np.abs(observations.columns).mean(axis=1)
+            self._units[self._units == 0] = 1.0
+        observations = observations._replace(columns=observations.columns / self._units[:, None])
         self._observations, self._plan = observations, plan
         self._likelihood = plan.likelihoods[0]
         # Proofs that nothing shorter fits should not rest on a small sample.
         self._row_level = 0 if plan.priority else 1
-        self._sample = well_spread(observations, ROW_COUNTS[self._row_level])
+        self._sample = well_spread(observations, STAGES[self._row_level].rows)
         data = rows_for(self._likelihood, self._sample, self._sample.target)
         archive = Archive(len(data.target), plan.kept_per_size)
         self.bench = Workbench(plan.grammar, plan.max_size, Fitter(), data, archive)
@@ -68,8 +80,9 @@ class Search:
         self._enumerator = Enumerator(plan.grammar, self.bench.variables, plan.max_size)
         self._enumeration_work = 0
         self._largest_enumerated = 0
-        self._next_review = _FIRST_REVIEW
+        self._next_review: float = _FIRST_REVIEW
         self._exact: tuple[int, int] | None = None  # its complexity, and when to stop
+        self._refuted: Fit | None = None  # exact on the sample alone
         self._interrupted = False
 
     def interrupt(self) -> None:
@@ -79,17 +92,33 @@ class Search:
     def run(self, on_step: Callable[["Search"], None] | None = None) -> Outcome:
         plan, bench = self._plan, self.bench
         warm_up()
-        with ThreadPoolExecutor(plan.threads) as executor:
+        # Candidates overflow and leave their domains as a matter of course.
+        with ThreadPoolExecutor(plan.threads) as executor, np.errstate(all="ignore"):
             bench.fitter = Fitter(plan.threads, executor)
             deadline = time.perf_counter() + (plan.time_limit or math.inf)
-            self._restart(plan.seeds)
+            self._restart([of_scaled_variables(seed, self._units) for seed in plan.seeds])
             while True:
                 self._step()
                 if reason := self._stop_reason(deadline):
                     break
                 if on_step:
                     on_step(self)
-        return Outcome(bench.archive, self._likelihood, reason, self.exhaustive_size, bench.meter)
+        ranked, front = (
+            [*map(self._in_given_units, fits)]
+            for fits in (bench.archive.ranked(), bench.archive.front())
+        )
+        exact = bench.archive.best is not None and bench.archive.best.loss <= EXACT_LOSS
+        return Outcome(
+            ranked, front, exact, self._likelihood, reason, self.exhaustive_size, bench.meter
+        )
+
+    @property
+    def best(self) -> Node | None:
+        return self.bench.archive.best and self._in_given_units(self.bench.archive.best)
+
+    def _in_given_units(self, fit: Fit) -> Node:
+        with np.errstate(all="ignore"):
+            return of_scaled_variables(fit.tree(), 1 / self._units)
 
     @property
     def exhaustive_size(self) -> int:
@@ -124,7 +153,7 @@ class Search:
     def _step(self) -> None:
         meter = self.bench.meter
         if meter.work >= self._next_review:
-            self._next_review = 2 * meter.work
+            self._next_review = 1.6 * meter.work
             self._review()
         shortest_first = self._enumeration_work <= _SHORTEST_FIRST_SHARE * meter.work
         if shortest_first or not (self._priority and self._priority.step()):
@@ -164,8 +193,8 @@ class Search:
         if self._holds_on_more_rows(best):
             # A series creeps up on the target; a law beats all shorter formulas by far.
             shorter = [fit.loss for fit in self.bench.archive.front() if fit.loss > EXACT_LOSS]
-            patience = 15 * math.exp(complexity(best.shape) / 6)
-            if min(shorter, default=1.0) > 1e-12:
+            patience = 15 * math.exp(complexity(best.shape) / 7)
+            if min(shorter, default=1.0) > 1e-12 and best.loss < 1e-28:
                 patience = min(patience, 30 * complexity(best.shape))
             self._exact = complexity(best.shape), done + int(patience)
 
@@ -173,7 +202,7 @@ class Search:
         observations = self._observations
         if self._sample is observations:
             return True
-        if best is getattr(self, "_refuted", None):
+        if best is self._refuted:
             return False
         data = rows_for(self._likelihood, observations, observations.target)
         if fit_trees([best.tree()], data, QUICK)[0].loss <= EXACT_LOSS:
@@ -187,21 +216,23 @@ class Search:
         if best is None or self._exact:
             return
         # Until the misfit is down to the noise, the weights matter little, and a restart costs.
-        noisy = self._gauge.leaves_mostly_noise(best.tree())
+        smoothness = self._gauge.smoothness(best.tree())
+        noisy = smoothness < STAGES[1].smoothness
         margin = 0.08 if noisy else 0.7
-        likelihood = likeliest(self._plan.likelihoods, self._likelihood, self._sample, best.tree(), margin)
+        likelihood = likeliest(
+            self._plan.likelihoods, self._likelihood, self._sample, best.tree(), margin
+        )
         kept = bench.archive.ranked()
-        more_rows = (
-            self._sample is not self._observations
-            and self._row_level + 1 < len(ROW_COUNTS)
-            and noisy
+        more_rows = self._sample is not self._observations and any(
+            smoothness < stage.smoothness and bench.meter.work >= stage.work
+            for stage in STAGES[self._row_level + 1 :][:1]
         )
         if likelihood is self._likelihood and not more_rows:
             return
         if more_rows:
             self._row_level += 1
-            self._sample = well_spread(self._observations, ROW_COUNTS[self._row_level])
-        self._likelihood = likelihood
+            self._sample = well_spread(self._observations, STAGES[self._row_level].rows)
+        self._likelihood, bench.noisy = likelihood, noisy
         bench.data = rows_for(likelihood, self._sample, self._sample.target)
         bench.archive = Archive(bench.rows, self._plan.kept_per_size)
         self._restart([fit.tree() for fit in kept])

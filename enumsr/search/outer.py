@@ -31,7 +31,7 @@ def loss_of_constant(data: Data) -> float:
     return fit_trees([coefficient()], data, QUICK)[0].loss
 
 
-def outer_functions(data: Data) -> Iterator[Outer]:
+def outer_functions(data: Data, noisy: bool) -> Iterator[Outer]:
     """No function at all, then each that can give the target."""
     yield Outer(None, 1.0, data)
     peak = float(data.target[np.argmax(np.abs(data.target))])
@@ -45,10 +45,12 @@ def outer_functions(data: Data) -> Iterator[Outer]:
         own = Data(data.columns, np.where(usable, inner, 0.0), carried)
         # Far from the target a transformed loss flatters, so it is gauged on the constant.
         flattery = loss_of_constant(data) / max(loss_of_constant(own), 1e-300)
-        return Outer(function, peak, own._replace(weights=carried * np.sqrt(np.clip(flattery, 1, 9))))
+        return Outer(
+            function, peak, own._replace(weights=carried * np.sqrt(np.clip(flattery, 1, 9)))
+        )
 
     # Noise may push a few rows of a positive law below zero.
-    if np.mean(level < 0) > 0.25 or level.min() < -0.2:
+    if np.mean(level < 0) > 0.4 * noisy or level.min() < -0.2:
         return
     with np.errstate(all="ignore"):
         found = [

@@ -103,14 +103,16 @@ def shapes(membership: Membership, rich: bool) -> list[Node]:
 
 
 @cache
-def factor_shapes(membership: Membership) -> list[Node]:
+def factor_shapes(membership: Membership, with_peaks: bool) -> list[Node]:
     """The bases of the factors that are screened in logarithms. A sum is written as a divisor."""
     c, u = coefficient(), variable(0)
     scaled = multiply(c, u)
     functions = [apply(op, scaled) for op in membership.operators if op in FUNCTIONS]
     inside_sums = [u, *[function for function in functions if function.op in (EXP, COS)]]
-    sums = [invert(add(multiply(c, inner), c)) for inner in inside_sums]
-    return sums + [function for function in functions if function.op != EXP]
+    if with_peaks:
+        inside_sums.append(power(add(scaled, c), number(2)))
+        functions.append(apply(EXP, multiply(c, inside_sums[-1])))
+    return functions + [invert(add(multiply(c, inner), c)) for inner in inside_sums]
 
 
 def substitute(shape: Node, scalars: Iterator[float], argument: Node) -> Node:
@@ -223,21 +225,29 @@ class Library:
             return None
         values = np.array([evaluate(argument, self.columns)])
         if detail == _IN_LOGS:
-            grid = on_grid(usable, values, _POINTS[1], 0, in_logs=True)
+            grid = on_grid(usable, values, _POINTS[0 if argument.args else 1], 0, in_logs=True)
         else:
             grid = on_grid(usable, values, _POINTS[detail], detail)
         self._meter.charge(4 * work.BLOCK + work.TABLE_CELL * grid.candidates.values.size)
         if not len(grid.formulas):
             return None
         complexities = complexities[grid.formulas] + complexity(argument)
-        return Functions(grid.candidates, complexities, kinds[grid.formulas], grid, usable, argument)
+        return Functions(
+            grid.candidates, complexities, kinds[grid.formulas], grid, usable, argument
+        )
 
-    def _usable_shapes(self, argument: Node, detail: int) -> tuple[list[Node], np.ndarray, np.ndarray]:
+    def _usable_shapes(
+        self, argument: Node, detail: int
+    ) -> tuple[list[Node], np.ndarray, np.ndarray]:
         key = argument.op, self._membership.state(argument), detail
         if key not in self._usable:
             usable, kinds = [], []
             in_logs = detail == _IN_LOGS
-            for shape in factor_shapes(self._membership) if in_logs else shapes(self._membership, detail == 2):
+            for shape in (
+                factor_shapes(self._membership, not argument.args)
+                if in_logs
+                else shapes(self._membership, detail == 2)
+            ):
                 piece = substitute(shape, iter(shape.scalars), argument)
                 if piece.key != ONE.key and self._membership.state(piece):
                     usable.append(shape)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from enumsr.expression.canonical import add, is_scalar, multiply, split_power, split_scale, terms
+from enumsr.expression.canonical import add, is_scalar, multiply, split_power, split_scale
 from enumsr.expression.editing import Path, replace, scale_terms
-from enumsr.expression.operators import ADD, COEFFICIENT, MUL, POW, VARIABLE
+from enumsr.expression.operators import ADD, MUL, POW, VARIABLE
 from enumsr.expression.tree import ONE, TOKEN_BYTES, Node, coefficient
 from enumsr.fitting.fits import Trace
 
@@ -68,7 +68,9 @@ class Probe(NamedTuple):
         elif self.move is Move.TIMES:
             yield replace(tree, path, _times(part, multiply(piece, coefficient(amplitude))))
             if part.op == ADD:
-                yield replace(tree, path, scale_terms(part, multiply(piece, coefficient(amplitude))))
+                yield replace(
+                    tree, path, scale_terms(part, multiply(piece, coefficient(amplitude)))
+                )
         else:
             yield replace(tree, path, multiply(piece, coefficient(amplitude)))
 
@@ -131,10 +133,7 @@ def _sums_inside(factor: Site) -> Iterator[Site]:
             yield operand
 
 
-def own_arguments(tree: Node) -> Iterator[Site]:
-    """Parts of a sentence that may serve as another function's argument."""
-    pending = [root_site(tree)]
-    for site in pending:
-        pending += [part for part in site.operands() if part.node.args]
-        if site.node.args and not _is_variable_power(site.node):
-            yield site
+def own_arguments(tree: Node) -> list[Node]:
+    """Parts of a sentence that may serve as another function's argument, outermost first."""
+    parts = [multiply(*split_scale(node)[1]) for node in tree.walk() if node.args]
+    return [part for part in reversed(parts) if part.args and not _is_variable_power(part)]

@@ -16,14 +16,9 @@ from enumsr.fitting.fits import Fit
 from enumsr.fitting.likelihoods import EXACT_LOSS
 from enumsr.search.scoring import complexity
 
-import os
-T = lambda k, d: float(os.environ.get(k, d))
-_OTHER_LANE = T("OL", 0.3)  # what a better sentence counts for if it has another outer function
-_VISIT_COSTS = (1.0, T("V1", 5.0), T("V2", 40.0))
-_OUTER_COST = T("OC", 1.5)
-_ALPHA = T("AL", 4)
-_BETA = T("BE", 2)
-_BASE = T("BA", 1.5)
+_OTHER_LANE = 0.3  # what a better sentence counts for if it has another outer function
+_OUTER_PRICE = 1.5
+_VISIT_PRICES = (1.0, 5.0, 40.0)  # by breadth
 _MOST_WAITING = 400  # of one kind; more could not be served in any likely run
 
 _LANE, _COMPLEXITY, _SCORE, _LOSS, _PRICE, _AHEAD = range(6)
@@ -54,7 +49,7 @@ class Queue:
         if (lane, length, visits) not in self._slots:
             self._slots[lane, length, visits] = len(self._heaps)
             self._heaps.append([])
-            price = _VISIT_COSTS[visits] * (10 + length) ** _ALPHA * (_OUTER_COST if lane else 1)
+            price = _VISIT_PRICES[visits] * (10 + length) ** 4 * (_OUTER_PRICE if lane else 1)
             self._heads = np.column_stack([self._heads, (lane, length, np.inf, 1, price, np.inf)])
         slot = self._slots[lane, length, visits]
         heap, ticket = self._heaps[slot], Ticket(score, next(self._ties), fit, lane, visits)
@@ -88,8 +83,11 @@ class Queue:
         # What the best fit leaves is mostly noise, which nothing can remove.
         floor = self._least_loss
         misfit = np.maximum(heads[_LOSS] - 0.97 * floor, 0.03 * floor + EXACT_LOSS)
-        digits = _BASE + np.log(np.maximum(self._baseline / misfit, 1.0))
-        return (1 + heads[_AHEAD]) * heads[_PRICE] / digits**_BETA
+        # Long formulas can fit anything, so length is priced far more steeply than error.
+        digits = 1.5 + np.log(np.maximum(self._baseline / misfit, 1.0))
+        waits = (1 + heads[_AHEAD]) * heads[_PRICE] / digits**2
+        # The shortest exact fit goes first, as it may have spare parts.
+        return np.where((heads[_LOSS] <= EXACT_LOSS) & (heads[_AHEAD] < 1), -1 / waits, waits)
 
 
 def _precedence(served: np.ndarray, waiting: np.ndarray) -> np.ndarray:

@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from enumsr.expression.canonical import add, invert, monomial, multiply, split_scale
+from enumsr.expression.canonical import add, invert, monomial, multiply
 from enumsr.expression.editing import columns_used, part_at
-from enumsr.expression.evaluation import evaluate
-from enumsr.expression.operators import ADD, MUL, VARIABLE
+from enumsr.expression.operators import ADD, MUL
 from enumsr.expression.tree import Node, coefficient, variable
 from enumsr.fitting.fits import Trace
 from enumsr.fitting.kernels.least_squares import Data
@@ -21,9 +20,6 @@ from enumsr.search.probes import Move, Probe, own_arguments, probes_of_sum, root
 from enumsr.search.scoring import NATS_PER_COMPLEXITY, complexity
 from enumsr.search.workbench import Workbench
 
-
-from enumsr.search.queue import T
-EV = T("EV", 64)
 
 class Breadth(NamedTuple):
     """How widely one visit to a sentence looks."""
@@ -40,9 +36,39 @@ class Breadth(NamedTuple):
 
 
 BREADTHS = (
-    Breadth(monomials=1700, variables=10, promising=3, pairs=0, rich=0, children=int(T('CH',10)), per_probe=int(T('PP',1)), factors=int(T('FA',6)), sweeps=int(T('SW',1))),
-    Breadth(monomials=6000, variables=20, promising=8, pairs=int(T('PA',40)), rich=8, children=50, per_probe=3, factors=20, sweeps=int(T('SW1',4))),
-    Breadth(monomials=24000, variables=100, promising=30, pairs=300, rich=80, children=200, per_probe=10, factors=60, sweeps=12),
+    Breadth(
+        monomials=1700,
+        variables=10,
+        promising=3,
+        pairs=0,
+        rich=0,
+        children=10,
+        per_probe=1,
+        factors=6,
+        sweeps=1,
+    ),
+    Breadth(
+        monomials=6000,
+        variables=20,
+        promising=8,
+        pairs=40,
+        rich=8,
+        children=50,
+        per_probe=3,
+        factors=20,
+        sweeps=4,
+    ),
+    Breadth(
+        monomials=24000,
+        variables=100,
+        promising=30,
+        pairs=300,
+        rich=80,
+        children=200,
+        per_probe=10,
+        factors=60,
+        sweeps=12,
+    ),
 )
 
 
@@ -57,7 +83,10 @@ Admit = Callable[[Node], Node | None]
 class Reopener:
     """Reopens sentences on one target. `admit` says which trees the grammar allows."""
 
-    def __init__(self, bench: Workbench, library: Library, data: Data, admit: Admit) -> None:
+    def __init__(
+        self, bench: Workbench, library: Library, data: Data, admit: Admit, lane: int
+    ) -> None:
+        self._lane = lane
         self._bench, self._library, self._data, self._admit = bench, library, data, admit
 
     def children(self, tree: Node, traced: Trace, breadth: Breadth) -> Iterator[Child]:
@@ -95,7 +124,9 @@ class Reopener:
                 piece = block.piece(group - block_ends[which], winner)
                 scaled = float(amplitudes[probe, group])
                 amplitude = screen.amplitude(scaled, probe, block.candidates, winner)
-                if child := self._first_admitted(tree, probes[probe], piece, amplitude, self._admit):
+                if child := self._first_admitted(
+                    tree, probes[probe], piece, amplitude, self._admit
+                ):
                     yield Child(child, float(losses[probe, group]))
 
     def _first_admitted(
@@ -104,7 +135,7 @@ class Reopener:
         for spelling in itertools.chain(
             probe.children(tree, piece, amplitude), probe.plain_children(tree, piece)
         ):
-            self._bench.meter.charge(work.CHILD)
+            self._bench.meter.charge_trees([spelling])
             if (child := admit(spelling)) is not None:
                 return child
         return None
@@ -116,7 +147,7 @@ class Reopener:
         nesting = [op for op, inner in itertools.pairwise(around) if op > MUL or inner == ADD]
         # Inside an outer function, the grammar may take what it does not take as a whole formula.
         alone = membership.derives(tree)
-        key = probe.move, membership.state(probe.site.node), alone or id(self), *nesting
+        key = probe.move, membership.state(probe.site.node), -1 if alone else self._lane, *nesting
         known = self._library.allowed.setdefault(key, [])
         for specimen in self._library.specimens[len(known) :]:
             admit = membership.admit if alone else self._admit
@@ -132,8 +163,10 @@ class Reopener:
         added = np.concatenate([block.complexities for block in blocks])
         change = np.array([_complexity_change(probe) for probe in probes])
         # However many rows there are, a simple piece is the better guess at a law.
-        evidence = 0.5 * min(self._bench.rows, EV)
-        scores = evidence * np.log(losses + 1e-300) + NATS_PER_COMPLEXITY * (added + change[:, None])
+        evidence = 0.5 * min(self._bench.rows, 64)
+        scores = evidence * np.log(losses + 1e-300) + NATS_PER_COMPLEXITY * (
+            added + change[:, None]
+        )
         return np.where(allowed[:, kinds], scores, np.inf)
 
     def _function_blocks(
@@ -146,9 +179,7 @@ class Reopener:
         arguments = [variable(column) for column in singles[: breadth.variables]]
         pieces = [monomials.piece(group, group) for group in ranking[: 2 * breadth.promising]]
         arguments += [piece for piece in pieces if piece.args][: breadth.promising]
-        own = [_without_scale(site.node) for site in own_arguments(tree)]
-        own = [part for part in own if breadth.pairs or part.size < 16]
-        arguments += own
+        arguments += [part for part in own_arguments(tree) if breadth.pairs or part.size < 16]
         arguments += itertools.islice(_pairs(singles, columns), breadth.pairs)
         distinct = {(argument.key, argument.scalars): argument for argument in arguments}
         for rank, argument in enumerate(distinct.values()):
@@ -158,10 +189,6 @@ class Reopener:
             block = self._library.functions(argument, detail)
             if block is not None:
                 yield block
-
-
-def _without_scale(node: Node) -> Node:
-    return multiply(*split_scale(node)[1]) if node.op == MUL else node
 
 
 def _pairs(singles: list[int], columns: np.ndarray) -> Iterator[Node]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,9 +11,17 @@ from enumsr.expression.tree import Node
 from enumsr.fitting.fits import length
 from enumsr.fitting.likelihoods import Likelihood, Observations
 
-from enumsr.search.queue import T
-ROW_COUNTS = (int(T('RO',64)), 512, 2048)
-_SMOOTH = 0.25  # neighbours' residuals correlate less than this under noise
+
+class Stage(NamedTuple):
+    """A number of rows, and when the search moves up to it."""
+
+    rows: int
+    smoothness: float  # once neighbours' residuals correlate less than this
+    work: int  # and this much has been done
+
+
+STAGES = (Stage(64, 1.0, 0), Stage(256, 0.5, 0), Stage(1024, 0.3, 10_000), Stage(4096, 0.3, 40_000))
+_POOR_FIT = 0.5  # a residual of this share of the target says nothing about the noise
 
 
 def well_spread(observations: Observations, count: int) -> Observations:
@@ -39,10 +48,11 @@ class NoiseGauge:
         distances[np.arange(len(self._asked)), self._asked] = np.inf
         self._neighbours = distances.argmin(axis=1)
 
-    def leaves_mostly_noise(self, tree: Node) -> bool:
+    def smoothness(self, tree: Node) -> float:
+        """The correlation of neighbouring residuals: 0 if they are all noise."""
         residual = _centred_ranks(self._sample.target - evaluate(tree, self._sample.columns))
         own, nearest = residual[self._asked], residual[self._neighbours]
-        return bool(own @ nearest < _SMOOTH * (own @ own))
+        return float(own @ nearest / max(own @ own, 1.0))
 
 
 def _centred_ranks(values: np.ndarray) -> np.ndarray:
@@ -53,7 +63,11 @@ def _centred_ranks(values: np.ndarray) -> np.ndarray:
 
 
 def likeliest(
-    likelihoods: Sequence[Likelihood], current: Likelihood, sample: Observations, tree: Node, margin: float
+    likelihoods: Sequence[Likelihood],
+    current: Likelihood,
+    sample: Observations,
+    tree: Node,
+    margin: float,
 ) -> Likelihood:
     """The noise model that best explains a formula's residuals, if it clearly beats the current."""
     residual = sample.target - evaluate(tree, sample.columns)
@@ -62,7 +76,14 @@ def likeliest(
 
     def cost(likelihood: Likelihood) -> float:
         spread = likelihood.spread(sample, sample.target)
-        misfit = math.log(max(length(residual / spread), 1e-300))
+        size = length(residual / spread)
+        if (
+            likelihood is not likelihoods[0]
+            and likelihood.name == "relative"
+            and size > _POOR_FIT * length(sample.target / spread)
+        ):
+            return math.inf
+        misfit = math.log(max(size, 1e-300))
         return misfit + float(np.mean(np.log(spread))) - (margin if likelihood is current else 0.0)
 
     return min(likelihoods, key=cost)

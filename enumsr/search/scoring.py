@@ -5,14 +5,12 @@ import math
 from enumsr.expression.tree import Node
 from enumsr.fitting.likelihoods import EXACT_LOSS
 
-import os
-UN=float(os.environ.get('UN',2))
 NATS_PER_COMPLEXITY = 1.2
 
 
 def complexity(tree: Node) -> int:
     """A quick stand-in for the cost of the structure: a free exponent is more than a square."""
-    return tree.size + int(UN * tree.unknowns)
+    return tree.size + 2 * tree.unknowns
 
 
 def quick_score(tree: Node, loss: float, rows: int) -> float:

@@ -20,8 +20,7 @@ _MOST_COLUMNS = 130
 _MOST_DEGREE = 12
 _MOST_TERMS = 16
 _MOST_PICKS = 44
-from enumsr.search.queue import T
-_HANDICAP = T('HA', 0.02)
+_HANDICAP = 0.1  # on a candidate's gain, for each unit of its complexity
 
 
 def _eliminations(
@@ -126,7 +125,10 @@ def sparse_sums(
         centres += [np.where(np.abs(law - law.round()) < 0.05, law.round(), 0.0), law.round()]
     positive = np.flatnonzero(data.columns.min(axis=1) > 0).tolist() if with_logs else []
     units = (1 / data.columns[positive, 0]).tolist()
-    logs = [apply(LOG, multiply(variable(at), coefficient(unit))) for at, unit in zip(positive, units, strict=True)]
+    logs = [
+        apply(LOG, multiply(variable(at), coefficient(unit)))
+        for at, unit in zip(positive, units, strict=True)
+    ]
     relative = data.columns[positive] / data.columns[positive, :1]
     extras = np.vstack([np.log(relative), np.ones(len(data.target))]) * data.weights
     handicaps = np.append(np.exp(-_HANDICAP * monomials.complexities), np.ones(len(extras)))
@@ -193,13 +195,16 @@ def _ratios(exponents: np.ndarray, values: np.ndarray, data: Data, meter: Meter)
     count = len(values)
     numerators = values * data.weights
     design = np.vstack([numerators, -numerators * data.target])
-    scaled = design.copy()
-    if not normalise_rows(scaled).all():
+    scaled = numerators.copy()
+    if not normalise_rows(scaled).all() or not np.isfinite(design).all():
         return
-    # One term of Q is set to 1: the one that the nearest thing to a null vector needs most.
-    meter.charge(300 * design.size)
-    null = np.linalg.svd(scaled.T, full_matrices=False)[2][-1]
-    pivot = count + int(np.argmax(np.abs(null[count:])))
+    # One term of Q is set to 1: the largest in the Q that makes |y*Q - P| / |Q| least. Without
+    # that division, noise would favour any Q that is small.
+    meter.charge(200 * design.size)
+    basis, triangle = np.linalg.qr(scaled.T)
+    moved = basis * (data.target / (length(data.target) or 1.0))[:, None]
+    best = np.linalg.svd(moved - basis @ (basis.T @ moved), full_matrices=False)[2][-1]
+    pivot = count + int(np.argmax(np.abs(np.linalg.lstsq(triangle, best)[0])))
     others = np.delete(np.arange(2 * count), pivot)
     for kept, solution in _sparse_solutions(design[others], -design[pivot], _MOST_TERMS, meter):
         used, solution = np.append(others[kept], pivot), np.append(solution, 1.0)

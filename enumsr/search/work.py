@@ -6,13 +6,14 @@ about one fit.
 
 from dataclasses import dataclass
 
+from enumsr.expression.tree import Node
 from enumsr.fitting.fits import Fit
 
 DEFAULT_BUDGET = 100_000
 _UNIT = 100_000
 
 PHRASE = 18_000  # deriving and hashing one
-CHILD = 45_000  # building one edit and asking the grammar about it
+CHILD, _NODE = 25_000, 2_000
 _FIT = 15_000
 _PASS, _PASS_CELL = 400, 0.6
 PROBE = 120_000
@@ -31,6 +32,10 @@ class Meter:
 
     def charge(self, nanoseconds: float) -> None:
         self._unbilled += nanoseconds
+
+    def charge_trees(self, trees: list[Node]) -> None:
+        """For building them, and asking the grammar about them."""
+        self._unbilled += sum([CHILD + _NODE * tree.size for tree in trees])
 
     def charge_fits(self, fits: list[Fit], rows: int) -> None:
         self.fits += len(fits)

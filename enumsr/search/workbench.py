@@ -23,6 +23,7 @@ class Workbench:
     fitter: Fitter
     data: Data
     archive: Archive
+    noisy: bool = False  # whether the best fit so far leaves mostly noise
     meter: Meter = field(default_factory=Meter)
 
     def __post_init__(self) -> None:

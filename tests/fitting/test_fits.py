@@ -5,20 +5,26 @@ import pytest
 from hypothesis import assume, given
 from scipy.optimize import least_squares
 
-from enumsr.expression.editing import coefficient_values
 from enumsr.expression.evaluation import evaluate
 from enumsr.fitting.fits import CAREFUL, FINAL, QUICK, Fitter, fit_trees, trace, weighted_rows
 from enumsr.grammar.derivation import Enumerator
 from enumsr.grammar.loading import load_grammar
-from tests.reference import COLUMNS, numeric_jacobian, tree, trees, with_coefficients
+from tests.reference import (
+    COLUMNS,
+    coefficient_values,
+    numeric_jacobian,
+    tree,
+    trees,
+    with_coefficients,
+)
 
 ONES = np.ones(COLUMNS.shape[1])
 
 
 def is_tame(formula):
-    return all(1e-2 < np.abs(evaluate(part, COLUMNS)).min() < np.inf for part in formula.walk()) and all(
-        np.abs(evaluate(part, COLUMNS)).max() < 30 for part in formula.walk()
-    )
+    return all(
+        1e-2 < np.abs(evaluate(part, COLUMNS)).min() < np.inf for part in formula.walk()
+    ) and all(np.abs(evaluate(part, COLUMNS)).max() < 30 for part in formula.walk())
 
 
 def rows_of(text, rows=300, noise=0.0, scale=1.0):
@@ -67,7 +73,9 @@ def test_reaches_the_optimum_that_scipy_finds(text, rows):
     data, start = rows_of(text, rows, noise=0.05), tree(text)
 
     def residual(values):
-        return data.weights * (data.target - evaluate(with_coefficients(start, values), data.columns))
+        return data.weights * (
+            data.target - evaluate(with_coefficients(start, values), data.columns)
+        )
 
     best = least_squares(residual, coefficient_values(start), ftol=1e-14, xtol=1e-14, gtol=1e-14)
     fit = fit_trees([start], data, FINAL)[0]

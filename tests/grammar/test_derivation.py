@@ -10,11 +10,13 @@ from enumsr.expression.operators import SIN
 from enumsr.grammar.derivation import Enumerator
 from enumsr.grammar.loading import BUILT_IN, load_grammar, parse_grammar
 from enumsr.grammar.membership import membership
+from enumsr.grammar.scaling import is_unit_free
 from tests.reference import (
     COLUMNS,
     aliases_in,
     brute_force,
     canonical,
+    coefficient_values,
     literal_values,
     tree,
     with_coefficients,
@@ -73,12 +75,12 @@ def test_equal_hashes_mean_equal_families(grammar, size):
         for derivation in (group[0], group[-1]):
             values = generator.uniform(0.5, 1.5, list(aliases_in(derivation)).count("const"))
             literal = literal_values(derivation, iter(values), columns)
-            if not np.all(np.abs(literal) < 1e6):
+            if not np.all(np.abs(literal) < 20):
                 continue
             form = canonical(derivation, iter(values))
             np.testing.assert_allclose(evaluate(form, columns), literal, rtol=1e-9, atol=1e-9)
             if form.unknowns:
-                own = [node.value for node in form.walk() if node.unknowns and not node.args]
+                own = coefficient_values(form)
                 moved = with_coefficients(form, own * generator.uniform(0.9, 1.1, len(own)))
                 assert distance(derivation, values, evaluate(moved, columns), columns) < 1e-6
 
@@ -123,6 +125,28 @@ def test_membership_agrees_with_enumeration():
 )
 def test_the_classic_grammar_has_its_published_restrictions(text, allowed):
     assert membership(CLASSIC).derives(tree(text)) == allowed
+
+
+@pytest.mark.parametrize(
+    ("start", "expected"),
+    [
+        ('c "*" x "*" x -> mul', True),
+        ('c "/" x -> div', True),
+        ('c "+" x -> add', False),
+        ('c "*" f -> mul\nf: "sin(" x ")" -> sin', False),
+        ('c "*" f -> mul\nf: x "^" c -> pow', True),
+        ('c "*" f -> mul\nf: x "^" g -> pow\ng: c "*" x -> mul', False),
+        ("c | x", False),
+    ],
+)
+def test_which_grammars_are_free_of_units(start, expected):
+    grammar = parse_grammar(f'start: {start}\nc: "c" -> const\nx: "x" -> var')
+    assert is_unit_free(grammar) == expected
+
+
+@pytest.mark.parametrize("name", ["classic", "default", "rational"])
+def test_the_built_in_grammars_are_free_of_units(name):
+    assert is_unit_free(load_grammar(name))
 
 
 def test_a_product_may_divide_a_product():

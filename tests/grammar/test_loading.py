@@ -22,7 +22,10 @@ def test_lark_still_exposes_its_rules_as_plain_bnf():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('start: c "*" f -> mul\nf: "erf(" x ")" -> erf', "rule 'f' uses the unknown operator 'erf'"),
+        (
+            'start: c "*" f -> mul\nf: "erf(" x ")" -> erf',
+            "rule 'f' uses the unknown operator 'erf'",
+        ),
         ('start: c "*" f -> mul\nf: "log(" x ")"', "rule 'f' has an alternative with \"log"),
         ('start: c "*" x', "rule 'start' has an alternative with 2 operands and no alias"),
         ('start: c "*" f -> mul\nf: x x -> sin', "rule 'f' gives 'sin' 2 operand"),

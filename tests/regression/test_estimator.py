@@ -48,7 +48,10 @@ def test_pickles(model, frame):
 
 
 def test_takes_lists_integers_and_series():
-    assert SymbolicRegressor().fit([[k] for k in range(9)], [k * k for k in range(9)]).formula_ == "x0**2"
+    assert (
+        SymbolicRegressor().fit([[k] for k in range(9)], [k * k for k in range(9)]).formula_
+        == "x0**2"
+    )
     series = pd.Series(range(1, 10), name="n")
     assert SymbolicRegressor().fit(series, 3 * series).formula_ == "3*n"
 

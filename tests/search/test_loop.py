@@ -66,7 +66,7 @@ def test_guided_search_stays_inside_the_grammar(name):
     grammar = load_grammar(name)
     outcome = Search(observations("exp(sin(x))/y", 0.01), replace(CLASSIC, grammar=grammar)).run()
     short = {phrase.tree.key for phrase in Enumerator(grammar, 2, outcome.exhaustive_size + 1)}
-    kept = [fit.shape for fit in outcome.archive.ranked()]
+    kept = outcome.ranked
     assert max(shape.size for shape in kept) > outcome.exhaustive_size + 5
     assert all(shape.key in short or membership(grammar).derives(shape) for shape in kept)
 
@@ -82,30 +82,30 @@ def test_a_grammar_without_sums_is_searched_too():
     law = "1.7*x*x*y*tanh(0.6*y)*cos(2.3*x)"
     outcome = Search(observations(law), replace(CLASSIC, grammar=grammar, budget=20_000)).run()
     assert outcome.stop_reason == "exact"
-    assert outcome.archive.best.shape.key == tree(law).key
+    assert outcome.ranked[0].key == tree(law).key
 
 
 def test_a_seed_is_fitted_first():
     law = "1.3*x*y*sin(0.9*x*y*y + 0.4)*log(2.0*x + 1.0*y + 1.0) + 2.0"
     outcome = Search(observations(law), replace(CLASSIC, seeds=[tree(law)], budget=1)).run()
-    assert outcome.archive.best.loss < 1e-24
+    assert outcome.exact
 
 
 def test_the_length_against_error_priority_finds_a_polynomial():
     plan = replace(CLASSIC, priority=LengthAgainstError, budget=50_000)
     outcome = Search(observations("x*x*y + 2.0*x + y"), plan).run()
     assert outcome.stop_reason == "exact"
-    assert outcome.archive.best.shape.size > outcome.exhaustive_size
+    assert outcome.ranked[0].size > outcome.exhaustive_size
 
 
 def test_the_likelihood_is_replaceable():
     @dataclass(frozen=True)
-    class TrustsSmallX(Gaussian):
+    class DistrustsZeros(Gaussian):
         def spread(self, observations, level):
-            return np.where(observations.columns[0] < 2, 1.0, 1e15)
+            return np.where(observations.target > 0, 1.0, 1e15)
 
     data = observations("3.0*x + 1.0")
     data = data._replace(target=np.where(data.columns[0] < 2, data.target, 0.0))
-    best = Search(data, replace(CLASSIC, likelihoods=[TrustsSmallX()])).run().archive.best
-    assert best.shape.key == tree("c*x + c").key
+    best = Search(data, replace(CLASSIC, likelihoods=[DistrustsZeros()])).run().ranked[0]
+    assert best.key == tree("c*x + c").key
     assert best.scalars == pytest.approx([3, 1])

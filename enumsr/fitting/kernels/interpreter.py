@@ -195,7 +195,9 @@ def evaluate_node(
 
 
 @kernel
-def _propagate_power(tape: np.ndarray, at: int, rows: int, planes: np.ndarray, to_all: bool) -> None:
+def _propagate_power(
+    tape: np.ndarray, at: int, rows: int, planes: np.ndarray, to_all: bool
+) -> None:
     node, last = tape[at], tape[at - 1]
     adjoint, values = planes[ADJOINTS, at, :rows], planes[VALUES, at, :rows]
     # At a base of zero the slope may be infinite, but no coefficient moves such a row.

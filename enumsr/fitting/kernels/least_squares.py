@@ -301,7 +301,9 @@ def _descend_from_grid(
     grid = assign_start(tape, np.int64(0), detail, data.columns, scratch.planes)
     attempts, passes, best = min(grid, effort.starts), 0, math.inf
     for attempt in range(attempts):
-        assign_start(tape, start_number(attempt, attempts, grid), detail, data.columns, scratch.planes)
+        assign_start(
+            tape, start_number(attempt, attempts, grid), detail, data.columns, scratch.planes
+        )
         losses[attempt] = _descend(tape, unknowns, linear, data, scratch, effort, np.int64(1))[0]
         passes += 2
     for _ in range(min(attempts, effort.descents)):
@@ -311,7 +313,9 @@ def _descend_from_grid(
         if losses[chosen] == math.inf:
             break
         losses[chosen] = math.inf
-        assign_start(tape, start_number(chosen, attempts, grid), detail, data.columns, scratch.planes)
+        assign_start(
+            tape, start_number(chosen, attempts, grid), detail, data.columns, scratch.planes
+        )
         loss, spent = _descend(tape, unknowns, linear, data, scratch, effort, effort.passes)
         passes += spent + 1
         if loss < best:
@@ -359,7 +363,9 @@ def fit_batch(
                 own, unknowns[:count], linear, data, scratch, effort, start_losses, out
             )
         else:
-            loss, passes = _descend(own, unknowns[:count], linear, data, scratch, effort, effort.passes)
+            loss, passes = _descend(
+                own, unknowns[:count], linear, data, scratch, effort, effort.passes
+            )
             store_scalars(own, out)
         results[formula, 0], results[formula, 1] = loss, passes
     return results

@@ -200,7 +200,9 @@ def tabulate(
     ends = np.zeros(count + 1, np.int64)
     for formula in range(count):
         own = tape[: code_ends[formula + 1] - code_ends[formula]]
-        decode(code[code_ends[formula] : code_ends[formula + 1]], scalars[scalar_ends[formula] :], own)
+        decode(
+            code[code_ends[formula] : code_ends[formula + 1]], scalars[scalar_ends[formula] :], own
+        )
         attempt, grid = 0, 1
         while attempt < min(grid, most):
             grid = assign_start(own, start_number(attempt, most, grid), detail, columns, planes)

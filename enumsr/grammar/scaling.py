@@ -1,0 +1,41 @@
+"""Whether a change of units changes nothing in a grammar's formulas but their coefficients."""
+
+import itertools
+
+from enumsr.expression.canonical import is_scalar
+from enumsr.expression.operators import COEFFICIENT, HOLE, MUL, POW, VARIABLE
+from enumsr.expression.tree import Node
+from enumsr.grammar.table import Grammar
+
+# What a part does when a variable is rescaled. In a product, the highest wins.
+_STEADY, _SCALES, _ABSORBS, _CHANGES = range(4)
+
+
+def is_unit_free(grammar: Grammar) -> bool:
+    """True if each variable always stands in a product with a coefficient."""
+    found: list[set[int]] = [set() for _ in grammar.rules]
+    scalars = set(range(len(grammar.rules)))  # the symbols that derive nothing else
+
+    def is_constant(node: Node) -> bool:
+        return is_scalar(node) or (node.op == HOLE and node.index in scalars)
+
+    def behaviours(node: Node) -> set[int]:
+        if node.op == HOLE:
+            return found[node.index]
+        if not node.args:
+            return {{VARIABLE: _SCALES, COEFFICIENT: _ABSORBS}.get(node.op, _STEADY)}
+        combinations = itertools.product(*map(behaviours, node.args))
+        if node.op == MUL:
+            return set(map(max, combinations))
+        if node.op == POW and is_constant(node.args[1]):
+            return {_STEADY if base == _ABSORBS else base for base, _ in combinations}
+        return {_CHANGES if {_SCALES, _CHANGES} & {*own} else _STEADY for own in combinations}
+
+    templates = [[p.build(p.operands) for p in rule] for rule in grammar.rules]
+    for _ in templates:
+        scalars = {symbol for symbol in scalars if all(map(is_constant, templates[symbol]))}
+    for _ in range(4 * len(templates)):
+        before, found = found, [set().union(*map(behaviours, own)) for own in templates]
+        if found == before:
+            break
+    return not found[0] & {_SCALES, _CHANGES}
