@@ -96,7 +96,7 @@ def main():
             )
             counted += [scores] if problem.counts else []
     totals = [
-        f"**{sum(score.recovered for score in column)}** | | {sum(score.seconds for score in column):.0f}"
+        f"**{sum(own.recovered for own in column)}** | | {sum(own.seconds for own in column):.0f}"
         for column in zip(*counted, strict=True)
     ]
     print(f"| Recovered, of {len(counted)} |", " | ".join(totals), "|")

@@ -90,7 +90,7 @@ def numeric_jacobian(formula, columns, step=1e-6):
 
 
 def derivations(grammar, variables, size, symbol=0):
-    """Every derivation of exactly this size, as nested (production, operands), duplicates and all."""
+    """Every derivation of exactly this size, as nested (production, operands)."""
     for production in grammar.rules[symbol]:
         if production.alias == "var":
             yield from (variable(column) for column in range(variables) if size == 1)

@@ -38,7 +38,7 @@ def read_sheet(source: str) -> Sheet:
         return _read_workbook(content)
     text = decode(content)
     if "\0" in text:
-        raise InputError("the file is neither text nor an .xlsx workbook. Save it as CSV or .xlsx")
+        raise InputError("the file holds NUL bytes, so it is neither text nor an .xlsx workbook")
     try:
         return _read_text(text)
     except csv.Error as error:

@@ -88,7 +88,8 @@ def verdict(result: Result) -> str:
     if result.loss == "relative":
         text += " The noise is taken to grow with the target."
     if result.structure is not None:
-        return f"{text}\nThe residual has structure along {result.structure}: this is an approximation, not the law."
+        text += f"\nThe residual has structure along {result.structure}: "
+        return text + "this is an approximation, not the law."
     return f"{text}\nNo structure was detected in the residual."
 
 

@@ -98,7 +98,7 @@ def _is_constant(values: np.ndarray) -> bool:
 
 def _complete_rows(columns: list[Column], notify: Notify) -> np.ndarray:
     missing = np.isnan([column.values for column in columns])
-    complete = ~missing.any(axis=0)
+    complete = np.logical_not(missing.any(axis=0))
     counts = zip(columns, missing.sum(axis=1), strict=True)
     where = ", ".join(f"{count} in '{column.name}'" for column, count in counts if count)
     if complete.sum() < FEWEST_ROWS:

@@ -21,7 +21,7 @@ _INDEX_NAME = re.compile(
 _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|mean|average|median|std|sd|min|max):?", re.I)
 # A number with something that changes its meaning: 5 kg, 12%, $3, (4.5), 4.5-, <0.1
 _DRESSED = re.compile(
-    r"[(<>~≈$€£¥]?\s*[+−-]?[\d.,]*\d([eE][+-]?\d+)?\s*(\)|-|%|[$€£¥]|\s[^\W\d]\S*|[°±].*)?"
+    r"[(<>~≈$€£¥]?\s*[+−-]?[\d,]*\.?\d+([eE][+-]?\d+)?\s*(\)|-|%|[$€£¥]|\s[^\W\d]\S*|[°±].*)?"
 )
 
 
@@ -67,8 +67,8 @@ class Column:
         if None in numbers:
             at = numbers.index(None)
             raise InputError(
-                f"row {self.table.row_numbers[at]}, column '{self.name}': {self.cells[at]!r} is not "
-                "a plain, finite number. Correct it, empty the cell, or leave the column out"
+                f"row {self.table.row_numbers[at]}, column '{self.name}': {self.cells[at]!r} "
+                "is not a plain, finite number. Correct it, empty the cell, or leave the column out"
             )
         return np.array(numbers, float)
 

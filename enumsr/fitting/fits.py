@@ -13,8 +13,8 @@ from enumsr.expression.tree import TOKEN_BYTES, Node
 from enumsr.fitting.kernels import interpreter
 from enumsr.fitting.kernels.least_squares import UNKNOWN, Data, Effort, fit_batch
 
-QUICK = Effort(passes=10, tolerance=1e-3, starts=24, descents=2)
-STEADY = Effort(passes=25, tolerance=1e-4, starts=16, descents=1)
+QUICK = Effort(passes=10, tolerance=2e-5, starts=24, descents=2)
+STEADY = Effort(passes=25, tolerance=1e-5, starts=16, descents=1)
 CAREFUL = Effort(passes=40, tolerance=1e-6, starts=256, descents=4)
 FINAL = Effort(passes=100, tolerance=1e-12, starts=256, descents=4)
 
@@ -23,6 +23,10 @@ def length(values: np.ndarray) -> float:
     """The Euclidean norm, without overflow or underflow."""
     peak = float(np.max(np.abs(values)))
     return peak * float(np.linalg.norm(values / peak)) if 0 < peak < np.inf else peak
+
+
+def triangular_factor(matrix: np.ndarray) -> np.ndarray:
+    return np.asarray(np.linalg.qr(matrix, "r"))
 
 
 def weighted_rows(columns: np.ndarray, target: np.ndarray, weights: np.ndarray) -> Data:

@@ -1,4 +1,4 @@
-"""A formula refitted on all rows: its error, its coefficients' errors and its description length."""
+"""A formula refitted on all rows, with its standard errors and its description length."""
 
 import math
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from enumsr.expression.editing import Path, part_at, parts, with_scalars
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import ADD, COEFFICIENT, FUNCTIONS, MUL, NUMBER, POW, VARIABLE
 from enumsr.expression.tree import Node
-from enumsr.fitting.fits import FINAL, fit_trees, length, trace
+from enumsr.fitting.fits import FINAL, fit_trees, length, trace, triangular_factor
 from enumsr.fitting.kernels.least_squares import Data
 from enumsr.fitting.kernels.screening import normalise_rows
 from enumsr.fitting.likelihoods import EXACT_LOSS, Likelihood, Observations, rows_for
@@ -84,7 +84,7 @@ def _linearise(tree: Node, data: Data) -> _Linearised | None:
         matrix = np.vstack([traced.jacobian, chunk.weights * (chunk.target - traced.values[-1])])
         if not np.isfinite(matrix).all():
             return None
-        triangles.append(np.linalg.qr(matrix.T, "r"))
+        triangles.append(triangular_factor(matrix.T))
     stacked = np.ascontiguousarray(np.vstack(triangles).T)
     lengths = normalise_rows(stacked[:-1])
     left, singular, right = np.linalg.svd(stacked[:-1].T, full_matrices=False)

@@ -52,21 +52,18 @@ def choose(
         )
     between = points_between_rows(observations.columns)
     safe = [a for a in pruned if a.exact or not has_unsupported_pole(a.tree, observations, between)]
-    safe = safe or pruned
-    close = [
-        a for a in safe if a.description_length < safe[0].description_length + _RESPELLING_GAIN
-    ]
-    shown = [
-        *safe[:top],
-        *close[:_CONTENDERS],
-        *[a for a in safe if a.exact],
-        *_pareto(safe, safe[0]),
-    ]
-    shown = _distinct([respelled(found, assess) for found in _distinct(shown)])
-    shown = _distinct([*shown[:top], *[a for a in shown if a.exact], *_pareto(shown, shown[0])])
+    shown = _worth_showing(safe or pruned, top, _RESPELLING_GAIN)
+    shown = _worth_showing(_distinct([respelled(found, assess) for found in shown]), top, 0.0)
     shown = _distinct([snapped(found, assess, max_size) for found in shown])
     shown = [a for a in shown if not max_size or printed_size(a.tree) <= max_size] or shown
     return Choice(shown[:top], _pareto(shown, shown[0]), assess.likelihood)
+
+
+def _worth_showing(ranking: list[Assessment], top: int, reach: float) -> list[Assessment]:
+    """The top, the front, and those that may yet win: exact ones, and those within `reach`."""
+    limit = ranking[0].description_length + reach
+    rivals = [a for a in ranking if a.exact or a.description_length < limit][:_CONTENDERS]
+    return _distinct([*ranking[:top], *rivals, *_pareto(ranking, ranking[0])])
 
 
 def _best_assessor(
@@ -74,13 +71,10 @@ def _best_assessor(
 ) -> Assessor:
     def length(assess: Assessor) -> float:
         fits = [found for tree in trees if (found := assess(tree))]
+        if assess.likelihood.name != "relative":
+            return min([found.description_length for found in fits], default=math.inf)
         # Under noise as large as its own values, a formula would only describe that noise.
-        usable = [
-            a for a in fits if assess.likelihood.name == "squared" or a.noise < _MOST_RELATIVE_NOISE
-        ]
-        lengths = [found.description_length for found in usable]
-        if assess.likelihood.name == "squared":
-            return min(lengths, default=math.inf)
+        lengths = [a.description_length for a in fits if a.noise < _MOST_RELATIVE_NOISE]
         return min(lengths, default=math.inf) + _OTHER_NOISE_COST
 
     assessors = [Assessor(observations, likelihood) for likelihood in likelihoods]

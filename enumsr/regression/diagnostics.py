@@ -53,5 +53,5 @@ def column_with_structure(
     sigmas = []
     for column in observations.columns:
         ordered = ranks[np.argsort(column[shuffled], kind="stable")]
-        sigmas.append(math.sqrt(rows) * (ordered[1:] @ ordered[:-1]) / max(ranks @ ranks, 1))
+        sigmas.append(math.sqrt(rows) * (ordered[1:] @ ordered[:-1]) / max(float(ranks @ ranks), 1))
     return int(np.argmax(sigmas)) if max(sigmas) > _STRUCTURE_SIGMAS else None

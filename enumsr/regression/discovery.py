@@ -50,7 +50,7 @@ class Options:
         for name in ("max_size", "budget", "top"):
             value = getattr(self, name)
             optional = value is None and name != "top"
-            if not optional and not (isinstance(value, numbers.Integral) and value >= 1):
+            if not optional and not (isinstance(value, numbers.Integral) and int(value) >= 1):
                 raise InputError(f"{name} must be a whole number of at least 1, not {value!r}")
         limit = self.time_limit
         if limit is not None and not (isinstance(limit, numbers.Real) and 0 < limit < math.inf):

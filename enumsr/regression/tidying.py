@@ -124,7 +124,7 @@ def _shortest_spelling(current: Assessment, assess: Assessor) -> Node:
             )
             for option in respellings(tree)
         ]
-        for own, option in sorted(zip(map(length, options), options), key=lambda pair: pair[0]):
+        for own, option in sorted([(length(o), o) for o in options], key=lambda pair: pair[0]):
             if own >= shortest:
                 return tree
             if np.all(np.abs(evaluate(option, columns) - expected) <= allowed):
@@ -180,27 +180,18 @@ def snapped(pruned: Assessment, assess: Assessor, max_size: int | None) -> Asses
     An inexact fit keeps its family's description length, so that its rank is free of units.
     """
 
-    def acceptable(trial: Assessment | None) -> bool:
+    def kept(trial: Assessment | None, before: Assessment) -> Assessment:
+        fits = trial is not None and trial.exact >= pruned.exact
         return (
-            trial is not None
-            and trial.exact >= pruned.exact
-            and (max_size is None or printed_size(trial.tree) <= max_size)
+            trial
+            if trial and fits and printed_size(trial.tree) <= (max_size or math.inf)
+            else before
         )
 
     with np.errstate(all="ignore"):
-        current = pruned
-        for step in (
-            lambda: _snap(current, assess),
-            lambda: assess(
-                with_shared_roots(
-                    with_shared_scales(normal_form(current.tree, assess.observations.columns))
-                ),
-                refit=False,
-            ),
-            lambda: assess(_without_rounding_noise(current.tree), refit=False),
-        ):
-            trial = step()
-            current = trial if trial and acceptable(trial) else current
-    return (
-        current if current.exact else current._replace(description_length=pruned.description_length)
-    )
+        current = kept(_snap(pruned, assess), pruned)
+        tree = with_shared_scales(normal_form(current.tree, assess.observations.columns))
+        tree = _without_rounding_noise(with_shared_roots(tree))
+        current = kept(assess(tree, refit=False), current)
+    length = current.description_length if current.exact else pruned.description_length
+    return current._replace(description_length=length)

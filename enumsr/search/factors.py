@@ -19,9 +19,10 @@ from enumsr.fitting.fits import Trace, trace
 from enumsr.fitting.kernels.least_squares import Data
 from enumsr.fitting.screening import Screen
 from enumsr.search import work
+from enumsr.search.breadth import Breadth
+from enumsr.search.lanes import Child
 from enumsr.search.pieces import Library
 from enumsr.search.probes import Site, root_site
-from enumsr.search.reopening import Breadth, Child
 from enumsr.search.scoring import NATS_PER_COMPLEXITY
 from enumsr.search.work import Meter
 

@@ -2,81 +2,28 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
-
-import numpy as np
+from collections.abc import Iterable, Sequence
 
 from enumsr.expression.canonical import add, multiply
 from enumsr.expression.editing import columns_used
 from enumsr.expression.tree import Node, coefficient, variable
-from enumsr.fitting.fits import QUICK, STEADY, Fit, trace
-from enumsr.search import edits, shortcuts
+from enumsr.fitting.fits import QUICK, STEADY, Fit, Trace, trace
+from enumsr.search import edits
+from enumsr.search.breadth import BREADTHS, MOST_FREE_EXPONENTS
 from enumsr.search.factors import FactorFinder
-from enumsr.search.outer import Outer, loss_of_constant, outer_functions
-from enumsr.search.pairs import pairs_of_functions
+from enumsr.search.lanes import Child, Lane
+from enumsr.search.outer import loss_of_constant, outer_functions
 from enumsr.search.pieces import Library
-from enumsr.search.power_sums import sums_of_power_laws
 from enumsr.search.probes import own_arguments
 from enumsr.search.queue import Queue, Ticket
-from enumsr.search.reopening import BREADTHS, Child, Reopener
+from enumsr.search.reopening import Reopening
 from enumsr.search.scoring import complexity, quick_score
-from enumsr.search.series import series
+from enumsr.search.shortcuts.schedule import rounds_of_seeds
 from enumsr.search.workbench import Workbench
 
-_MOST_TRIES = 4  # of one sentence, from different starting values
 _FEW_ROWS = 50  # fits are then cheap, and slow to converge
-_MOST_FREED = 10  # exponents in one term
-
-
-class Lane:
-    """The search for the inside of one outer function."""
-
-    def __init__(self, number: int, outer: Outer, bench: Workbench, library: Library) -> None:
-        self.number, self.outer, self._bench = number, outer, bench
-        self.reopener = Reopener(bench, library, outer.data, self.admit, number)
-        self._tried: dict[bytes, tuple[float, int]] = {}
-        self._shortest_by_loss: dict[int, int] = {}
-        self._best_scores = [math.inf]  # of anything up to each complexity
-
-    def sentence(self, inner: Node) -> Node | None:
-        tree = self._bench.membership.admit(self.outer.around(inner))
-        return tree if tree is not None and self._bench.has_room(tree) else None
-
-    def admit(self, inner: Node) -> Node | None:
-        if self.outer.function is None:
-            return self.sentence(inner)
-        if self.sentence(inner) is not None:
-            return inner
-        shifted = add(inner, coefficient(0.0))
-        return shifted if self.sentence(shifted) is not None else None
-
-    def is_worth_fitting(self, child: Child) -> bool:
-        """A known sentence gets another try only from a start that promises a better fit."""
-        loss, tries = self._tried.get(child.tree.key, (math.inf, 0))
-        if tries and not (tries < _MOST_TRIES and child.expected_loss < 0.7 * loss):
-            return False
-        self._tried[child.tree.key] = min(loss, child.expected_loss), tries + 1
-        return True
-
-    def is_new(self, fit: Fit) -> bool:
-        """Note a fit. One with the loss of a shorter one is that same function in disguise."""
-        self._tried[fit.shape.key] = fit.loss, self._tried.get(fit.shape.key, (0, 1))[1]
-        if fit.loss == math.inf:
-            return False
-        fingerprint = round(2e4 * math.log(max(fit.loss, 1e-24)))
-        if self._shortest_by_loss.get(fingerprint, math.inf) <= complexity(fit.shape):
-            return False
-        self._shortest_by_loss[fingerprint] = complexity(fit.shape)
-        return True
-
-    def shortfall(self, fit: Fit, score: float) -> float:
-        """How far a score is behind the best of those no longer. It then counts among them."""
-        scores, own = self._best_scores, complexity(fit.shape)
-        scores += scores[-1:] * (own + 1 - len(scores))
-        behind = score - scores[own]
-        if behind < 0:
-            scores[own:] = [min(score, other) for other in scores[own:]]
-        return behind
+_HEAD_START = 30  # work for the shortcuts, before the first visit
+_EARLY = 1500  # until this much work they get as much as the visits, and then a quarter
 
 
 class Guided:
@@ -85,158 +32,117 @@ class Guided:
         self._library = Library(bench.data.columns, bench.membership, bench.meter)
 
     def restart(self, seeds: Sequence[Node]) -> None:
-        bench, columns = self._bench, self._bench.data.columns
-        if self._library.columns.shape != columns.shape:
-            self._library = Library(columns, bench.membership, bench.meter)
-        self._positive = np.flatnonzero(columns.min(axis=1) >= 0).tolist()
-        self._magnitudes = np.median(np.abs(columns), axis=1).clip(1e-300).tolist()
+        bench = self._bench
+        if self._library.columns.shape != bench.data.columns.shape:
+            self._library = Library(bench.data.columns, bench.membership, bench.meter)
         self._factors = FactorFinder(self._library, bench.data, bench.meter)
         self._queue = Queue(loss_of_constant(bench.data))
         self._lanes: list[Lane] = []
         line = add(multiply(coefficient(), variable(0)), coefficient())
         for outer in outer_functions(bench.data, bench.noisy):
-            lane = Lane(len(self._lanes), outer, bench, self._library)
+            lane = Lane(len(self._lanes), outer, bench)
             if outer.function is None or lane.admit(line) is not None:
                 self._lanes.append(lane)
-        self._fit(self._lanes[0], [Child(seed, 0.0) for seed in seeds])
-        self._shortcuts = self._seed_from_shortcuts()
-        self._shortcut_lead, self._last_work, self._last_was_shortcut = -30, bench.meter.work, False
+                # A constant is where reopening starts, whether or not it is a sentence.
+                (level,) = bench.try_fits([coefficient()], outer.data, QUICK)
+                self._queue.push(level, self._score(level), lane.number)
+        self._main = self._lanes[0]
+        self._fit(self._main, [Child(seed, 0.0) for seed in seeds])
+        self._shortcuts = rounds_of_seeds(self._lanes, self._library, bench)
+        self._shortcut_credit: float = _HEAD_START
 
     def notice(self, fits: Sequence[Fit]) -> None:
-        self._enqueue(self._lanes[0], fits)
+        self._enqueue(self._main, fits)
 
     def step(self) -> bool:
-        meter = self._bench.meter
-        if self._last_was_shortcut:
-            self._shortcut_lead += meter.work - self._last_work
-        else:
-            self._shortcut_lead -= (meter.work - self._last_work) * (
-                1 if meter.work < 1500 else 0.25
-            )
-        self._last_work = meter.work
-        self._last_was_shortcut = self._shortcut_lead <= 0 and next(self._shortcuts, False)
-        if self._last_was_shortcut:
+        if self._shortcut_credit >= 0 and self._take_shortcut():
             return True
-        ticket = self._queue.pop()
+        ticket, meter = self._queue.pop(), self._bench.meter
         if ticket is None:
-            return next(self._shortcuts, False)
+            return self._take_shortcut()
         self._visit(ticket)
+        self._shortcut_credit += meter.unbilled_work * (1 if meter.work < _EARLY else 0.25)
         return True
 
-    def _seed_from_shortcuts(self) -> Iterator[bool]:
-        """One shortcut a step, the likeliest first."""
-        bench, meter, main = self._bench, self._bench.meter, self._lanes[0]
-        laws = [shortcuts.power_law_exponents(lane.outer.data, meter) for lane in self._lanes]
-        for lane, exponents in zip(self._lanes, laws, strict=True):
-            # A constant is where reopening starts, whether or not it is a sentence.
-            for fit in bench.try_fits([coefficient()], lane.outer.data, QUICK):
-                self._queue.push(fit, self._score(fit), lane.number)
-            self._propose(lane, map(shortcuts.power_law, exponents))
-            yield True
-        sources = [(main, shortcuts.rational_functions(bench.data, meter))]
-        for lane, exponents in zip(self._lanes, laws, strict=True):
-            sources.append((lane, self._sparse_sums(lane, exponents)))
-            sources.append((lane, shortcuts.polynomials(lane.outer.data, meter)))
-        sources += [(main, series(bench)), (main, pairs_of_functions(bench.variables))]
-        for lane, source in sources:
-            if (seeds := next(source, None)) is not None:
-                self._propose(lane, seeds)
-                sources.append((lane, source))  # its next round comes after the others'
-                yield True
-
-    def _sparse_sums(self, lane: Lane, laws: list[np.ndarray]) -> Iterator[list[Node]]:
-        _, _, data, in_logs = lane.outer
-        bench, monomials = self._bench, self._library.monomials(BREADTHS[0].monomials)
-        yield from shortcuts.sparse_sums(
-            data, monomials, [] if in_logs else laws, in_logs, bench.meter
-        )
-        if laws and 1 <= len(self._positive) <= _MOST_FREED:
-            yield from sums_of_power_laws(
-                shortcuts.power_law(laws[0]), self._positive, monomials, data, bench
-            )
+    def _take_shortcut(self) -> bool:
+        if (found := next(self._shortcuts, None)) is None:
+            return False
+        lane, seeds = found
+        # Free exponents may need rounding before the grammar takes a seed.
+        self._fit(lane, self._admitted(lane, [*seeds, *self._rounded(seeds)]))
+        self._shortcut_credit -= self._bench.meter.unbilled_work
+        return True
 
     def _score(self, fit: Fit) -> float:
         return quick_score(fit.shape, fit.loss, self._bench.rows)
 
     def _visit(self, ticket: Ticket) -> None:
-        lane, fit = self._lanes[ticket.lane], ticket.fit
-        data = lane.outer.data
-        if not ticket.visits:
-            polished = self._bench.try_fits([fit.tree()], data, STEADY)[0]
-            if polished.loss < 0.99 * fit.loss and lane.admit(fit.shape) is fit.shape:
-                fit = polished
-                self._publish(lane, [fit])
-        tree, score = fit.tree(), self._score(fit)
-        traced, breadth, freed = trace(tree, data), BREADTHS[ticket.visits], self._positive
-        if len(freed) > _MOST_FREED:
-            freed = [column for column in columns_used(tree) if column in freed]
-        children = list(lane.reopener.children(tree, traced, breadth))
-        if lane.outer.function is None:
-            children += self._with_rounded(self._factors.extended(tree, traced, freed, breadth))
-        rebuilt = self._factors.rebuilt(own_arguments(tree), freed, breadth)
-        self._fit(self._lanes[0], self._with_rounded(rebuilt))
-        if (
-            lane.outer.function is None
-            and tree.size <= 5
-            and len(self._magnitudes) <= 2 + 3 * ticket.visits
-        ):
-            children += self._admitted(
-                lane, edits.with_variable_exponent(tree, freed, self._magnitudes)
-            )
-        if not ticket.visits:
-            plain = itertools.chain(
-                edits.with_part_dropped(tree, traced),
-                edits.expanded(tree),
-                edits.with_rounded_exponents(tree, self._magnitudes),
-                edits.with_free_exponents(tree, freed),
-            )
-            children += self._admitted(lane, plain)
+        lane, breadth = self._lanes[ticket.lane], BREADTHS[ticket.visits]
+        fit = ticket.fit if ticket.visits else self._polished(lane, ticket.fit)
+        tree = fit.tree()
+        traced, free = trace(tree, lane.outer.data), self._library.positive
+        if len(free) > MOST_FREE_EXPONENTS:
+            free = [column for column in columns_used(tree) if column in free]
+        children = Reopening(tree, traced, lane, self._library, self._bench, breadth).children()
+        if lane is self._main:
+            children += self._also_rounded(self._factors.extended(tree, traced, free, breadth))
+        rebuilt = self._factors.rebuilt(own_arguments(tree), free, breadth)
+        self._fit(self._main, self._also_rounded(rebuilt))
+        children += self._admitted(lane, self._edits(ticket, tree, traced, free))
         self._fit(lane, children, fit)
         if ticket.visits + 1 < len(BREADTHS):
-            self._queue.push(fit, score, lane.number, ticket.visits + 1)
+            self._queue.push(fit, self._score(fit), lane.number, ticket.visits + 1)
 
-    def _with_rounded(self, children: Iterable[Child]) -> list[Child]:
+    def _polished(self, lane: Lane, fit: Fit) -> Fit:
+        (better,) = self._bench.try_fits([fit.tree()], lane.outer.data, STEADY)
+        if better.loss >= 0.99 * fit.loss or lane.admit(fit.shape) is not fit.shape:
+            return fit
+        self._publish(lane, [better])
+        return better
+
+    def _edits(self, ticket: Ticket, tree: Node, traced: Trace, free: list[int]) -> list[Node]:
+        found: list[Node] = []
+        # Pairs of variables are many, and are not screened.
+        if not ticket.lane and tree.size <= 5 and self._bench.variables <= 2 + 3 * ticket.visits:
+            found += edits.with_variable_exponent(tree, free, self._library.magnitudes)
+        if not ticket.visits:
+            found += itertools.chain(
+                edits.with_part_dropped(tree, traced),
+                edits.expanded(tree),
+                self._rounded([tree]),
+                edits.with_free_exponents(tree, free),
+            )
+        return found
+
+    def _rounded(self, trees: Iterable[Node]) -> list[Node]:
+        return [
+            rounded
+            for tree in trees
+            if edits.has_free_exponent(tree)
+            for rounded in edits.with_rounded_exponents(tree, self._library.magnitudes)
+        ]
+
+    def _also_rounded(self, children: Iterable[Child]) -> list[Child]:
         both = []
         for tree, loss in children:
-            rounded = edits.rounded_exponents(tree, self._magnitudes, 0.5, 0.25)
-            both += [
-                Child(own.tree, loss) for own in self._admitted(self._lanes[0], [tree, rounded])
-            ]
+            rounded = edits.rounded_exponents(tree, self._library.magnitudes, 0.5, 0.25)
+            both += self._admitted(self._main, [tree, rounded], loss)
         return both
 
-    def _admitted(self, lane: Lane, trees: Iterable[Node]) -> list[Child]:
-        trees = list(trees)
+    def _admitted(self, lane: Lane, trees: list[Node], loss: float = math.inf) -> list[Child]:
         self._bench.meter.charge_trees(trees)
-        admitted = [lane.admit(tree) for tree in trees]
-        return [Child(tree, math.inf) for tree in admitted if tree is not None]
-
-    def _propose(self, lane: Lane, trees: Iterable[Node]) -> None:
-        """Seeds may need rounding before the grammar takes them."""
-        trees = list(trees)
-        for tree in trees[:]:
-            if edits.has_free_exponent(tree):
-                trees += edits.with_rounded_exponents(tree, self._magnitudes)
-        self._fit(lane, self._admitted(lane, trees))
+        return [Child(tree, loss) for tree in map(lane.admit, trees) if tree is not None]
 
     def _fit(self, lane: Lane, children: list[Child], parent: Fit | None = None) -> None:
+        """Fit and enqueue. Good fits with free exponents are at once tried with round ones."""
         trees = [child.tree for child in children if lane.is_worth_fitting(child)]
-        fits = self._bench.try_fits(
-            trees, lane.outer.data, STEADY if self._bench.rows < _FEW_ROWS else QUICK
-        )
-        if lane.outer.function is None:
-            self._publish(lane, fits)
+        effort = STEADY if self._bench.rows < _FEW_ROWS else QUICK
+        fits = self._bench.try_fits(trees, lane.outer.data, effort)
         leaders = self._enqueue(lane, fits, parent)
-        if lane.outer.function is not None:
-            self._publish(lane, leaders)
+        self._publish(lane, fits if lane is self._main else leaders)
         promising = [fit for fit in fits if parent and fit.loss < 0.5 * parent.loss]
-        promising = sorted(promising, key=self._score)[:4]
-        rounded = [
-            tree
-            for fit in (*leaders, *promising)
-            if edits.has_free_exponent(fit.shape)
-            for tree in edits.with_rounded_exponents(fit.tree(), self._magnitudes)
-        ]
-        if rounded:
+        best = (*leaders, *sorted(promising, key=self._score)[:4])
+        if rounded := self._rounded(f.tree() for f in best if edits.has_free_exponent(f.shape)):
             self._fit(lane, self._admitted(lane, rounded))
 
     def _enqueue(self, lane: Lane, fits: Sequence[Fit], parent: Fit | None = None) -> list[Fit]:
@@ -248,19 +154,15 @@ class Guided:
             grew = parent is not None and complexity(fit.shape) > complexity(parent.shape)
             if lane.is_new(fit) and not (grew and score > to_beat):
                 self._queue.push(fit, score, lane.number)
-                if lane.shortfall(fit, score) < 0:
+                if lane.takes_lead(fit, score):
                     leaders.append(fit)
         return leaders
 
     def _publish(self, lane: Lane, fits: Sequence[Fit]) -> None:
         """Offer fits to the archive, as formulas for the target itself."""
-        if lane.outer.function is None:
+        if lane is self._main:
             for fit in fits:
                 self._bench.archive.offer(fit)
             return
-        sentences = [lane.sentence(fit.tree()) for fit in fits]
-        main = self._lanes[0]
-        children = [
-            Child(tree, fit.loss) for tree, fit in zip(sentences, fits, strict=True) if tree
-        ]
-        self._fit(main, children)
+        sentences = [(lane.sentence(fit.tree()), fit.loss) for fit in fits]
+        self._fit(self._main, [Child(tree, loss) for tree, loss in sentences if tree])

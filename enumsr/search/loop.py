@@ -51,7 +51,7 @@ class Plan:
 class Outcome(NamedTuple):
     ranked: list[Node]  # the best few of each size, best first
     front: list[Node]
-    exact: bool  # on the rows searched
+    exact: bool
     likelihood: Likelihood
     stop_reason: StopReason
     exhaustive_size: int
@@ -103,22 +103,23 @@ class Search:
                     break
                 if on_step:
                     on_step(self)
-        ranked, front = (
-            [*map(self._in_given_units, fits)]
-            for fits in (bench.archive.ranked(), bench.archive.front())
-        )
-        exact = bench.archive.best is not None and bench.archive.best.loss <= EXACT_LOSS
-        return Outcome(
-            ranked, front, exact, self._likelihood, reason, self.exhaustive_size, bench.meter
-        )
+            best = bench.archive.best
+            return Outcome(
+                [self._in_given_units(fit) for fit in bench.archive.ranked()],
+                [self._in_given_units(fit) for fit in bench.archive.front()],
+                best is not None and self._is_exact(best),
+                self._likelihood,
+                reason,
+                self.exhaustive_size,
+                bench.meter,
+            )
 
     @property
     def best(self) -> Node | None:
         return self.bench.archive.best and self._in_given_units(self.bench.archive.best)
 
     def _in_given_units(self, fit: Fit) -> Node:
-        with np.errstate(all="ignore"):
-            return of_scaled_variables(fit.tree(), 1 / self._units)
+        return of_scaled_variables(fit.tree(), 1 / self._units)
 
     @property
     def exhaustive_size(self) -> int:
@@ -166,7 +167,8 @@ class Search:
 
     def _fit_shortest(self) -> None:
         bench, enumerator = self.bench, self._enumerator
-        before, sentences, taken = enumerator.deriver.derived, [], 0
+        before, taken = enumerator.deriver.derived, 0
+        sentences: list[Node] = []
         while enumerator.next_size is not None:
             taken += 1
             if taken > _PHRASES_PER_STEP and (sentences or bench.archive.best):
@@ -186,11 +188,9 @@ class Search:
     def _watch_for_exact_fit(self) -> None:
         """An exact fit may be a long stand-in for a short law, so the search goes on a while."""
         best, done = self.bench.archive.best, self.bench.meter.work
-        if best is None or best.loss > EXACT_LOSS or best.shape.unknowns >= self.bench.rows:
+        if best is None or (self._exact and self._exact[0] <= complexity(best.shape)):
             return
-        if self._exact and self._exact[0] <= complexity(best.shape):
-            return
-        if self._holds_on_more_rows(best):
+        if self._is_exact(best):
             # A series creeps up on the target; a law beats all shorter formulas by far.
             shorter = [fit.loss for fit in self.bench.archive.front() if fit.loss > EXACT_LOSS]
             patience = 15 * math.exp(complexity(best.shape) / 7)
@@ -198,8 +198,11 @@ class Search:
                 patience = min(patience, 30 * complexity(best.shape))
             self._exact = complexity(best.shape), done + int(patience)
 
-    def _holds_on_more_rows(self, best: Fit) -> bool:
+    def _is_exact(self, best: Fit) -> bool:
+        """On all rows, and with at least one to spare."""
         observations = self._observations
+        if best.loss > EXACT_LOSS or best.shape.unknowns >= self.bench.rows:
+            return False
         if self._sample is observations:
             return True
         if best is self._refuted:

@@ -163,6 +163,8 @@ class Library:
 
     def __init__(self, columns: np.ndarray, membership: Membership, meter: Meter) -> None:
         self.columns = columns
+        self.positive: list[int] = np.flatnonzero(columns.min(axis=1) >= 0).tolist()
+        self.magnitudes: list[float] = np.median(np.abs(columns), axis=1).clip(1e-300).tolist()
         self.specimens: list[Node] = []  # one piece of each kind
         self._membership, self._meter = membership, meter
         self.allowed: dict[tuple[object, ...], list[bool]] = {}  # by place, for each kind

@@ -14,11 +14,11 @@ import numpy as np
 
 from enumsr.fitting.fits import Fit
 from enumsr.fitting.likelihoods import EXACT_LOSS
+from enumsr.search.breadth import BREADTHS
 from enumsr.search.scoring import complexity
 
 _OTHER_LANE = 0.3  # what a better sentence counts for if it has another outer function
 _OUTER_PRICE = 1.5
-_VISIT_PRICES = (1.0, 5.0, 40.0)  # by breadth
 _MOST_WAITING = 400  # of one kind; more could not be served in any likely run
 
 _LANE, _COMPLEXITY, _SCORE, _LOSS, _PRICE, _AHEAD = range(6)
@@ -49,7 +49,7 @@ class Queue:
         if (lane, length, visits) not in self._slots:
             self._slots[lane, length, visits] = len(self._heaps)
             self._heaps.append([])
-            price = _VISIT_PRICES[visits] * (10 + length) ** 4 * (_OUTER_PRICE if lane else 1)
+            price = BREADTHS[visits].price * (10 + length) ** 4 * (_OUTER_PRICE if lane else 1)
             self._heads = np.column_stack([self._heads, (lane, length, np.inf, 1, price, np.inf)])
         slot = self._slots[lane, length, visits]
         heap, ticket = self._heaps[slot], Ticket(score, next(self._ties), fit, lane, visits)

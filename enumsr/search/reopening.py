@@ -2,218 +2,124 @@
 
 import itertools
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from enumsr.expression.canonical import add, invert, monomial, multiply
-from enumsr.expression.editing import columns_used, part_at
+from enumsr.expression.editing import part_at
 from enumsr.expression.operators import ADD, MUL
-from enumsr.expression.tree import Node, coefficient, variable
+from enumsr.expression.tree import Node
 from enumsr.fitting.fits import Trace
-from enumsr.fitting.kernels.least_squares import Data
 from enumsr.fitting.screening import Screen
 from enumsr.search import work
-from enumsr.search.pieces import Block, Library, Monomials
-from enumsr.search.probes import Move, Probe, own_arguments, probes_of_sum, root_site
+from enumsr.search.arguments import arguments_for
+from enumsr.search.breadth import Breadth
+from enumsr.search.lanes import Child, Lane
+from enumsr.search.pieces import Block, Library
+from enumsr.search.probes import Move, Probe, probes_of_sum, root_site
 from enumsr.search.scoring import NATS_PER_COMPLEXITY, complexity
 from enumsr.search.workbench import Workbench
 
-
-class Breadth(NamedTuple):
-    """How widely one visit to a sentence looks."""
-
-    monomials: int
-    variables: int  # at most this many single variables are arguments
-    promising: int  # monomials that screened well, as arguments
-    pairs: int  # products, ratios, sums and differences of two variables, as arguments
-    rich: int  # arguments that also get peaks, steps and fast waves
-    children: int  # overall
-    per_probe: int
-    factors: int  # screened in logarithms
-    sweeps: int  # (place, argument) pairs at which every shape is fitted
+_MOST_EVIDENCE = 64  # rows: however many there are, a simple piece is the better guess at a law
+_SHORT = 16  # nodes
 
 
-BREADTHS = (
-    Breadth(
-        monomials=1700,
-        variables=10,
-        promising=3,
-        pairs=0,
-        rich=0,
-        children=10,
-        per_probe=1,
-        factors=6,
-        sweeps=1,
-    ),
-    Breadth(
-        monomials=6000,
-        variables=20,
-        promising=8,
-        pairs=40,
-        rich=8,
-        children=50,
-        per_probe=3,
-        factors=20,
-        sweeps=4,
-    ),
-    Breadth(
-        monomials=24000,
-        variables=100,
-        promising=30,
-        pairs=300,
-        rich=80,
-        children=200,
-        per_probe=10,
-        factors=60,
-        sweeps=12,
-    ),
-)
-
-
-class Child(NamedTuple):
-    tree: Node
-    expected_loss: float
-
-
-Admit = Callable[[Node], Node | None]
-
-
-class Reopener:
-    """Reopens sentences on one target. `admit` says which trees the grammar allows."""
+class Reopening:
+    """One visit to one sentence."""
 
     def __init__(
-        self, bench: Workbench, library: Library, data: Data, admit: Admit, lane: int
+        self,
+        tree: Node,
+        traced: Trace,
+        lane: Lane,
+        library: Library,
+        bench: Workbench,
+        breadth: Breadth,
     ) -> None:
-        self._lane = lane
-        self._bench, self._library, self._data, self._admit = bench, library, data, admit
-
-    def children(self, tree: Node, traced: Trace, breadth: Breadth) -> Iterator[Child]:
-        meter = self._bench.meter
-        probes = list(probes_of_sum(root_site(tree), breadth.pairs > 0 or tree.size < 16))
+        self._tree, self._lane, self._library = tree, lane, library
+        self._bench, self._breadth = bench, breadth
+        wide, data = breadth.compounds > 0, lane.outer.data
         # Few places take functions. They come first, so that the others can be left out.
-        takes_functions = [len(probe.term.path) < (4 if breadth.pairs else 2) for probe in probes]
-        probes = [probes[at] for at in np.argsort(np.logical_not(takes_functions), kind="stable")]
-        outer = sum(takes_functions)
-        residual = self._data.weights * (self._data.target - traced.values[-1])
-        with np.errstate(all="ignore"):
-            vectors = zip(*[probe.vectors(traced, residual) for probe in probes], strict=True)
-            screen = Screen(traced.jacobian, *map(np.array, vectors))
-        monomials = self._library.monomials(breadth.monomials)
-        first = screen.best(monomials.candidates, len(probes))
-        first_scores = self._scores(tree, probes, [monomials], first[0])
-        blocks = list(self._function_blocks(tree, monomials, first_scores, breadth))
-        results = [screen.best(block.candidates, outer) for block in blocks]
-        meter.screened += first_scores.size
-        meter.screened += outer * sum(len(block.candidates.values) for block in blocks)
-        meter.charge(work.MULTIPLICATION * screen.multiplications)
-        meter.charge(work.PROBE * len(probes) + work.BLOCK * len(blocks))
-        rounds = [([monomials], first, first_scores)]
-        if blocks:
-            joined = np.concatenate(results, axis=2)
-            rounds.append((blocks, joined, self._scores(tree, probes[:outer], blocks, joined[0])))
-        for blocks, (losses, winners, amplitudes), scores in rounds:
-            block_ends = [0, *itertools.accumulate(len(block.kinds) for block in blocks)]
-            cells = _best_cells(scores, breadth)
-            if blocks[0] is not monomials:
-                cells += _all_shapes(scores, block_ends, probes, breadth.sweeps)
-            for probe, group in dict.fromkeys(cells):
-                which = bisect_right(block_ends, group) - 1
-                block, winner = blocks[which], int(winners[probe, group])
-                piece = block.piece(group - block_ends[which], winner)
-                scaled = float(amplitudes[probe, group])
-                amplitude = screen.amplitude(scaled, probe, block.candidates, winner)
-                if child := self._first_admitted(
-                    tree, probes[probe], piece, amplitude, self._admit
-                ):
-                    yield Child(child, float(losses[probe, group]))
+        outer: list[Probe] = []
+        inner: list[Probe] = []
+        for probe in probes_of_sum(root_site(tree), every_factor=wide or tree.size < _SHORT):
+            (outer if len(probe.term.path) < (4 if wide else 2) else inner).append(probe)
+        self._probes, self._outer_probes = outer + inner, len(outer)
+        residual = data.weights * (data.target - traced.values[-1])
+        vectors = zip(*[probe.vectors(traced, residual) for probe in self._probes], strict=True)
+        self._screen = Screen(traced.jacobian, *map(np.array, vectors))
 
-    def _first_admitted(
-        self, tree: Node, probe: Probe, piece: Node, amplitude: float, admit: Admit
+    def children(self) -> list[Child]:
+        library, breadth, meter = self._library, self._breadth, self._bench.meter
+        monomials = library.monomials(breadth.monomials)
+        results, scores = self._screened([monomials], len(self._probes))
+        children = list(self._built([monomials], results, _best_cells(scores, breadth)))
+        arguments = arguments_for(self._tree, library, monomials, scores.min(axis=0), breadth)
+        blocks = [block for own in arguments if (block := library.functions(*own))]
+        if blocks:
+            results, scores = self._screened(blocks, self._outer_probes)
+            cells = _best_cells(scores, breadth)
+            cells += _all_shapes(scores, _ends(blocks), self._probes, breadth.sweeps)
+            children += self._built(blocks, results, cells)
+        meter.charge(work.MULTIPLICATION * self._screen.multiplications)
+        meter.charge(work.PROBE * len(self._probes) + work.BLOCK * len(blocks))
+        return children
+
+    def _screened(self, blocks: Sequence[Block], count: int) -> tuple[np.ndarray, np.ndarray]:
+        """For the first probes and each group: the screen's results, and the child's score."""
+        probes = self._probes[:count]
+        results = np.concatenate([self._screen.best(b.candidates, count) for b in blocks], axis=2)
+        self._bench.meter.screened += count * sum(len(block.candidates.values) for block in blocks)
+        allowed = np.array([self._allowed_kinds(probe) for probe in probes])
+        kinds = np.concatenate([block.kinds for block in blocks])
+        growth = np.add.outer(
+            [_complexity_change(probe) for probe in probes],
+            np.concatenate([block.complexities for block in blocks]),
+        )
+        fit = 0.5 * min(self._bench.rows, _MOST_EVIDENCE) * np.log(results[0] + 1e-300)
+        return results, np.where(allowed[:, kinds], fit + NATS_PER_COMPLEXITY * growth, np.inf)
+
+    def _built(
+        self, blocks: Sequence[Block], results: np.ndarray, cells: list[tuple[int, int]]
+    ) -> Iterator[Child]:
+        ends = _ends(blocks)
+        for probe, group in dict.fromkeys(cells):
+            loss, winner, scaled = results[:, probe, group].tolist()
+            which = bisect_right(ends, group) - 1
+            piece = blocks[which].piece(group - ends[which], int(winner))
+            amplitude = self._screen.amplitude(scaled, probe, blocks[which].candidates, int(winner))
+            if child := self._spelled(self._probes[probe], piece, amplitude, self._lane.admit):
+                yield Child(child, loss)
+
+    def _spelled(
+        self, probe: Probe, piece: Node, amplitude: float, admit: Callable[[Node], Node | None]
     ) -> Node | None:
+        """The first way to write the child that the grammar takes."""
         for spelling in itertools.chain(
-            probe.children(tree, piece, amplitude), probe.plain_children(tree, piece)
+            probe.children(self._tree, piece, amplitude), probe.plain_children(self._tree, piece)
         ):
             self._bench.meter.charge_trees([spelling])
             if (child := admit(spelling)) is not None:
                 return child
         return None
 
-    def _allowed_kinds(self, tree: Node, probe: Probe) -> list[bool]:
+    def _allowed_kinds(self, probe: Probe) -> list[bool]:
         """Which kinds of piece the grammar takes here. Places that look alike share the answer."""
         membership, path = self._bench.membership, probe.site.path
-        around = [part_at(tree, path[:depth]).op for depth in range(len(path) + 1)]
+        around = [part_at(self._tree, path[:depth]).op for depth in range(len(path) + 1)]
         nesting = [op for op, inner in itertools.pairwise(around) if op > MUL or inner == ADD]
         # Inside an outer function, the grammar may take what it does not take as a whole formula.
-        alone = membership.derives(tree)
-        key = probe.move, membership.state(probe.site.node), -1 if alone else self._lane, *nesting
+        alone = membership.derives(self._tree)
+        admit, context = (membership.admit, -1) if alone else (self._lane.admit, self._lane.number)
+        key = probe.move, membership.state(probe.site.node), context, *nesting
         known = self._library.allowed.setdefault(key, [])
         for specimen in self._library.specimens[len(known) :]:
-            admit = membership.admit if alone else self._admit
-            known.append(self._first_admitted(tree, probe, specimen, 1.0, admit) is not None)
+            known.append(self._spelled(probe, specimen, 1.0, admit) is not None)
         return known
 
-    def _scores(
-        self, tree: Node, probes: list[Probe], blocks: list[Block], losses: np.ndarray
-    ) -> np.ndarray:
-        """The expected description length of each probe's child for each group."""
-        allowed = np.array([self._allowed_kinds(tree, probe) for probe in probes])
-        kinds = np.concatenate([block.kinds for block in blocks])
-        added = np.concatenate([block.complexities for block in blocks])
-        change = np.array([_complexity_change(probe) for probe in probes])
-        # However many rows there are, a simple piece is the better guess at a law.
-        evidence = 0.5 * min(self._bench.rows, 64)
-        scores = evidence * np.log(losses + 1e-300) + NATS_PER_COMPLEXITY * (
-            added + change[:, None]
-        )
-        return np.where(allowed[:, kinds], scores, np.inf)
 
-    def _function_blocks(
-        self, tree: Node, monomials: Monomials, scores: np.ndarray, breadth: Breadth
-    ) -> Iterator[Block]:
-        columns = self._library.columns
-        ranking = np.argsort(scores.min(axis=0), kind="stable")[: 200 + breadth.promising]
-        by_promise = np.nonzero(monomials.exponents[ranking])[1].tolist()
-        singles = [*dict.fromkeys([*columns_used(tree), *by_promise, *range(len(columns))])]
-        arguments = [variable(column) for column in singles[: breadth.variables]]
-        pieces = [monomials.piece(group, group) for group in ranking[: 2 * breadth.promising]]
-        arguments += [piece for piece in pieces if piece.args][: breadth.promising]
-        arguments += [part for part in own_arguments(tree) if breadth.pairs or part.size < 16]
-        arguments += itertools.islice(_pairs(singles, columns), breadth.pairs)
-        distinct = {(argument.key, argument.scalars): argument for argument in arguments}
-        for rank, argument in enumerate(distinct.values()):
-            detail = 2 if rank < max(breadth.rich, len(columns) == 1) else 1
-            if not breadth.pairs and argument.args:
-                detail = 0
-            block = self._library.functions(argument, detail)
-            if block is not None:
-                yield block
-
-
-def _pairs(singles: list[int], columns: np.ndarray) -> Iterator[Node]:
-    """Sums are in units of each column's range, so that they do not depend on the user's."""
-    units = (1 / np.ptp(columns, axis=1).clip(1e-300)).tolist()
-
-    def shifted(column: int, share: float) -> Node:
-        origin = float(columns[column].min()) * units[column] + share
-        return add(multiply(variable(column), coefficient(units[column])), coefficient(-origin))
-
-    for later, second in enumerate(singles):
-        for first in singles[:later]:
-            a, b = variable(min(first, second)), variable(max(first, second))
-            yield from (multiply(a, b), multiply(a, invert(b)), multiply(b, invert(a)))
-            for sign in (-1, 1):
-                yield add(
-                    multiply(a, coefficient(units[a.index])),
-                    multiply(b, coefficient(sign * units[b.index])),
-                )
-    for first, second in itertools.combinations(sorted(singles[:3]), 2):
-        for shares in itertools.product((1 / 2, 1 / 3, 2 / 3, 1 / 6, 5 / 6), repeat=2):
-            yield multiply(*map(shifted, (first, second), shares))
-    for chosen in itertools.combinations(sorted(singles[:7]), 3):
-        for signs in itertools.product((1, -1), repeat=3):
-            yield monomial(zip(map(variable, chosen), signs, strict=True))
+def _ends(blocks: Sequence[Block]) -> list[int]:
+    return [0, *itertools.accumulate(len(block.kinds) for block in blocks)]
 
 
 def _complexity_change(probe: Probe) -> int:
@@ -241,10 +147,7 @@ def _all_shapes(
 
 def _best_cells(scores: np.ndarray, breadth: Breadth) -> list[tuple[int, int]]:
     """The best (probe, group) pairs overall, and the best few of each probe."""
-    probes, groups = scores.shape
-    if not groups:
-        return []
-    depth = min(groups, max(breadth.per_probe, breadth.children // 3))
+    depth = min(scores.shape[1], max(breadth.per_probe, breadth.children // 3))
     top = np.sort(np.argpartition(scores, depth - 1, axis=1)[:, :depth], axis=1)
     top = np.take_along_axis(top, np.argsort(np.take_along_axis(scores, top, 1), 1, "stable"), 1)
     ranked = np.take_along_axis(scores, top, 1)

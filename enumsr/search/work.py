@@ -43,6 +43,11 @@ class Meter:
             cells = rows * (fit.shape.size + fit.shape.unknowns**2 // 8)
             self._unbilled += _FIT + fit.passes * (_PASS + _PASS_CELL * cells)
 
+    @property
+    def unbilled_work(self) -> float:
+        """What the current step has cost so far."""
+        return self._unbilled / _UNIT
+
     def close_step(self) -> int:
         """Bill a step. It costs at least 1, so that a count names one point of the search."""
         units = 1 + int(self._unbilled // _UNIT)

@@ -81,7 +81,7 @@ def test_a_windows_header(read):
 
 def test_unusable_columns_and_rows_are_left_out_with_a_count(read):
     names, values, notices = read(
-        "rownames,who,n,g,y\n1,a,1,9.8,2\n2,b,2,9.8,NA\n3,c,3,9.8,6\n4,d,4,9.8,9\n5,e,,9.8,1\n"
+        "rownames,who,n,g,y\n1,05.01.2024,1,9.8,2\n2,06.01.2024,2,9.8,NA\n3,07.01.2024,3,9.8,6\n4,d,4,9.8,9\n5,e,,9.8,1\n"
     )
     assert (names, values) == (["n", "y"], [[1, 3, 4], [2, 6, 9]])
     for notice in ("1 text column(s): 'who'", "1 row index", "1 constant", "Dropped 2 row(s)"):

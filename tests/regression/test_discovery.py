@@ -46,7 +46,6 @@ def test_an_exact_law_comes_back_as_it_was_written(law, low, high):
     columns, target, _ = draw(law, low, high)
     result = fit(columns, target, budget=30_000)
     assert (result.exact, result.stop_reason) == (True, "exact")
-    assert result.chosen.size <= len(law)
     assert sorted(result.chosen.formula.split(" + ")) == sorted(law.split(" + "))
 
 

@@ -83,9 +83,9 @@ def log(x: np.ndarray, out: np.ndarray) -> None:
         # Split into 2**exponent * mantissa, with the mantissa between sqrt(1/2) and sqrt(2).
         exponent = (bits - _bits(math.sqrt(0.5))) >> _MANTISSA_BITS
         mantissa = np.int64(bits - (exponent << _MANTISSA_BITS)).view(np.float64)
-        whole = np.int64(exponent + _bits(_ROUNDER)).view(np.float64) - _ROUNDER
+        whole: float = np.int64(exponent + _bits(_ROUNDER)).view(np.float64) - _ROUNDER
         whole -= 54.0 if subnormal else 0.0
-        ratio = (mantissa - 1.0) / (mantissa + 1.0)
+        ratio: float = (mantissa - 1.0) / (mantissa + 1.0)
         series = 2.0 * ratio + ratio**3 * _horner(_ATANH_SERIES, ratio * ratio)
         result = whole * _LN2_HIGH + (series + whole * _LN2_LOW)
         result = result if value < math.inf else value

@@ -11,7 +11,7 @@ from enumsr.expression.canonical import add, apply, invert, multiply, power
 from enumsr.expression.editing import with_scalars
 from enumsr.expression.operators import EXP, SIN
 from enumsr.expression.tree import Node, coefficient, number, variable
-from enumsr.fitting.fits import STEADY, trace
+from enumsr.fitting.fits import CAREFUL, trace
 from enumsr.fitting.screening import Screen, on_grid
 from enumsr.search import work
 from enumsr.search.workbench import Workbench
@@ -41,7 +41,7 @@ def _sums(background: Node, shape: Node, bench: Workbench) -> Iterator[Node]:
     bench.meter.charge(work.TABLE_CELL * grid.candidates.values.size)
     start = background
     for _ in range(_MOST_TERMS + 1):
-        fit = bench.try_fits([start], data, STEADY)[0]
+        fit = bench.try_fits([start], data, CAREFUL)[0]
         if fit.loss == np.inf or not len(grid.formulas) or not bench.has_room(start):
             return
         yield (total := fit.tree())

@@ -10,7 +10,7 @@ from enumsr.expression.canonical import add, apply, invert, multiply, power
 from enumsr.expression.editing import scale_terms
 from enumsr.expression.operators import LOG
 from enumsr.expression.tree import ONE, Node, coefficient, number, variable
-from enumsr.fitting.fits import length
+from enumsr.fitting.fits import length, triangular_factor
 from enumsr.fitting.kernels.least_squares import Data
 from enumsr.fitting.kernels.screening import normalise_rows
 from enumsr.search.pieces import Monomials, monomial_tree, monomial_values
@@ -31,10 +31,10 @@ def _eliminations(
     lengths = normalise_rows(design)
     kept = np.flatnonzero(lengths[:-1])
     # A trace of damping keeps dependent columns solvable.
-    triangle = np.linalg.qr(np.vstack([design.T, 1e-14 * np.eye(len(design))]), "r")
+    triangle = triangular_factor(np.vstack([design.T, 1e-14 * np.eye(len(design))]))
     while len(kept):
         meter.charge(60_000 + 40 * len(kept) * len(design))
-        reduced = np.linalg.qr(triangle[:, [*kept, -1]], "r")
+        reduced = triangular_factor(triangle[:, [*kept, -1]])
         inverse = np.linalg.inv(reduced[:-1, :-1])
         solution = inverse @ reduced[:-1, -1]
         yield kept, solution * lengths[-1] / lengths[kept], float(reduced[-1, -1] ** 2)
@@ -98,7 +98,8 @@ def _forward_selection(
     """Pick greedily, and far more than a law has terms: its own are then usually among them."""
     normalise_rows(dictionary)
     residual, spare = target / (length(target) or 1.0), np.ones(len(dictionary))
-    overlaps, basis, picked = dictionary @ residual, np.empty((0, len(target))), []
+    overlaps, basis = dictionary @ residual, np.empty((0, len(target)))
+    picked: list[int] = []
     while len(picked) < min(_MOST_PICKS, 0.6 * len(target)) and residual @ residual > 1e-22:
         gains = handicaps * overlaps**2 / np.where(spare > 1e-13, spare, np.inf)
         if not gains.any():

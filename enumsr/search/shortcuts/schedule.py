@@ -1,0 +1,44 @@
+"""The order in which the shortcuts run."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from enumsr.expression.tree import Node
+from enumsr.search.breadth import BREADTHS, MOST_FREE_EXPONENTS
+from enumsr.search.lanes import Lane
+from enumsr.search.pieces import Library
+from enumsr.search.shortcuts import linear
+from enumsr.search.shortcuts.pairs import pairs_of_functions
+from enumsr.search.shortcuts.power_sums import sums_of_power_laws
+from enumsr.search.shortcuts.series import series
+from enumsr.search.workbench import Workbench
+
+
+def rounds_of_seeds(
+    lanes: Sequence[Lane], library: Library, bench: Workbench
+) -> Iterator[tuple[Lane, list[Node]]]:
+    """Power laws first. Then the others take turns, each a few milliseconds at a time."""
+    main, meter = lanes[0], bench.meter
+    sources = [(main, linear.rational_functions(bench.data, meter))]
+    for lane in lanes:
+        laws = linear.power_law_exponents(lane.outer.data, meter)
+        yield lane, [linear.power_law(exponents) for exponents in laws]
+        sources.append((lane, _sums_of_monomials(lane, laws, library, bench)))
+        sources.append((lane, linear.polynomials(lane.outer.data, meter)))
+    sources += [(main, series(bench)), (main, pairs_of_functions(bench.variables))]
+    for lane, source in sources:
+        if (seeds := next(source, None)) is not None:
+            sources.append((lane, source))
+            yield lane, seeds
+
+
+def _sums_of_monomials(
+    lane: Lane, laws: list[np.ndarray], library: Library, bench: Workbench
+) -> Iterator[list[Node]]:
+    data, in_logs = lane.outer.data, lane.outer.in_logs
+    monomials = library.monomials(BREADTHS[0].monomials)
+    yield from linear.sparse_sums(data, monomials, [] if in_logs else laws, in_logs, bench.meter)
+    if laws and 1 <= len(library.positive) <= MOST_FREE_EXPONENTS:
+        first = linear.power_law(laws[0])
+        yield from sums_of_power_laws(first, library.positive, monomials, data, bench)
