@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from enumsr.expression.constants import Constant, constants_near
+from enumsr.expression.constants import Constant, constants_near, spelling
 from enumsr.expression.editing import replace, rewrite
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import COEFFICIENT
@@ -93,17 +93,23 @@ def _is_improvement(trial: Assessment, current: Assessment) -> bool:
     return trial.exact if current.exact else trial.description_length < current.description_length
 
 
-def _guess_snapped(tree: Node, tolerance: float) -> Node:
-    """What snapping will probably make of a tree, without a fit."""
+def _guess_snapped(tree: Node) -> Node:
+    """What snapping will probably make of an exact formula, without a fit."""
 
     def rule(node: Node) -> Node:
         if node.op != COEFFICIENT or not math.isfinite(node.value):
             return node
-        estimate = Estimate((), node.value, tolerance * abs(node.value), True)
-        nearest = _nearest_constant(estimate, irrational=tolerance < 1e-6)
+        nearest = _nearest_constant(Estimate((), node.value, 1e-11 * abs(node.value), True), True)
         return number(nearest[0]) if nearest and nearest[1] > _SNAP_MARGIN else node
 
     return rewrite(tree, rule)
+
+
+def _digits(value: float) -> float:
+    """How many decimal digits it takes to state a constant."""
+    decimal = len(f"{abs(value):.10e}".partition("e")[0].replace(".", "").rstrip("0"))
+    exact = spelling(abs(value)) if math.isfinite(value) else None
+    return min(decimal, exact.cost / math.log(10)) if exact else decimal
 
 
 def _shortest_spelling(current: Assessment, assess: Assessor) -> Node:
@@ -112,9 +118,11 @@ def _shortest_spelling(current: Assessment, assess: Assessor) -> Node:
     expected = evaluate(current.tree, columns)
     allowed = 1e-9 * np.abs(expected) + 1e-13 * np.abs(expected).max()
 
-    def length(tree: Node) -> tuple[int, int, int]:
-        guess = with_shared_scales(_guess_snapped(tree, 1e-11)) if current.exact else tree
-        return guess.unknowns, printed_size(guess), tree.size
+    def length(tree: Node) -> tuple[float, int, int]:
+        if not current.exact:
+            return tree.unknowns, printed_size(tree), tree.size
+        guess = with_shared_scales(_guess_snapped(tree))
+        return printed_size(guess) + sum(map(_digits, guess.scalars)), guess.unknowns, tree.size
 
     tree, shortest = current.tree, length(current.tree)
     for _ in range(8):

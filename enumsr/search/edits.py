@@ -1,6 +1,7 @@
 """Children of a fitted sentence that need no screening: parts dropped, exponents freed or fixed."""
 
 import itertools
+import math
 from collections.abc import Iterator
 
 from enumsr.expression.canonical import (
@@ -12,7 +13,7 @@ from enumsr.expression.canonical import (
     split_power,
 )
 from enumsr.expression.editing import parts, replace, rewrite, scale_terms
-from enumsr.expression.operators import ADD, COEFFICIENT, MUL, POW, VARIABLE
+from enumsr.expression.operators import ADD, COEFFICIENT, EXP, MUL, POW, VARIABLE
 from enumsr.expression.tree import Node, coefficient, number, variable
 from enumsr.fitting.fits import Trace
 from enumsr.search.probes import Move, probes_of_sum, root_site
@@ -88,6 +89,19 @@ def with_part_dropped(tree: Node, traced: Trace) -> Iterator[Node]:
             elif node.op == MUL and not is_scalar(operand.node) and is_scalar(node.args[-1]):
                 typical = coefficient(float(traced.values[operand.at, 0]))
                 yield replace(tree, site.path, multiply(*others, typical))
+
+
+def with_inner_intercepts(tree: Node) -> Node:
+    """A constant term in each divisor and argument, for a grammar that insists on them."""
+
+    def rule(node: Node) -> Node:
+        if node.op < POW or node.op == EXP or (node.op == POW and node.args[0].op != ADD):
+            return node
+        unset = any(map(math.isnan, node.scalars))
+        shifted = add(node.args[0], coefficient() if unset else coefficient(0.0))
+        return build(node.op, (shifted, *node.args[1:]))
+
+    return rewrite(tree, rule)
 
 
 def expanded(tree: Node) -> Iterator[Node]:

@@ -68,7 +68,8 @@ class Guided:
         if (found := next(self._shortcuts, None)) is None:
             return False
         lane, seeds = found
-        # Free exponents may need rounding before the grammar takes a seed.
+        # The grammar may take a seed only with intercepts, or with its exponents rounded.
+        seeds = [lane.admit(seed) or edits.with_inner_intercepts(seed) for seed in seeds]
         self._fit(lane, self._admitted(lane, [*seeds, *self._rounded(seeds)]))
         self._shortcut_credit -= self._bench.meter.unbilled_work
         return True
