@@ -61,6 +61,13 @@ def _without_a_term(expression):
             yield expression.func(*before, shorter, *after)
 
 
+def _with_a_constant_at_zero(expression):
+    for position, arg in enumerate(expression.args):
+        before, after = expression.args[:position], expression.args[position + 1 :]
+        for shorter in [sympy.S.Zero] if arg.is_Float else _with_a_constant_at_zero(arg):
+            yield expression.func(*before, shorter, *after)
+
+
 def _nodes(expression):
     return sum(1 for _ in sympy.preorder_traversal(expression))
 
@@ -80,4 +87,5 @@ def is_recovered(expression, problem, X, clean, refit, kind=False):
     if kind or not holds(fitted):
         return holds(fitted)
     limit = 10 + 2 * max(_nodes(problem.truth), _nodes(sympy.expand(problem.truth)))
-    return _nodes(expression) <= limit and not any(map(holds, _without_a_term(fitted)))
+    shorter = [*_without_a_term(fitted), *_with_a_constant_at_zero(fitted)]
+    return _nodes(expression) <= limit and not any(map(holds, shorter))

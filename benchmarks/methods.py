@@ -12,7 +12,7 @@ from enumsr.regression.discovery import Options, discover, observe
 
 
 def enumsr(X, y, variables, seconds, seed, grammar, priority="guided"):
-    options = Options(grammar, time_limit=seconds, n_jobs=1, priority=priority)
+    options = Options(grammar=grammar, time_limit=seconds, n_jobs=1, priority=priority)
     return [parse(discover(observe(X.T, y), variables, options).chosen.formula, variables)]
 
 

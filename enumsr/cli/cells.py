@@ -14,6 +14,7 @@ from enumsr.errors import InputError
 from enumsr.text_files import decode
 
 _SEPARATORS = ("\t", ";", ",", "|", " ")  # on a tie, the less ambiguous wins
+_TRAILING_COMMENT = re.compile(r"^([\d\s.,;|eE+-]*\d) +# .*")
 _SAMPLE = 200  # lines by which the separator is chosen
 
 
@@ -26,6 +27,7 @@ class Sheet(NamedTuple):
     rows: list[Row]  # neither empty nor comments
     last_comment: list[str]  # the cells of the last comment above them, which may be the header
     separator: str
+    commented_out: int = 0  # comments among the rows that look like rows
 
 
 def read_sheet(source: str) -> Sheet:
@@ -58,7 +60,12 @@ def _read_workbook(content: bytes) -> Sheet:
             for number, values in enumerate(sheet.iter_rows(values_only=True), 1)
         ]
         if sheet.sheet_state == "visible" and any(any(row.cells) for row in rows):
-            return _without_comments(rows, "")
+            margin = min(
+                next(at for at, cell in enumerate(row.cells) if cell)
+                for row in rows
+                if any(row.cells)
+            )
+            return _without_comments([Row(n, cells[margin:]) for n, cells in rows], "")
     return Sheet([], [], "")
 
 
@@ -75,6 +82,7 @@ def _read_text(text: str) -> Sheet:
 def _split(lines: list[str], separator: str) -> list[Row]:
     # A quotation mark in a comment must not open a cell that swallows the next lines.
     lines = [line.replace('"', "") if line[0] == "#" else line for line in lines]
+    lines = [_TRAILING_COMMENT.sub(r"\1", line) if "#" in line else line for line in lines]
     if separator == " ":
         lines = [line.replace("\t", " ").strip(" \n") + "\n" for line in lines]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -109,14 +117,18 @@ def _with_spaced_names(rows: list[Row], lines: list[str]) -> list[Row]:
 def _without_comments(rows: list[Row], separator: str) -> Sheet:
     kept: list[Row] = []
     last_comment: list[str] = []
+    commented_out = 0
     for row in rows:
         # A spreadsheet's #N/A or #DIV/0! in the first column is a cell.
         if row.cells and re.match(r"#(?![A-Z/0]+[!?]$|N/A$)", row.cells[0]):
-            if not kept or not any(map(looks_numeric, kept[-1].cells)):
+            like_last = bool(kept) and len(row.cells) == len(kept[-1].cells) > 1
+            if like_last and all(map(looks_numeric, row.cells[1:])):
+                commented_out += 1
+            elif not kept or not any(map(looks_numeric, kept[-1].cells)):
                 first = row.cells[0].lstrip("# ")
                 last_comment = (
                     [first, *row.cells[1:]] if first or separator != " " else row.cells[1:]
                 )
         elif any(row.cells):
             kept.append(row)
-    return Sheet(kept, last_comment, separator)
+    return Sheet(kept, last_comment, separator, commented_out)

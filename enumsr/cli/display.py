@@ -11,6 +11,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from enumsr.expression.editing import columns_used
 from enumsr.expression.printing import to_text
 from enumsr.regression.discovery import Options
 from enumsr.regression.result import Formula, Result
@@ -43,7 +44,7 @@ def progress(options: Options, symbols: Sequence[str]) -> Iterator[Callable[[Sea
         if (now := time.perf_counter()) - shown < _REFRESH:
             return
         shown, meter, best = now, search.bench.meter, search.best
-        limits = ((meter.work, options.work_limit), (now - start, options.time_limit))
+        limits = ((meter.work, options.limits.budget), (now - start, options.time_limit))
         shares = [used / limit for used, limit in limits if limit]
         line = Table.grid(padding=(0, 1))
         line.add_row(
@@ -79,24 +80,37 @@ def _table(formulas: Sequence[Formula], chosen: Formula) -> Table:
 def verdict(result: Result) -> str:
     if result.exact:
         return f"The fit is exact, to rounding, on all {result.rows:,} rows."
-    if result.chosen.size == 1 and result.r2 < 1e-6:
-        text = f"No formula beats a constant: the target varies by {result.chosen.rmse:.3g} (RMS)."
+    chosen, chi2 = result.chosen, result.chi2
+    if result.matches_digits:
+        return f"The fit gives all {result.rows:,} rows to their last recorded digit."
+    if not columns_used(chosen.tree):
+        lines = [f"No formula beats a constant: the target varies by {chosen.rmse:.3g} (RMS)."]
     else:
-        r2 = f"{result.r2:.4f}" if result.r2 < 0.9999 else f"1 - {1 - result.r2:.1e}"
-        text = f"The fit is {'poor' if result.r2 < _POOR_R2 else 'not exact'}: "
-        text += f"RMSE {result.chosen.rmse:.3g}, R² = {r2}, on {result.rows:,} rows."
+        r2 = f"= {result.r2:.4f}" if result.r2 < 0.9999 else "> 0.9999"
+        quality = "poor" if result.r2 < _POOR_R2 else "not exact"
+        lines = [f"The fit is {quality}: RMSE {chosen.rmse:.3g}, R² {r2}, on {result.rows:,} rows."]
     if result.loss == "relative":
-        text += " The noise is taken to grow with the target."
-    if result.structure is not None:
-        text += f"\nThe residual has structure along {result.structure}: "
-        return text + "this is an approximation, not the law."
-    return f"{text}\nNo structure was detected in the residual."
+        lines.append("The noise is taken to grow with the target.")
+    if chi2:
+        lines.append(
+            f"χ² = {chi2.value:.4g} on {chi2.freedom:,} degrees of freedom, p = {chi2.p_value:.2g}"
+            + (": the formula or the error bars are wrong." if chi2.p_value < 1e-3 else ".")
+        )
+    if result.structure:
+        along = ", ".join(result.structure)
+        lines.append(f"The residual has structure along {along}: an approximation, not the law.")
+    elif result.structure is None:
+        lines.append("There are too few rows to test the residual for structure.")
+    else:
+        lines.append("No structure was detected in the residual.")
+    return "\n".join(lines)
 
 
 def _search_summary(result: Result) -> str:
     replay = f"--budget {result.work} replays this run"
     endings = {
-        "exact": "Stopped at an exact fit.",
+        "exact": "Stopped at an exact fit"
+        + ("." if result.exact else ", which so few digits could give by chance."),
         "exhausted": "Stopped with no formula left to try.",
         "budget": f"Stopped at the budget of {result.work:,} units of work.",
         "time": f"Stopped at the time limit; {replay}.",

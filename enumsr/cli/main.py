@@ -1,5 +1,6 @@
 """The `enumsr` command. Heavy imports wait until a subcommand needs them."""
 
+import io
 import json
 import sys
 from collections import Counter
@@ -40,6 +41,8 @@ class _Commands(click.Group):
 @click.version_option(package_name="enumsr")
 def main() -> None:
     """Find the formula behind a table."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a column's name may be outside its encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 @main.command()
@@ -51,7 +54,7 @@ def main() -> None:
     "--columns", metavar="A,B", help="The columns to explain it from. Default: all others."
 )
 @click.option("--sigma", metavar="COL", help="The target's error bars.")
-@click.option("--weights", metavar="COL", help="Weights or, if whole numbers, counts.")
+@click.option("--weights", metavar="COL", help="How much each row counts.")
 @click.option(
     "--loss",
     default="auto",
@@ -96,8 +99,8 @@ def fit(file: str, as_json: bool, top: int | None, **settings: Any) -> None:
     data = select(read_table(file, _notify), roles, _notify)
     observations = observe(data.columns, data.target, data.weights, data.sigma)
     warm_up(lambda: _notify("Compiling the kernels. This happens once, and takes about 30 s."))
-    with display.progress(options, symbols_for(data.names)) as on_step:
-        result = discover(observations, data.names, options, on_step)
+    with display.progress(options, symbols_for(data.names, data.target_name)) as on_step:
+        result = discover(observations, data.names, options, data.target_name, on_step)
     if as_json:
         click.echo(json.dumps({"target": data.target_name, **result.as_json()}, indent=2))
     else:

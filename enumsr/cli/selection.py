@@ -46,6 +46,8 @@ def select(table: Table, roles: Roles, notify: Notify) -> Selection:
                 raise InputError("no numeric column is left to be the target")
             # A constant last column is a setting of the experiment, if another column can be meant.
             target = free.pop(varying[-1] if len(varying) > 1 else -1)
+            if not any(table.columns[-1] is own for own in (target, *given)):
+                notify(f"The target is '{target.name}', the last usable column. --target sets it.")
         inputs = free if inputs is None else inputs
     inputs = _without(
         inputs, [_is_constant(column.values) for column in inputs], "constant", notify

@@ -18,10 +18,19 @@ _SAMPLE = 500  # cells by which a column's kind is judged
 _INDEX_NAME = re.compile(
     r"|#|rownames?|row[ _.]?(names?|number|id)?|index|idx|id|no\.|nr\.?|unnamed: \d+", re.I
 )
-_SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|mean|average|median|std|sd|min|max):?", re.I)
+_TOTAL = re.compile(r"(grand |sub-?)?(totals?|sum|summe|mean|average|avg|mittelwert):?", re.I)
+_STATISTIC = re.compile(r"(median|std|std?\.? ?dev\.?|sd|sem|min|max):?", re.I)
+_MOST_SUMMARIES = 6
+_ONE_UNIT = (
+    r"(?:[fpnuµμmcdhkMGT]?(?:mol|Hz|Pa|eV|bar|rad|Ohm|ohm|pc|[msgAKNJWVCFTHSLlMΩ])"
+    r"|°[CF]?|deg[CF]?|sec|min|hr?|d|days?|yr|years?|atm|[Tt]orr|psi|rpm|ppm|dB|AU|mag|a\.u\."
+    r"|in|ft|lb|mph|counts|Å|%|-|1)(?:\^?-?\d|[²³]|⁻[¹²³])?"
+)
+_UNIT = re.compile(rf"[(\[].*[)\]]|{_ONE_UNIT}(?:[/*· .]{_ONE_UNIT})*")
 # A number with something that changes its meaning: 5 kg, 12%, $3, (4.5), 4.5-, <0.1
 _DRESSED = re.compile(
-    r"[(<>~≈$€£¥]?\s*[+−-]?[\d,]*\.?\d+([eE][+-]?\d+)?\s*(\)|-|%|[$€£¥]|\s[^\W\d]\S*|[°±].*)?"
+    r"[(<>~≈$€£¥]?\s*[+−-]?[\d,]*\.?\d+([eE][+-]?\d+)?\s*"
+    rf"(\)|[$€£¥]|\s[^\W\d]\S*|[°±].*|{_ONE_UNIT})?"
 )
 
 
@@ -46,11 +55,14 @@ class Column:
 
     @property
     def is_index(self) -> bool:
-        """Increasing whole numbers under an empty or index-like header."""
+        """Distinct whole numbers under an empty or index-like header."""
         if not self.named or not _INDEX_NAME.fullmatch(self.name):
             return False
         whole = all(cell.isascii() and cell.removesuffix(".0").isdigit() for cell in self.cells)
-        return whole and len(set(self.cells)) == len(self.cells)
+        if not whole or len(set(self.cells)) < len(self.cells):
+            return False
+        # A shuffled table keeps its index, but only in front. Further right, Id is a current.
+        return self is self.table.columns[0] or bool((np.diff(self.values) == 1).all())
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -92,6 +104,14 @@ class Table:
                 return marks.pop()
             if marks and cells is column.sample:  # follow most cells; the others are then errors
                 return "," if 2 * sum("," in cell for cell in cells) > len(cells) else "."
+        # 950, 1.900, 2.850: no program writes decimals like that.
+        dotted = [cell for cell in column.sample if "." in cell]
+        padded = [cell for cell in dotted if cell.endswith("0") and self._separator == ";"]
+        if padded and any(cell.isdigit() for cell in column.sample):
+            raise InputError(
+                f"column '{column.name}': the point in {padded[0]!r} may mark decimals or "
+                "thousands. Save the file without digit grouping"
+            )
         doubtful = [cell for cell in column.sample if "," in cell]
         if doubtful and self._separator != ",":
             if self._separator == ";":
@@ -118,19 +138,53 @@ def read_table(source: str, notify: Notify) -> Table:
         raise InputError("the file is empty")
     first, width = _find_data(sheet.rows)
     names, skipped = _find_header(sheet, first, width)
+    rows = sheet.rows[first:]
+    if names is None and _numbers_the_columns(rows[0].cells):
+        names, rows = rows[0].cells, rows[1:] or rows
     if skipped:
         notify(f"Skipped {skipped} row(s) above the table.")
-    rows = sheet.rows[first:]
-    last = max(at for at, row in enumerate(rows) if _is_record(row) and not _is_summary(row))
-    if footer := rows[last + 1 :]:
-        if stray := [row for row in footer if _length(row.cells) >= width and not _is_summary(row)]:
-            last = rows.index(stray[-1])  # as wide as the table, so its cells get their own errors
-        if footer := rows[last + 1 :]:
-            notify(f"Skipped {len(footer)} row(s) of notes or totals, from row {footer[0].number}.")
+    if names is None:
+        notify("Found no header, so the columns are x0, x1, ... and the first row is data.")
+    if sheet.commented_out:
+        notify(f"Skipped {sheet.commented_out} row(s) of numbers that begin with #.")
+    rows, notes = _without_notes(rows, width)
+    if notes:
+        notify(f"Skipped {len(notes)} row(s) of notes or totals, from row {notes[0].number}.")
     width = max(width, len(names or ()))
-    return Table(
-        names, [_fitted(row, width, sheet.separator) for row in rows[: last + 1]], sheet.separator
-    )
+    return Table(names, [_fitted(row, width, sheet.separator) for row in rows], sheet.separator)
+
+
+def _numbers_the_columns(cells: list[str]) -> bool:
+    """As pandas does by default. A bare 0,1 is as likely to be data."""
+    numbered = cells[cells[0] == "" :]
+    return len(cells) > 2 and numbered == [str(at) for at in range(len(numbered))]
+
+
+def _without_notes(rows: list[Row], width: int) -> tuple[list[Row], list[Row]]:
+    """The records, and the subtotals among them and the statistics and remarks below them."""
+
+    def is_note(row: Row) -> bool:
+        # A row of words that is as wide as the table is kept, so that its cells get errors.
+        remark = not _is_record(row) and _length(row.cells) < width
+        return remark or bool(_TOTAL.fullmatch(_label(row)) or _STATISTIC.fullmatch(_label(row)))
+
+    last_few = range(max(len(rows) - _MOST_SUMMARIES, 1), len(rows))
+    totals = [at for at in last_few if _TOTAL.fullmatch(_label(rows[at])) and not _is_sub(rows[at])]
+    end = min(totals, default=len(rows))
+    if any(looks_numeric(_label(row)) for row in rows[end:]):
+        end = len(rows)
+    while end > 1 and is_note(rows[end - 1]):
+        end -= 1
+    subtotals = [row for row in rows[:end] if _is_sub(row)]
+    return [row for row in rows[:end] if not _is_sub(row)] or rows, subtotals + rows[end:]
+
+
+def _label(row: Row) -> str:
+    return row.cells[0] or next(cell for cell in row.cells if cell)
+
+
+def _is_sub(row: Row) -> bool:
+    return _label(row).lower() in ("subtotal", "sub-total")
 
 
 def _length(cells: list[str]) -> int:
@@ -140,10 +194,6 @@ def _length(cells: list[str]) -> int:
 
 def _is_record(row: Row) -> bool:
     return any(map(looks_numeric, row.cells))
-
-
-def _is_summary(row: Row) -> bool:
-    return bool(_SUMMARY.fullmatch(next(cell for cell in row.cells if cell)))
 
 
 def _find_data(rows: list[Row]) -> tuple[int, int]:
@@ -158,20 +208,26 @@ def _find_data(rows: list[Row]) -> tuple[int, int]:
     )
     numeric = [at for at, count in places.items() if 2 * count >= max(places.values())]
 
-    def is_data(row: Row) -> bool:
-        cells = [row.cells[at] if at < len(row.cells) else "" for at in numeric]
+    for at, row in enumerate(rows):
+        cells = [row.cells[place] if place < len(row.cells) else "" for place in numeric]
         numbers = sum(map(looks_numeric, cells))
         words = sum(not looks_numeric(cell) and not is_missing(cell) for cell in cells)
-        return numbers > words or (0 < numbers == words and below_header(row))
-
-    def below_header(row: Row) -> bool:
-        above = rows[: rows.index(row)]
-        return any(not _is_record(other) and _length(other.cells) >= width for other in above[-1:])
-
-    for at, row in enumerate(rows):
-        if is_data(row) and (_length(row.cells) >= width or below_header(row)):
+        # Between a header and a record stands a record, however damaged.
+        above, below = rows[max(at - 1, 0) : at], rows[at + 1 : at + 2]
+        in_place = any(not _is_record(other) and _length(other.cells) >= width for other in above)
+        in_place &= numbers > 0 and all(map(_is_record, below))
+        if in_place or (
+            numbers > words and len(row.cells) >= width and not _is_setting(row, below)
+        ):
             return at, width
     return rows.index(sample[0]), width
+
+
+def _is_setting(row: Row, below: list[Row]) -> bool:
+    """Such as `Range,0,10`, above the header."""
+    return not looks_numeric(row.cells[0]) and any(
+        not _is_record(other) and _length(other.cells) >= _length(row.cells) for other in below
+    )
 
 
 def _find_header(sheet: Sheet, first: int, width: int) -> tuple[list[str] | None, int]:
@@ -179,20 +235,22 @@ def _find_header(sheet: Sheet, first: int, width: int) -> tuple[list[str] | None
     above = [
         row.cells for row in sheet.rows[:first] if not re.fullmatch(r"[-=:+ ]*", "".join(row.cells))
     ]
-    above = above or ([sheet.last_comment] if _length(sheet.last_comment) == width else [])
+    if _length(sheet.last_comment) == width and len(above) < 2 and all(map(_holds_units, above)):
+        above = [sheet.last_comment, *above]
     if above and all(map(looks_numeric, sheet.last_comment)) and above[0] is sheet.last_comment:
         return None, 0  # a row of data that was commented out
 
     def named(cells: list[str]) -> int:
         return sum(bool(cell) for cell in cells)
 
+    filled = max(named(row.cells) for row in sheet.rows[first : first + _SAMPLE])
     wide = [
-        cells for cells in above[-2:] if _length(cells) >= width - 1 and 2 * named(cells) >= width
+        cells for cells in above[-2:] if _length(cells) >= width - 1 and 2 * named(cells) >= filled
     ]
     if not wide:
         return None, len(above)
     header = wide[-1]
-    if len(wide) == 2 and _holds_units(wide[1], wide[0]):
+    if len(wide) == 2 and _holds_units(wide[1]) and _holds_names(wide[0], named(wide[1])):
         header = wide[0]
     if _length(header) == width - 1:
         # R writes no name above its row names.
@@ -216,11 +274,15 @@ def _starts_with_index(rows: list[Row]) -> bool:
     return len(set(cells)) == len(cells) and all(c.isdigit() or not looks_numeric(c) for c in cells)
 
 
-def _holds_units(lower: list[str], upper: list[str]) -> bool:
-    """Of two header rows the upper has the names, unless it names groups of columns."""
-    names = [cell for cell in upper if cell]
-    bracketed = all(cell[0] in "([" for cell in lower if cell)
-    return bracketed or len(set(names)) == len(names) >= sum(bool(cell) for cell in lower)
+def _holds_units(cells: list[str]) -> bool:
+    return all(_UNIT.fullmatch(cell) for cell in cells if cell)
+
+
+def _holds_names(cells: list[str], count: int) -> bool:
+    """Rather than a setting, or the names of groups of columns."""
+    names = [cell for cell in cells if cell]
+    plain = not any(looks_numeric(name) or name.endswith(":") for name in names)
+    return plain and len(set(names)) == len(names) >= count
 
 
 def _fitted(row: Row, width: int, separator: str) -> Row:

@@ -11,18 +11,20 @@ from enumsr.fitting.kernels.least_squares import Data
 
 # Below this share of the target's weighted square, a residual is rounding error.
 EXACT_LOSS = 1e-24
+_OTHER_ERROR_BARS_COST = 5.0  # nats by which larger error bars must beat the given ones
 
 
 class Observations(NamedTuple):
     columns: np.ndarray  # (variables, rows)
     target: np.ndarray
-    counts: np.ndarray  # how many observations each row stands for
+    weights: np.ndarray  # how much each row counts; 1 on average
     sigma: np.ndarray | None = None  # error bars
+    steps: np.ndarray | None = None  # the worth of the target's last recorded digit
     rows: int = 0  # how many were given, before equal ones were merged
 
     def take(self, rows: np.ndarray) -> "Observations":
-        sigma = None if self.sigma is None else self.sigma[rows]
-        return Observations(self.columns[:, rows], self.target[rows], self.counts[rows], sigma)
+        parts = self.columns, self.target, self.weights, self.sigma, self.steps
+        return Observations._make([*[None if p is None else p[..., rows] for p in parts], 0])
 
 
 class Likelihood(Protocol):
@@ -39,13 +41,13 @@ class Likelihood(Protocol):
 
 
 def rows_for(likelihood: Likelihood, observations: Observations, level: np.ndarray) -> Data:
-    weights = np.sqrt(observations.counts) / likelihood.spread(observations, level)
+    weights = np.sqrt(observations.weights) / likelihood.spread(observations, level)
     return weighted_rows(observations.columns, observations.target, weights)
 
 
 @dataclass(frozen=True)
 class Gaussian:
-    """Normal noise: as the error bars say, or else of an estimated size.
+    """Normal noise: of an estimated size, or as the error bars say unless far too small.
 
     With a `knee`, that size is proportional to the formula's value where this exceeds the knee.
     """
@@ -62,19 +64,23 @@ class Gaussian:
         return np.ones_like(level) if self.knee is None else np.hypot(level, self.knee)
 
     def assess(self, observations: Observations, prediction: np.ndarray) -> tuple[float, float]:
-        counts, target = observations.counts, observations.target
+        counts, target = observations.weights, observations.target
         spread = self.spread(observations, prediction)
         total = float(counts.sum())
         weights = np.sqrt(counts / total) / spread
-        misfit = factor = length(weights * (target - prediction))
+        misfit = max(length(weights * (target - prediction)), rounding_error(weights, target))
+        base = float(counts @ np.log(spread)) + 0.5 * total * math.log(2 * math.pi)
+        estimated = base + total * (0.5 + math.log(misfit))
         if observations.sigma is None:
-            rounding = math.sqrt(EXACT_LOSS) * (length(weights * target) or 1.0)
-            misfit = factor = max(misfit, rounding)
-        else:
-            factor = 1.0
-        ratio = misfit / factor
-        per_row = 0.5 * ratio * ratio + math.log(factor) + 0.5 * math.log(2 * math.pi)
-        return total * per_row + float(counts @ np.log(spread)), factor
+            return estimated, misfit
+        given = base + 0.5 * total * misfit * misfit, 1.0
+        return min(given, (estimated + _OTHER_ERROR_BARS_COST, misfit)) if misfit > 1 else given
+
+
+def rounding_error(weights: np.ndarray, target: np.ndarray) -> float:
+    """The largest weighted residual of an exact fit. It never hides the target's own variation."""
+    size, variation = length(weights * target), length(weights * (target - target[0]))
+    return min(math.sqrt(EXACT_LOSS) * size, max(1e-6 * variation, 4e-16 * size)) or 1e-12
 
 
 LOSSES = ("auto", "squared", "relative")

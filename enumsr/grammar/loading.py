@@ -17,6 +17,7 @@ from enumsr.expression.tree import Node, hole, number
 from enumsr.grammar.table import ALIASES, Grammar, Production
 from enumsr.text_files import decode
 
+_SIGNS = {"add": "+", "sub": "-−", "mul": "*·×", "div": "/÷", "pow": "^*"}
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the folder inside the package, a checkout beside it.
 BUILT_IN = next(p for p in (_PACKAGE / "grammars", _PACKAGE.parent / "grammars") if p.is_dir())
@@ -41,6 +42,8 @@ def load_grammar(source: str | os.PathLike[str]) -> Grammar:
 
 @lru_cache(maxsize=16)
 def parse_grammar(text: str) -> Grammar:
+    if not text.strip():
+        raise InputError("the file is empty")
     try:
         lark = Lark(text)
     except (LarkError, OSError) as error:
@@ -88,6 +91,7 @@ def _lower(rule: Rule, names: list[str], terminals: dict[str, TerminalDef]) -> P
                 f"{where} gives '{alias}' {len(operands)} operand(s), "
                 f"but it takes {'2 or more' if wanted is None else wanted}"
             )
+        _check_punctuation(rule, alias, terminals)
     return Production(alias, tuple(operands))
 
 
@@ -110,6 +114,20 @@ def _check_only_brackets(rule: Rule, terminals: dict[str, TerminalDef]) -> None:
                 f"rule '{rule.origin.name}' has an alternative with \"{terminal.pattern.value}\" "
                 "and no alias. Say what it means, such as '-> log'"
             )
+
+
+def _check_punctuation(rule: Rule, alias: str, terminals: dict[str, TerminalDef]) -> None:
+    """`"c" "*" x "*" x -> mul` would lose its coefficient, and `x "^" "-" "2"` its sign."""
+    for symbol in rule.expansion if alias in _SIGNS else ():
+        terminal = terminals.get(symbol.name) if symbol.is_term else None
+        if terminal and _literal_number(terminal) is None:
+            text = terminal.pattern.value
+            if text.replace(alias, "").strip(_SIGNS[alias] + "()[], "):
+                raise InputError(
+                    f"rule '{rule.origin.name}' has \"{text}\" in an alternative that means "
+                    f"'{alias}', where it would be ignored. Each operand is a rule or a quoted "
+                    "number, and each operator needs an alternative of its own"
+                )
 
 
 Table = tuple[tuple[Production, ...], ...]

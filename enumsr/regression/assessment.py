@@ -9,17 +9,24 @@ from enumsr.expression.constants import spelling
 from enumsr.expression.editing import Path, part_at, parts, with_scalars
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import ADD, COEFFICIENT, FUNCTIONS, MUL, NUMBER, POW, VARIABLE
-from enumsr.expression.tree import Node
+from enumsr.expression.tree import MINUS_ONE, Node
 from enumsr.fitting.fits import FINAL, fit_trees, length, trace, triangular_factor
 from enumsr.fitting.kernels.least_squares import Data
 from enumsr.fitting.kernels.screening import normalise_rows
-from enumsr.fitting.likelihoods import EXACT_LOSS, Likelihood, Observations, rows_for
+from enumsr.fitting.likelihoods import (
+    EXACT_LOSS,
+    Likelihood,
+    Observations,
+    rounding_error,
+    rows_for,
+)
 
 # In nats: about the logarithm of how many choices there are at such a node.
-_LEAF, _ARITHMETIC = 0.7, 1.0
+_LEAF, _ARITHMETIC, _POWER = 0.7, 1.0, 2.0
 _LONG_NUMBER = 10.0
 _CHUNK = 16_384  # rows traced at once
 _SINGULAR = 1e-11
+_HALF_STEP = 0.55  # a least-squares fit of the true law overshoots a little
 
 
 class Estimate(NamedTuple):
@@ -35,6 +42,7 @@ class Assessment(NamedTuple):
     tree: Node
     estimates: list[Estimate]
     exact: bool
+    matches_digits: bool  # whether it gives the target to the last digit that was recorded
     rmse: float
     noise: float  # the likelihood's common factor
     negative_log_likelihood: float
@@ -59,7 +67,8 @@ def structure_cost(tree: Node, variables: int) -> float:
     if tree.op in (ADD, MUL):
         return operands + _ARITHMETIC * (len(tree.args) - 1)
     if tree.op == POW:  # steep powers are rare in laws, and extrapolate wildly
-        return operands + _ARITHMETIC + 3 * math.log(max(abs(tree.args[1].value) / 4, 1))
+        operator = _ARITHMETIC if tree.args[1].key == MINUS_ONE.key else _POWER
+        return operands + operator + 3 * math.log(max(abs(tree.args[1].value) / 4, 1))
     return operands + FUNCTIONS[tree.op].cost
 
 
@@ -121,8 +130,9 @@ class Assessor:
         self.observations, self.likelihood = observations, likelihood
         self._data = rows_for(likelihood, observations, observations.target)
         self._spread = likelihood.spread(observations, observations.target)
-        shares = observations.counts / observations.counts.sum()
+        shares = observations.weights / observations.weights.sum()
         self._rmse_weights = np.sqrt(shares)
+        self._rounding = rounding_error(self._data.weights, observations.target)
 
     def __call__(self, tree: Node, refit: bool = True) -> Assessment | None:
         """None if the formula is undefined on some row."""
@@ -152,27 +162,39 @@ class Assessor:
             return None
         cost, factor = self.likelihood.assess(observations, prediction)
         spread = factor * self.likelihood.spread(observations, prediction)
-        data = self._data._replace(weights=np.sqrt(observations.counts) / spread)
+        data = self._data._replace(weights=np.sqrt(observations.weights) / spread)
         linear = _linearise(tree, data)
         if linear is None or not math.isfinite(cost):
             return None
-        estimates = self._estimates(tree, linear)
-        description = cost + structure_cost(tree, len(observations.columns))
+        estimates = self._estimates(tree, linear, estimated_noise=factor != 1.0)
+        residual = observations.target - prediction
+        least, matches = self._least_cost(residual)
+        # Digits that were never recorded earn nothing, and need no precise coefficients.
+        coarseness = math.exp(max(least - cost, 0) / len(residual))
+        description = least if matches else max(cost, least)
+        description += structure_cost(tree, len(observations.columns))
         for estimate, sensitivity in zip(estimates, linear.lengths.tolist(), strict=True):
             # An exponent's own sensitivity depends on the units of its base.
             exponent = is_exponent(tree, estimate.path)
             precision = 1 / max(estimate.stderr, 1e-300) if exponent else sensitivity
-            description += math.log1p(abs(estimate.value) * precision / math.sqrt(3))
-        residual = observations.target - prediction
-        exact = length(self._data.weights * residual) <= math.sqrt(EXACT_LOSS)
-        exact &= len(linear.singular) < len(residual)  # else it could fit anything
+            description += math.log1p(abs(estimate.value) * precision / coarseness / math.sqrt(3))
+        spare_rows = len(linear.singular) < len(residual)  # else it could fit anything
+        exact = spare_rows and length(self._data.weights * residual) <= self._rounding
         rmse = length(self._rmse_weights * residual)
-        return Assessment(tree, estimates, exact, rmse, factor, cost, description)
+        return Assessment(tree, estimates, exact, matches, rmse, factor, cost, description)
 
-    def _estimates(self, tree: Node, linear: _Linearised) -> list[Estimate]:
+    def _least_cost(self, residual: np.ndarray) -> tuple[float, bool]:
+        """The negative log-likelihood of giving every recorded digit, and whether this does."""
+        steps = self.observations.steps
+        if steps is None:
+            return -math.inf, False
+        least = float(self.observations.weights @ np.log(steps))
+        return least, bool((np.abs(residual) <= _HALF_STEP * steps).all())
+
+    def _estimates(self, tree: Node, linear: _Linearised, estimated_noise: bool) -> list[Estimate]:
         errors = np.linalg.norm(linear.right / linear.singular[:, None], axis=0) / linear.lengths
-        if self.observations.sigma is None:  # the noise was estimated from these residuals
-            total = float(self.observations.counts.sum())
+        if estimated_noise:
+            total = float(self.observations.weights.sum())
             errors *= math.sqrt(total / max(total - len(linear.singular), 1))
         determined = np.sum(linear.right**2, axis=0) > 1 - 1e-6
         coefficients = [(path, node.value) for path, node in parts(tree) if node.op == COEFFICIENT]

@@ -10,7 +10,7 @@ from enumsr.expression.printing import printed_size
 from enumsr.expression.tree import Node
 from enumsr.fitting.likelihoods import Likelihood, Observations
 from enumsr.regression.assessment import Assessment, Assessor
-from enumsr.regression.diagnostics import has_unsupported_pole, points_between_rows
+from enumsr.regression.poles import without_unsupported_poles
 from enumsr.regression.tidying import prune, respelled, snapped
 from enumsr.search.loop import Outcome
 
@@ -50,9 +50,7 @@ def choose(
             "no formula that was tried is defined on every row. "
             "Allow more work, a larger size or another grammar"
         )
-    between = points_between_rows(observations.columns)
-    safe = [a for a in pruned if a.exact or not has_unsupported_pole(a.tree, observations, between)]
-    shown = _worth_showing(safe or pruned, top, _RESPELLING_GAIN)
+    shown = _worth_showing(without_unsupported_poles(pruned, assess), top, _RESPELLING_GAIN)
     shown = _worth_showing(_distinct([respelled(found, assess) for found in shown]), top, 0.0)
     shown = _distinct([snapped(found, assess, max_size) for found in shown])
     shown = [a for a in shown if not max_size or printed_size(a.tree) <= max_size] or shown

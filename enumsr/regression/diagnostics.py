@@ -1,57 +1,40 @@
-"""Checks on a fitted formula: poles that no row supports, and structure left in the residual."""
+"""Whether a fit has left structure in its residual."""
 
 import math
 
 import numpy as np
+from scipy.spatial import KDTree
 
-from enumsr.expression.canonical import split_power
+from enumsr.expression.editing import columns_used
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.tree import Node
 from enumsr.fitting.likelihoods import Likelihood, Observations
 
-_BETWEEN = 2048
+FEWEST_ROWS_TO_TEST = 20
 _STRUCTURE_SIGMAS = 3.5
+_MOST_NEIGHBOURS = 4096
 
 
-def points_between_rows(columns: np.ndarray) -> np.ndarray:
-    """Points on lines between pairs of rows. Unlike a box, these respect correlated columns."""
-    generator = np.random.default_rng(0)
-    first, second = generator.integers(columns.shape[1], size=(2, _BETWEEN))
-    share = generator.random(_BETWEEN)
-    return share * columns[:, first] + (1 - share) * columns[:, second]
-
-
-def has_unsupported_pole(tree: Node, observations: Observations, between: np.ndarray) -> bool:
-    """Whether a divisor passes through zero among the rows, though the target stays calm there."""
-    for node in tree.walk():
-        base, exponent = split_power(node)
-        if exponent.value >= 0:
-            continue
-        on_rows = evaluate(base, observations.columns)
-        everywhere = np.concatenate([on_rows, evaluate(base, between)])
-        if (everywhere < 0).any() and (everywhere > 0).any():
-            deviations = np.abs(observations.target - np.median(observations.target))
-            # On each side, one of the nearest rows must stand out.
-            for side in (on_rows > 0, on_rows < 0):
-                nearest = np.argsort(np.abs(on_rows[side]), kind="stable")[:3]
-                standing_out = deviations[side][nearest] > 3 * np.median(deviations)
-                if standing_out.sum() < min(2, max(1, len(nearest))):
-                    return True
-    return False
-
-
-def column_with_structure(
+def columns_with_structure(
     tree: Node, observations: Observations, likelihood: Likelihood
-) -> int | None:
-    """The column along which neighbouring residuals agree most, if more than chance allows."""
+) -> list[int]:
+    """The columns along which neighbouring residuals agree more than chance allows."""
     prediction = evaluate(tree, observations.columns)
     residual = (observations.target - prediction) / likelihood.spread(observations, prediction)
     rows = len(residual)
     # Ranks keep a few outliers from hiding a trend; shuffling keeps ties from faking one.
     shuffled = np.random.default_rng(0).permutation(rows)
     ranks = np.argsort(np.argsort(residual[shuffled], kind="stable")) - (rows - 1) / 2
-    sigmas = []
-    for column in observations.columns:
-        ordered = ranks[np.argsort(column[shuffled], kind="stable")]
-        sigmas.append(math.sqrt(rows) * (ordered[1:] @ ordered[:-1]) / max(float(ranks @ ranks), 1))
-    return int(np.argmax(sigmas)) if max(sigmas) > _STRUCTURE_SIGMAS else None
+    ranks /= max(float(ranks.std()), 1e-9)
+    orders = np.argsort(observations.columns[:, shuffled], axis=1, kind="stable")
+    sigmas = [ranks[order[1:]] @ ranks[order[:-1]] / math.sqrt(rows) for order in orders]
+    if max(sigmas) > _STRUCTURE_SIGMAS:
+        return [int(np.argmax(sigmas))]
+    used, ranks = columns_used(tree), ranks[:_MOST_NEIGHBOURS]
+    if len(used) < 2:
+        return []
+    places = np.argsort(orders[used], axis=1).T[:_MOST_NEIGHBOURS]
+    nearest = KDTree(places).query(places, 2)[1][:, 1]
+    pairs = np.unique(np.sort([np.arange(len(places)), nearest], axis=0), axis=1)
+    agreement = ranks[pairs[0]] @ ranks[pairs[1]] / math.sqrt(pairs.shape[1])
+    return used if agreement > _STRUCTURE_SIGMAS else []

@@ -1,29 +1,25 @@
 """A whole fit, from arrays to a result. The command line and the estimator both call this."""
 
-import math
-import numbers
-import os
-import signal
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
+from scipy.special import chdtrc
 
 from enumsr.errors import InputError
+from enumsr.expression.evaluation import evaluate
 from enumsr.fitting.fits import length
 from enumsr.fitting.likelihoods import LOSSES, Observations, likelihoods_for
-from enumsr.grammar.loading import load_grammar
+from enumsr.fitting.resolution import recorded_steps
+from enumsr.regression.assessment import Assessment
 from enumsr.regression.choice import choose
-from enumsr.regression.diagnostics import column_with_structure
-from enumsr.regression.result import Formula, Result, named_coefficients, symbols_for
+from enumsr.regression.diagnostics import FEWEST_ROWS_TO_TEST, columns_with_structure
+from enumsr.regression.result import ChiSquared, Formula, Result, named_coefficients, symbols_for
 from enumsr.search.guided import Guided
 from enumsr.search.length_against_error import LengthAgainstError
 from enumsr.search.loop import Plan, Search
-from enumsr.search.work import DEFAULT_BUDGET
+from enumsr.search.options import SearchOptions
+from enumsr.search.running import Limits, repeatably, run
 from enumsr.search.workbench import Priority, Workbench
 
 PRIORITIES: dict[str, Callable[[Workbench], Priority]] = {
@@ -32,49 +28,26 @@ PRIORITIES: dict[str, Callable[[Workbench], Priority]] = {
 }
 FEWEST_ROWS = 3
 MOST_COLUMNS = 500
+_LARGEST = 1e250  # so that squares and rounding errors stay within double precision
 
 
 @dataclass(frozen=True)
-class Options:
-    grammar: str | os.PathLike[str] = "default"
+class Options(SearchOptions):
     loss: str = "auto"
-    max_size: int | None = None
     exhaustive: bool = False
-    budget: int | None = None
-    time_limit: float | None = None
-    n_jobs: int | None = -1
-    top: int = 10
     priority: str = "guided"
 
     def __post_init__(self) -> None:
-        for name in ("max_size", "budget", "top"):
-            value = getattr(self, name)
-            optional = value is None and name != "top"
-            if not optional and not (isinstance(value, numbers.Integral) and int(value) >= 1):
-                raise InputError(f"{name} must be a whole number of at least 1, not {value!r}")
-        limit = self.time_limit
-        if limit is not None and not (isinstance(limit, numbers.Real) and 0 < limit < math.inf):
-            raise InputError(f"the time limit must be a positive number of seconds, not {limit!r}")
-        if self.n_jobs == 0 or not isinstance(self.n_jobs, numbers.Integral | None):
-            raise InputError(f"the number of jobs must be 1 or more, or -1, not {self.n_jobs!r}")
-        for name, known in (("loss", LOSSES), ("priority", tuple(PRIORITIES))):
-            if (value := getattr(self, name)) not in known:
-                raise InputError(f"unknown {name} {value!r}. Known: {', '.join(known)}")
+        super().__post_init__()
+        self._check_choice("loss", LOSSES)
+        self._check_choice("priority", PRIORITIES)
+        self._check_choice("exhaustive", (False, True))
         if self.exhaustive and self.max_size is None:
             raise InputError("an exhaustive search needs a maximum size")
 
     @property
-    def work_limit(self) -> int | None:
-        unlimited = self.time_limit is not None or self.exhaustive
-        return self.budget or (None if unlimited else DEFAULT_BUDGET)
-
-    @property
-    def threads(self) -> int:
-        """As in scikit-learn, -1 is every usable core and -2 all but one."""
-        affinity = getattr(os, "sched_getaffinity", None)
-        cores = len(affinity(0)) if affinity else os.cpu_count() or 1
-        jobs = self.n_jobs or 1
-        return jobs if jobs > 0 else max(1, cores + 1 + jobs)
+    def limits(self) -> Limits:
+        return Limits(self.budget, self.time_limit) if self.exhaustive else super().limits
 
 
 def observe(
@@ -85,7 +58,7 @@ def observe(
 ) -> Observations:
     """Rows in a standard order, with equal ones merged, so that neither changes the result.
 
-    Whole weights are counts. Others only say how rows compare, and are scaled to a mean of 1.
+    Weights and repeats only say how rows compare: a copy of a row is no new evidence.
     """
     counts = np.ones(len(target)) if weights is None else weights
     if (counts < 0).any() or not counts.any():
@@ -94,8 +67,8 @@ def observe(
         raise InputError("error bars must be positive")
     table = np.vstack([*([] if sigma is None else [sigma]), columns, target])[:, counts > 0] + 0.0
     counts = counts[counts > 0]
-    if (counts % 1).any():
-        counts = counts / counts.mean()
+    if (peak := np.abs(table[-1]).max()) and not 1 / _LARGEST < peak < _LARGEST:
+        raise InputError(f"the target reaches {peak:.0e}. Rescale it to within 1e-250 to 1e250")
     if len(columns) > MOST_COLUMNS:
         raise InputError(f"there are {len(columns)} input columns, and the limit is {MOST_COLUMNS}")
     order = np.argsort(table[-1], kind="stable")
@@ -108,64 +81,39 @@ def observe(
             f"too few rows: {len(firsts)} sample(s) differ, and a fit needs at least {FEWEST_ROWS}"
         )
     table, counts = np.ascontiguousarray(table[:, firsts]), np.add.reduceat(counts, firsts)
-    sigma = None if sigma is None else table[0]
-    return Observations(table[-1 - len(columns) : -1], table[-1], counts, sigma, len(order))
-
-
-@cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-@contextmanager
-def _stopping_on_interrupt(search: Search) -> Iterator[None]:
-    """Ctrl-C ends the search between two steps, where a budget can replay it."""
-    own = threading.current_thread() is threading.main_thread()
-    if not own or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        yield
-        return
-    signal.signal(signal.SIGINT, lambda *_: search.interrupt())
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+    sigma, steps = (None, recorded_steps(table[-1])) if sigma is None else (table[0], None)
+    columns = table[-1 - len(columns) : -1]
+    return Observations(columns, table[-1], counts / counts.mean(), sigma, steps, len(order))
 
 
 def discover(
     observations: Observations,
     names: Sequence[str],
     options: Options,
+    target_name: str = "",
     on_step: Callable[[Search], None] | None = None,
 ) -> Result:
     if options.loss == "relative" and observations.sigma is not None:
         raise InputError("error bars already say how large the noise is: drop the relative loss")
-    grammar = load_grammar(options.grammar)
-    if options.max_size is not None and options.max_size < grammar.minimum_sizes[0]:
-        raise InputError(
-            f"the grammar's shortest formula has {grammar.minimum_sizes[0]} nodes, "
-            f"more than the maximum size of {options.max_size}"
-        )
     likelihoods = likelihoods_for(options.loss, observations)
     plan = Plan(
-        grammar,
+        options.loaded_grammar(),
         likelihoods,
         priority=None if options.exhaustive else PRIORITIES[options.priority],
         max_size=options.max_size,
-        budget=options.work_limit,
-        time_limit=options.time_limit,
-        threads=options.threads,
         kept_per_size=max(4, options.top),
     )
-    # BLAS's own threads would make rounding depend on the machine's cores.
-    with _libraries().limit(limits=1, user_api="blas"):
-        search = Search(observations, plan)
-        with _stopping_on_interrupt(search):
-            outcome = search.run(on_step)
+    with repeatably(options.threads) as fitter:
+        search = Search(observations, plan, fitter)
+        stop_reason = run(search, options.limits, on_step)
+        outcome = search.outcome()
         choice = choose(outcome, observations, likelihoods, options.top, options.max_size)
-        symbols, chosen, meter = symbols_for(names), choice.ranking[0], outcome.meter
-        structure = None
-        if not chosen.exact:
-            structure = column_with_structure(chosen.tree, observations, choice.likelihood)
+        symbols, chosen, meter = symbols_for(names, target_name), choice.ranking[0], outcome.meter
+        structure: list[int] | None = None
+        if chosen.exact or chosen.matches_digits:
+            structure = []
+        elif len(observations.target) >= FEWEST_ROWS_TO_TEST:
+            structure = columns_with_structure(chosen.tree, observations, choice.likelihood)
         return Result(
             variables=dict(zip(symbols, names, strict=True)),
             coefficients=named_coefficients(chosen, symbols),
@@ -175,15 +123,26 @@ def discover(
             loss=choice.likelihood.name,
             exact=chosen.exact,
             r2=_explained(chosen.rmse, observations),
-            structure=None if structure is None else symbols[structure],
+            matches_digits=chosen.matches_digits,
+            chi2=_chi_squared(chosen, observations),
+            structure=None if structure is None else [symbols[column] for column in structure],
             work=meter.work,
-            stop_reason=outcome.stop_reason,
+            stop_reason=stop_reason,
             exhaustive_size=outcome.exhaustive_size,
             counts={"phrases": meter.phrases, "fits": meter.fits, "screened": meter.screened},
         )
 
 
+def _chi_squared(found: Assessment, observations: Observations) -> ChiSquared | None:
+    if observations.sigma is None:
+        return None
+    residual = observations.target - evaluate(found.tree, observations.columns)
+    value = float(observations.weights @ (residual / observations.sigma) ** 2)
+    freedom = max(len(residual) - len(found.estimates), 1)
+    return ChiSquared(value, freedom, float(chdtrc(freedom, value)))
+
+
 def _explained(rmse: float, observations: Observations) -> float:
-    shares, target = observations.counts / observations.counts.sum(), observations.target
+    shares, target = observations.weights / observations.weights.sum(), observations.target
     spread = length(np.sqrt(shares) * (target - shares @ target))
     return 1 - (rmse / spread) ** 2 if np.ptp(target) else 1.0

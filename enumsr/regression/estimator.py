@@ -58,12 +58,14 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
         self.priority = priority
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, sigma: Any = None) -> Self:
-        """Search. `sample_weight` holds weights or counts, and `sigma` the error bars of y.
+        """Search. `sample_weight` says how rows compare, and `sigma` holds the error bars of y.
 
         Ctrl-C keeps the best formulas so far in the estimator, and is then raised.
         """
-        options = Options(**{name: getattr(self, name) for name in Options.__annotations__})
-        X, y = validate_data(self, _as_table(X), y, dtype=np.float64, y_numeric=True)
+        options = Options(**self.get_params())
+        X = _as_table(X)
+        self._labels = list(getattr(X, "columns", ()))
+        X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
         names = getattr(self, "feature_names_in_", [f"x{at}" for at in range(X.shape[1])])
         weights = _per_row(sample_weight, "sample_weight", len(y))
         observations = observe(X.T, y.astype(float), weights, _per_row(sigma, "sigma", len(y)))
@@ -77,7 +79,7 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
     def predict(self, X: Any) -> np.ndarray:
         """The chosen formula's values: NaN where it is undefined. Named columns match by name."""
         check_is_fitted(self)
-        X, names = _as_table(X), list(getattr(self, "feature_names_in_", ()))
+        X, names = _as_table(X), self._labels
         if names and hasattr(X, "columns") and set(names) <= set(X.columns):
             X = X[names]
         return self.result_.predict(validate_data(self, X, dtype=np.float64, reset=False).T)
@@ -92,7 +94,9 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
     def latex(self) -> str:
         import sympy
 
-        return sympy.latex(self.sympy())
+        expression = self.sympy()
+        names = {s: sympy.latex(sympy.Symbol(s.name.strip("_"))) for s in expression.free_symbols}
+        return sympy.latex(expression, symbol_names=names)
 
 
 def _as_table(X: Any) -> Any:

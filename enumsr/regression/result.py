@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,11 +19,11 @@ from enumsr.fitting.fits import length
 from enumsr.fitting.likelihoods import Observations
 from enumsr.regression.assessment import Assessment
 
-# SymPy's parser wraps numbers and unknown names in calls of the last four.
+# SymPy's parser wraps numbers and unknown names in calls of the last three.
 _RESERVED = {"pi", "sqrt", *(f.name for f in FUNCTIONS.values()), "Integer", "Float", "Symbol"}
 
 
-def symbols_for(columns: Sequence[str]) -> list[str]:
+def symbols_for(columns: Sequence[str], target: str = "") -> list[str]:
     """A distinct identifier for each column: its own name, where that can stand in a formula."""
 
     def usable(name: str) -> bool:
@@ -44,7 +44,7 @@ def symbols_for(columns: Sequence[str]) -> list[str]:
             symbol = next(
                 option
                 for option in options
-                if usable(option) and option not in taken and option != "_"
+                if usable(option) and option not in (*taken, target, "_")
             )
         taken.add(symbol)
         symbols.append(symbol)
@@ -80,7 +80,7 @@ def _digits_needed(found: Assessment, observations: Observations) -> int:
     step = 1 + len(observations.target) // 2048
     columns, target = observations.columns[:, ::step], observations.target[::step]
     prediction = evaluate(found.tree, columns)
-    allowed = max(0.05 * length(target - prediction), 1e-10 * length(target))
+    allowed = max(0.05 * length(target - prediction), 1e-10 * length(target - target[0]))
 
     def moved(digits: int) -> float:
         def rule(node: Node) -> Node:
@@ -114,6 +114,12 @@ def named_coefficients(
     return named
 
 
+class ChiSquared(NamedTuple):
+    value: float
+    freedom: int
+    p_value: float
+
+
 @dataclass(frozen=True)
 class Result:
     variables: dict[str, str]  # symbol to column name
@@ -124,7 +130,9 @@ class Result:
     loss: str
     exact: bool
     r2: float
-    structure: str | None  # a symbol along which the residual is not random
+    matches_digits: bool
+    chi2: ChiSquared | None
+    structure: list[str] | None  # symbols along which the residual is not random; None if untested
     work: int
     stop_reason: str
     exhaustive_size: int
@@ -141,6 +149,7 @@ class Result:
         return {
             "formula": self.chosen.formula,
             **vars(self),
+            "chi2": self.chi2 and self.chi2._asdict(),
             "front": [formula.as_json() for formula in self.front],
             "ranking": [formula.as_json() for formula in self.ranking],
         }

@@ -7,9 +7,12 @@ the result is still an instance of the sentence.
 
 import math
 from collections.abc import Iterator
+from functools import cache
+from itertools import takewhile
 
 import numpy as np
 
+from enumsr.expression.canonical import split_power
 from enumsr.expression.constants import Constant, constants_near, spelling
 from enumsr.expression.editing import replace, rewrite
 from enumsr.expression.evaluation import evaluate
@@ -24,6 +27,7 @@ _MOST_SIGMAS = 5.0  # no saving in length makes up for a larger move
 _TRIES = 4  # of one round's likeliest simplifications
 _SNAP_MARGIN = 3.0  # nats; about one constant in fifty is then snapped by chance
 _SAMPLE = 256
+_SHORT, _DETOURS = 25, 6
 
 
 def _normalised(tree: Node, assess: Assessor) -> Node:
@@ -112,34 +116,48 @@ def _digits(value: float) -> float:
     return min(decimal, exact.cost / math.log(10)) if exact else decimal
 
 
+def _stacked_fractions(tree: Node) -> int:
+    def divisors(part: Node) -> list[Node]:
+        return [node.args[0] for node in part.walk() if split_power(node)[1].value == -1]
+
+    return sum(bool(divisors(divisor)) for divisor in divisors(tree))
+
+
 def _shortest_spelling(current: Assessment, assess: Assessor) -> Node:
     columns = assess.observations.columns
     columns = columns[:, :: 1 + columns.shape[1] // _SAMPLE]
     expected = evaluate(current.tree, columns)
     allowed = 1e-9 * np.abs(expected) + 1e-13 * np.abs(expected).max()
 
+    @cache
     def length(tree: Node) -> tuple[float, int, int]:
         if not current.exact:
-            return tree.unknowns, printed_size(tree), tree.size
+            return tree.unknowns, printed_size(tree) + 3 * _stacked_fractions(tree), tree.size
         guess = with_shared_scales(_guess_snapped(tree))
-        return printed_size(guess) + sum(map(_digits, guess.scalars)), guess.unknowns, tree.size
+        digits = sum(map(_digits, guess.scalars))
+        return printed_size(guess) + digits + _stacked_fractions(guess), guess.unknowns, tree.size
 
-    tree, shortest = current.tree, length(current.tree)
+    def others(tree: Node) -> list[Node]:
+        spellings = [normal_form(option, columns) for option in respellings(tree)]
+        spellings = [without_negligible_terms(option, columns) for option in spellings]
+        return sorted([without_spare_scales(option, columns) for option in spellings], key=length)
+
+    def is_equal(tree: Node) -> bool:
+        return bool(np.all(np.abs(evaluate(tree, columns) - expected) <= allowed))
+
+    def shorter(options: list[Node], limit: tuple[float, int, int]) -> Node | None:
+        return next(filter(is_equal, takewhile(lambda own: length(own) < limit, options)), None)
+
+    tree = current.tree
     for _ in range(8):
-        options = [
-            without_spare_scales(
-                without_negligible_terms(normal_form(option, columns), columns), columns
-            )
-            for option in respellings(tree)
-        ]
-        for own, option in sorted([(length(o), o) for o in options], key=lambda pair: pair[0]):
-            if own >= shortest:
-                return tree
-            if np.all(np.abs(evaluate(option, columns) - expected) <= allowed):
-                tree, shortest = option, own
-                break
-        else:
+        options = others(tree)
+        found = shorter(options, length(tree))
+        if found is None and current.exact and tree.size < _SHORT:  # by way of a longer one
+            detours = [other for option in options[:_DETOURS] for other in others(option)[:2]]
+            found = shorter(sorted(detours, key=length), length(tree))
+        if found is None:
             break
+        tree = found
     return tree
 
 
@@ -199,7 +217,14 @@ def snapped(pruned: Assessment, assess: Assessor, max_size: int | None) -> Asses
     with np.errstate(all="ignore"):
         current = kept(_snap(pruned, assess), pruned)
         tree = with_shared_scales(normal_form(current.tree, assess.observations.columns))
-        tree = _without_rounding_noise(with_shared_roots(tree))
+        tree = with_shared_roots(tree)
+        tree = _without_rounding_noise(tree) if current.exact else tree
         current = kept(assess(tree, refit=False), current)
-    length = current.description_length if current.exact else pruned.description_length
+    length = pruned.description_length
+    if current.exact:
+        length = current.description_length
+        if assess.observations.steps is not None:
+            # Any polynomial through a few rounded rows has fairly simple constants.
+            constants = [spelling(abs(value)) for value in current.tree.scalars]
+            length += sum(constant.cost for constant in constants if constant)
     return current._replace(description_length=length)

@@ -1,51 +1,48 @@
 """The search loop: shares out the work, adapts the rows, and stops."""
 
 import math
-import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from enumsr.expression.canonical import add, multiply
 from enumsr.expression.editing import of_scaled_variables
-from enumsr.expression.tree import Node
-from enumsr.fitting.fits import CAREFUL, QUICK, Fit, Fitter, fit_trees
+from enumsr.expression.tree import Node, coefficient, variable
+from enumsr.fitting.fits import CAREFUL, QUICK, STEADY, Fit, Fitter, fit_trees
 from enumsr.fitting.likelihoods import EXACT_LOSS, Likelihood, Observations, rows_for
-from enumsr.fitting.warm_up import warm_up
 from enumsr.grammar.derivation import Enumerator
+from enumsr.grammar.membership import membership
 from enumsr.grammar.scaling import is_unit_free
 from enumsr.grammar.table import Grammar
 from enumsr.search import work
 from enumsr.search.archive import Archive
 from enumsr.search.guided import Guided
 from enumsr.search.rows import STAGES, NoiseGauge, likeliest, well_spread
+from enumsr.search.running import StopReason
 from enumsr.search.scoring import complexity
 from enumsr.search.work import Meter
-from enumsr.search.workbench import Priority, Workbench
-
-StopReason = Literal["exact", "exhausted", "budget", "time", "interrupted"]
+from enumsr.search.workbench import MOST_NODES, Priority, Workbench
 
 _SHORTEST_FIRST_SHARE = 0.1
 _PHRASES_PER_STEP = 60
 _FIRST_REVIEW = 400
+_DOUBT = 10_000  # work after an exact fit that so few digits could give by chance
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What to search, in which order, and for how long."""
+    """What to search, and in which order."""
 
     grammar: Grammar
     likelihoods: Sequence[Likelihood]
     seeds: Sequence[Node] = ()
     priority: Callable[[Workbench], Priority] | None = Guided  # None: fit everything, by size
     max_size: int | None = None
-    budget: int | None = None
-    time_limit: float | None = None
-    threads: int = 1
     kept_per_size: int = 4
+    first_stage: int = 0  # of `rows.STAGES`
 
 
 class Outcome(NamedTuple):
@@ -53,73 +50,82 @@ class Outcome(NamedTuple):
     front: list[Node]
     exact: bool
     likelihood: Likelihood
-    stop_reason: StopReason
     exhaustive_size: int
     meter: Meter
 
 
 class Search:
-    """One run. The order of its steps depends on nothing but the observations and the plan."""
+    """A `Task`, whose steps depend on nothing but the observations and the plan."""
 
-    def __init__(self, observations: Observations, plan: Plan) -> None:
+    def __init__(self, observations: Observations, plan: Plan, fitter: Fitter) -> None:
         # Free exponents fit badly on variables far from 1, and high powers of them overflow.
         self._units = np.ones(len(observations.columns))
         if is_unit_free(plan.grammar):
             self._units = np.abs(observations.columns).mean(axis=1)
             self._units[self._units == 0] = 1.0
-        observations = observations._replace(columns=observations.columns / self._units[:, None])
+        self._offset = _offset(observations.target, plan.grammar)
+        observations = observations._replace(
+            columns=observations.columns / self._units[:, None],
+            target=observations.target - self._offset,
+        )
         self._observations, self._plan = observations, plan
         self._likelihood = plan.likelihoods[0]
         # Proofs that nothing shorter fits should not rest on a small sample.
-        self._row_level = 0 if plan.priority else 1
+        self._row_level = max(plan.first_stage, plan.priority is None)
         self._sample = well_spread(observations, STAGES[self._row_level].rows)
         data = rows_for(self._likelihood, self._sample, self._sample.target)
         archive = Archive(len(data.target), plan.kept_per_size)
-        self.bench = Workbench(plan.grammar, plan.max_size, Fitter(), data, archive)
+        self.bench = Workbench(plan.grammar, plan.max_size, fitter, data, archive)
         self._priority = plan.priority(self.bench) if plan.priority else None
-        self._enumerator = Enumerator(plan.grammar, self.bench.variables, plan.max_size)
+        self._enumerator = Enumerator(
+            plan.grammar, self.bench.variables, plan.max_size or MOST_NODES
+        )
         self._enumeration_work = 0
         self._largest_enumerated = 0
         self._next_review: float = _FIRST_REVIEW
         self._exact: tuple[int, int] | None = None  # its complexity, and when to stop
         self._refuted: Fit | None = None  # exact on the sample alone
-        self._interrupted = False
+        self._started = False
+        self._seeds: list[Node] = []
+        self.seed(plan.seeds)
 
-    def interrupt(self) -> None:
-        """Stop after the current step."""
-        self._interrupted = True
+    @property
+    def work(self) -> int:
+        return self.bench.meter.work
 
-    def run(self, on_step: Callable[["Search"], None] | None = None) -> Outcome:
-        plan, bench = self._plan, self.bench
-        warm_up()
-        # Candidates overflow and leave their domains as a matter of course.
-        with ThreadPoolExecutor(plan.threads) as executor, np.errstate(all="ignore"):
-            bench.fitter = Fitter(plan.threads, executor)
-            deadline = time.perf_counter() + (plan.time_limit or math.inf)
-            self._restart([of_scaled_variables(seed, self._units) for seed in plan.seeds])
-            while True:
-                self._step()
-                if reason := self._stop_reason(deadline):
-                    break
-                if on_step:
-                    on_step(self)
-            best = bench.archive.best
-            return Outcome(
-                [self._in_given_units(fit) for fit in bench.archive.ranked()],
-                [self._in_given_units(fit) for fit in bench.archive.front()],
-                best is not None and self._is_exact(best),
-                self._likelihood,
-                reason,
-                self.exhaustive_size,
-                bench.meter,
-            )
+    @property
+    def ending(self) -> StopReason | None:
+        finished = self._enumerator.next_size is None
+        if self._exact and (finished or self.work >= self._exact[1]):
+            return "exact"
+        return "exhausted" if finished else None
+
+    def seed(self, trees: Sequence[Node]) -> None:
+        """Have the next step fit these sentences."""
+        shifted = [
+            add(tree, coefficient(-self._offset)) if self._offset else tree for tree in trees
+        ]
+        self._seeds += [of_scaled_variables(tree, self._units) for tree in shifted]
+
+    def outcome(self) -> Outcome:
+        archive = self.bench.archive
+        best = archive.best
+        return Outcome(
+            [self._in_given_units(fit) for fit in archive.ranked()],
+            [self._in_given_units(fit) for fit in archive.front()],
+            best is not None and self._is_exact(best) and self._is_convincing(best),
+            self._likelihood,
+            self.exhaustive_size,
+            self.bench.meter,
+        )
 
     @property
     def best(self) -> Node | None:
         return self.bench.archive.best and self._in_given_units(self.bench.archive.best)
 
     def _in_given_units(self, fit: Fit) -> Node:
-        return of_scaled_variables(fit.tree(), 1 / self._units)
+        tree = of_scaled_variables(fit.tree(), 1 / self._units)
+        return add(tree, coefficient(self._offset)) if self._offset else tree
 
     @property
     def exhaustive_size(self) -> int:
@@ -132,27 +138,15 @@ class Search:
     def _gauge(self) -> NoiseGauge:
         return NoiseGauge(self._observations)
 
-    def _stop_reason(self, deadline: float) -> StopReason | None:
-        done, budget = self.bench.meter.work, self._plan.budget
-        finished = self._enumerator.next_size is None
-        if self._exact and (finished or done >= self._exact[1]):
-            return "exact"
-        if finished:
-            return "exhausted"
-        if budget is not None and done >= budget:
-            return "budget"
-        if self._interrupted:
-            return "interrupted"
-        return "time" if time.perf_counter() >= deadline else None
-
-    def _restart(self, seeds: Sequence[Node]) -> None:
-        if self._priority:
-            self._priority.restart(seeds)
-        else:
+    def step(self) -> None:
+        meter, seeds, self._seeds = self.bench.meter, self._seeds, []
+        if not self._priority:
             self.bench.fit_sentences(seeds, CAREFUL)
-
-    def _step(self) -> None:
-        meter = self.bench.meter
+        elif not self._started:
+            self._priority.restart(seeds)
+        elif seeds:
+            self._priority.notice(self.bench.fit_sentences(seeds, STEADY))
+        self._started = True
         if meter.work >= self._next_review:
             self._next_review = 1.6 * meter.work
             self._review()
@@ -196,7 +190,16 @@ class Search:
             patience = 15 * math.exp(complexity(best.shape) / 7)
             if min(shorter, default=1.0) > 1e-12 and best.loss < 1e-28:
                 patience = min(patience, 30 * complexity(best.shape))
+            if not self._is_convincing(best):
+                patience = max(patience, _DOUBT)
             self._exact = complexity(best.shape), done + int(patience)
+
+    def _is_convincing(self, exact: Fit) -> bool:
+        """Whether the target's recorded digits hold much more than it takes to state the fit."""
+        target, steps = self._observations.target, self._observations.steps
+        if steps is None or not np.ptp(target):
+            return True
+        return bool(np.log1p(np.ptp(target) / steps).sum() > 2 * complexity(exact.shape))
 
     def _is_exact(self, best: Fit) -> bool:
         """On all rows, and with at least one to spare."""
@@ -238,4 +241,15 @@ class Search:
         self._likelihood, bench.noisy = likelihood, noisy
         bench.data = rows_for(likelihood, self._sample, self._sample.target)
         bench.archive = Archive(bench.rows, self._plan.kept_per_size)
-        self._restart([fit.tree() for fit in kept])
+        if self._priority:
+            self._priority.restart([fit.tree() for fit in kept])
+        else:
+            bench.fit_sentences([fit.tree() for fit in kept], CAREFUL)
+
+
+def _offset(target: np.ndarray, grammar: Grammar) -> float:
+    """What to take off a target that barely varies, lest its variation pass for rounding."""
+    middle = float(np.median(target))
+    line = add(multiply(coefficient(), variable(0)), coefficient())
+    faint = 0 < np.ptp(target) < 1e-7 * abs(middle)
+    return middle if faint and membership(grammar).derives(line) else 0.0

@@ -70,7 +70,7 @@ def test_a_timed_run_replays_with_its_budget(noisy):
 
 
 def test_ctrl_c_prints_the_best_so_far_and_replays(noisy, monkeypatch):
-    step = Search._step
+    step = Search.step
 
     def interrupted_step(search):
         if search.bench.meter.work > 500:
@@ -78,7 +78,7 @@ def test_ctrl_c_prints_the_best_so_far_and_replays(noisy, monkeypatch):
         step(search)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Search, "_step", interrupted_step)
+        patch.setattr(Search, "step", interrupted_step)
         previous = signal.signal(signal.SIGINT, signal.default_int_handler)
         result = run("fit", noisy, "--json")
         signal.signal(signal.SIGINT, previous)

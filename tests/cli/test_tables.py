@@ -55,6 +55,13 @@ def read(tmp_path):
         f"{HEADER}\nK,%,nm\n{BODY}",
         f"Inputs,,Outputs\n{CLEAN}",
         CLEAN + "Total,1217.75,14.507\n",
+        CLEAN + "Average,1,2\nStdev,1,2\nn,4,4\n",
+        CLEAN.replace("3.25", "Subtotal,1,2\n3.25"),
+        "Operator,Smith,day shift\n" + CLEAN,
+        "Range,0,10\n" + CLEAN,
+        "Run,12,a\n\n" + CLEAN,
+        f"# {HEADER}\nK,%,m/s\n{BODY}",
+        CLEAN.replace("0.007", "0.007 # doubtful"),
         CLEAN + "Source: our lab\n",
     ],
 )
@@ -62,10 +69,11 @@ def test_a_table_reads_the_same_however_it_was_saved(read, content):
     assert read(content)[:2] == (NAMES, VALUES)
 
 
-def test_a_workbook(read, tmp_path):
+@pytest.mark.parametrize("margin", [0, 5])
+def test_a_workbook(read, tmp_path, margin):
     book = openpyxl.Workbook()
     for row in (["Title"], [], NAMES, *zip(*VALUES, strict=True)):
-        book.active.append(row)
+        book.active.append([None] * margin + list(row))
     book.save(tmp_path / "book.xlsx")
     assert read((tmp_path / "book.xlsx").read_bytes())[:2] == (NAMES, VALUES)
 
@@ -93,6 +101,20 @@ def test_an_unnamed_index_is_left_out(read, header):
     assert read(f"{header}\n0,5,1\n1,7,2\n2,6,4\n")[:2] == (["a", "b"], [[5, 7, 6], [1, 2, 4]])
 
 
+def test_pandas_default_header_and_index(read):
+    assert read(",0,1\n0,5,1\n1,7,2\n2,6,4\n")[:2] == (["0", "1"], [[5, 7, 6], [1, 2, 4]])
+
+
+def test_a_current_named_id_is_data(read):
+    assert read("Vg,Id\n1,3\n2,7\n3,12\n")[:2] == (["Vg", "Id"], [[1, 2, 3], [3, 7, 12]])
+
+
+def test_guesses_are_told(read):
+    notices = read("1,2,a\n#2,4,5\n3,6,b\n4,9,c\n")[2]
+    for notice in ("no header", "1 row(s) of numbers that begin with #", "The target is 'x1'"):
+        assert notice in notices
+
+
 def test_only_the_chosen_columns_matter(read):
     content = "a,b,c\n1,oops,2\n2,5,3\n3,,5\n4,6,8\n"
     assert read(content, target="a", columns="c") == (["c", "a"], [[2, 3, 5, 8], [1, 2, 3, 4]], "")
@@ -106,6 +128,9 @@ def test_only_the_chosen_columns_matter(read):
         (CLEAN.replace("6.5", "inf"), {}, "row 5, column 'lambda'"),
         (CLEAN.replace("10,", "10²,"), {}, "row 4, column 'RH %'"),
         ("x,y\n1,5%\n2,6%\n3,8%\n", {}, "row 2, column 'y'"),
+        ("x,y\n1,5kg\n2,6kg\n3,8kg\n", {}, "row 2, column 'y'"),
+        ("x,z,y\n1,err,err\n2,3,5\n3,4,7\n4,1,2\n5,2,2\n", {}, "row 2, column"),
+        ("x;y\n1;950\n2;1.900\n3;2.850\n", {}, "decimals or thousands"),
         ("x,y\nlost,5\n2,6\n3,8\n4,9\n", {}, "row 2, column 'x'"),
         ("x\ty\n1\t1,200\n2\t2,400\n3\t3,100\n", {}, "decimals or thousands"),
         (CLEAN.replace("3.25", "3,25"), {}, "row 4 has 4 cells"),

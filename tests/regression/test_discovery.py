@@ -87,13 +87,13 @@ def test_the_kind_of_noise_is_found(loss):
     columns, target, generator = draw("1.37*x**3")
     spread = 0.05 * target if loss == "relative" else 0.5
     result = fit(columns, target + spread * generator.normal(size=200))
-    assert (result.loss, result.exact, result.structure) == (loss, False, None)
+    assert (result.loss, result.exact, result.structure) == (loss, False, [])
     assert result.chosen.formula.endswith("*x**3")
 
 
 def test_structure_left_in_the_residual_is_reported():
     columns, target, _ = draw("x + 0.3*sin(5*y)")
-    assert fit(columns, target, max_size=3).structure == "y"
+    assert fit(columns, target, max_size=3).structure == ["y"]
 
 
 def test_a_constant_that_the_data_exclude_is_not_snapped():
@@ -155,6 +155,64 @@ def test_a_pole_that_the_rows_show_is_kept():
     columns, target, generator = draw("1/(x - 2.13)", rows=100)
     result = fit(columns, target + generator.normal(0, 0.02, 100))
     assert abs(result.predict(np.array([[2.131]]))[0]) > 300
+
+
+@pytest.mark.parametrize(
+    ("law", "x", "noise"),
+    [
+        ("9.7*x/(x - 9.7)", [2, 4, 6, 8, 12, 14, 16, 20, 25, 30, 40], 0.03),
+        ("3/x", [*np.linspace(-5, -1, 15), *np.linspace(1, 5, 15)], 0.02),
+        ("(1 - cos(x))/x", np.linspace(-10, 10, 40), 0.005),
+    ],
+)
+def test_a_pole_in_a_gap_or_a_removable_one_is_kept(law, x, noise):
+    columns = np.array([x], float)
+    target = text_values(law, ["x"], columns) + np.random.default_rng(0).normal(0, noise, len(x))
+    result = fit(columns, target, budget=10_000)
+    between = columns[:, 1:4] + 0.1
+    np.testing.assert_allclose(result.predict(between), text_values(law, ["x"], between), atol=0.1)
+    assert "/x" in result.chosen.formula or "/(x" in result.chosen.formula
+
+
+@pytest.mark.parametrize(
+    "target", [[1.2, 1.9, 3.1, 4.8], [0] * 9 + [1], [5] * 7 + [6], [2.0, 3.4, 4.7, 6.0, 7.4]]
+)
+def test_a_few_digits_do_not_make_an_exact_law(target):
+    result = fit(np.arange(1.0, len(target) + 1)[None], np.array(target, float))
+    assert not result.exact
+    assert result.chosen.size <= 8
+
+
+@pytest.mark.parametrize(("law", "rows"), [("2*x + 1", 4), ("x**2", 3), ("x**3 + x", 6)])
+def test_a_small_table_of_whole_numbers_is_still_exact(law, rows):
+    columns = np.arange(1.0, rows + 1)[None]
+    assert fit(columns, text_values(law, ["x"], columns)).chosen.formula == law
+
+
+def test_rounding_is_not_fitted_as_signal():
+    x = np.arange(1, 201) / 20
+    result = fit(x[None], np.round(x / 4.7, 1))
+    assert (result.chosen.size, result.matches_digits) == (3, True)
+
+
+def test_a_faint_drift_on_a_large_value_is_seen():
+    x = np.linspace(1, 10, 30)
+    result = fit(x[None], 9192631770 + 0.003 * x)
+    assert np.diff(result.predict(np.array([[0.0, 1000]])))[0] == pytest.approx(3, rel=1e-3)
+
+
+@pytest.mark.parametrize("given", [{"weights": 100.0}, {"sigma": 0.01}])
+def test_overstated_precision_does_not_buy_a_fit_to_the_noise(given):
+    columns, target, generator = draw("2.2*x + 1.3", 1, 10, rows=40)
+    settings = {name: np.full(40, value) for name, value in given.items()}
+    result = fit(columns, target + generator.normal(0, 0.5, 40), **settings)
+    assert result.chosen.size <= 5
+    assert result.chi2 is None or result.chi2.p_value < 1e-9
+
+
+def test_structure_across_columns_is_reported():
+    columns, target, _ = draw("x + y + 0.3*sin(4*x)*sin(4*y)", rows=400)
+    assert fit(columns, target, max_size=7).structure
 
 
 def test_symbols_are_distinct_identifiers():

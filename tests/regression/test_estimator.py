@@ -41,6 +41,12 @@ def test_reordered_columns_match_by_name(model, frame):
         model.predict(frame[["T (K)", "E"]])
 
 
+def test_numbered_columns_match_by_label(frame):
+    numbered = frame.set_axis([450, 520, 600], axis=1)
+    model = SymbolicRegressor().fit(numbered, numbered[450] / numbered[600])
+    np.testing.assert_array_equal(model.predict(numbered[[600, 450, 520]]), model.predict(numbered))
+
+
 def test_pickles(model, frame):
     copy = pickle.loads(pickle.dumps(model))
     np.testing.assert_array_equal(copy.predict(frame), model.predict(frame))

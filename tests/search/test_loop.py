@@ -1,4 +1,5 @@
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,9 +13,17 @@ from enumsr.grammar.membership import membership
 from enumsr.regression.discovery import observe
 from enumsr.search.length_against_error import LengthAgainstError
 from enumsr.search.loop import Plan, Search
+from enumsr.search.running import Limits, repeatably, run
 from tests.reference import tree
 
-CLASSIC = Plan(load_grammar("classic"), [Gaussian()], budget=3000)
+CLASSIC = Plan(load_grammar("classic"), [Gaussian()])
+
+
+def search(data, plan=CLASSIC, budget=3000):
+    with repeatably(1) as fitter:
+        task = Search(data, plan, fitter)
+        reason = run(task, Limits(budget))
+        return SimpleNamespace(**task.outcome()._asdict(), stop_reason=reason)
 
 
 def observations(text, noise=0.0, rows=80, variables=2):
@@ -37,7 +46,7 @@ def fitted(monkeypatch):
 
 
 def test_every_formula_up_to_the_exhaustive_size_was_fitted(fitted):
-    outcome = Search(observations("sin(x*y)", 0.1), CLASSIC).run()
+    outcome = search(observations("sin(x*y)", 0.1), CLASSIC)
     assert outcome.stop_reason == "budget"
     assert outcome.exhaustive_size >= 10
     expected = {p.tree.key for p in Enumerator(CLASSIC.grammar, 2, outcome.exhaustive_size)}
@@ -45,18 +54,18 @@ def test_every_formula_up_to_the_exhaustive_size_was_fitted(fitted):
 
 
 def test_an_exhaustive_search_fits_everything_even_after_an_exact_fit(fitted):
-    plan = replace(CLASSIC, priority=None, max_size=13, budget=None)
-    outcome = Search(observations("2.0*x + 1.0"), plan).run()
+    plan = replace(CLASSIC, priority=None, max_size=13)
+    outcome = search(observations("2.0*x + 1.0"), plan, None)
     assert (outcome.stop_reason, outcome.exhaustive_size) == ("exhausted", 13)
     assert set(fitted) == {phrase.tree.key for phrase in Enumerator(plan.grammar, 2, 13)}
 
 
 def test_the_order_does_not_depend_on_the_budget(fitted):
     data = observations("sin(x*y)", 0.1, rows=400)
-    Search(data, replace(CLASSIC, budget=1000)).run()
+    search(data, budget=1000)
     short = fitted[:]
     fitted.clear()
-    Search(data, CLASSIC).run()
+    search(data, CLASSIC)
     assert len(fitted) > len(short)
     assert fitted[: len(short)] == short
 
@@ -64,7 +73,7 @@ def test_the_order_does_not_depend_on_the_budget(fitted):
 @pytest.mark.parametrize("name", ["classic", "default", "rational"])
 def test_guided_search_stays_inside_the_grammar(name):
     grammar = load_grammar(name)
-    outcome = Search(observations("exp(sin(x))/y", 0.01), replace(CLASSIC, grammar=grammar)).run()
+    outcome = search(observations("exp(sin(x))/y", 0.01), replace(CLASSIC, grammar=grammar))
     short = {phrase.tree.key for phrase in Enumerator(grammar, 2, outcome.exhaustive_size + 1)}
     kept = outcome.ranked
     assert max(shape.size for shape in kept) > outcome.exhaustive_size + 5
@@ -80,20 +89,20 @@ def test_a_grammar_without_sums_is_searched_too():
         x: "x" -> var
     """)
     law = "1.7*x*x*y*tanh(0.6*y)*cos(2.3*x)"
-    outcome = Search(observations(law), replace(CLASSIC, grammar=grammar, budget=20_000)).run()
+    outcome = search(observations(law), replace(CLASSIC, grammar=grammar), 20_000)
     assert outcome.stop_reason == "exact"
     assert outcome.ranked[0].key == tree(law).key
 
 
 def test_a_seed_is_fitted_first():
     law = "1.3*x*y*sin(0.9*x*y*y + 0.4)*log(2.0*x + 1.0*y + 1.0) + 2.0"
-    outcome = Search(observations(law), replace(CLASSIC, seeds=[tree(law)], budget=1)).run()
+    outcome = search(observations(law), replace(CLASSIC, seeds=[tree(law)]), 1)
     assert outcome.exact
 
 
 def test_the_length_against_error_priority_finds_a_polynomial():
-    plan = replace(CLASSIC, priority=LengthAgainstError, budget=50_000)
-    outcome = Search(observations("x*x*y + 2.0*x + y"), plan).run()
+    plan = replace(CLASSIC, priority=LengthAgainstError)
+    outcome = search(observations("x*x*y + 2.0*x + y"), plan, 50_000)
     assert outcome.stop_reason == "exact"
     assert outcome.ranked[0].size > outcome.exhaustive_size
 
@@ -106,6 +115,17 @@ def test_the_likelihood_is_replaceable():
 
     data = observations("3.0*x + 1.0")
     data = data._replace(target=np.where(data.columns[0] < 2, data.target, 0.0))
-    best = Search(data, replace(CLASSIC, likelihoods=[DistrustsZeros()])).run().ranked[0]
+    best = search(data, replace(CLASSIC, likelihoods=[DistrustsZeros()])).ranked[0]
     assert best.key == tree("c*x + c").key
     assert best.scalars == pytest.approx([3, 1])
+
+
+def test_a_grammar_with_few_formulas_runs_out_at_the_default_size_limit():
+    grammar = parse_grammar("""
+        start: t | t "+" start -> add
+        t: c | c "*" x -> mul
+        c: "c" -> const
+        x: "x" -> var
+    """)
+    outcome = search(observations("x*y", 0.1), replace(CLASSIC, grammar=grammar), None)
+    assert outcome.stop_reason == "exhausted"

@@ -1,0 +1,62 @@
+"""The settings that every kind of search takes."""
+
+import math
+import numbers
+import os
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from enumsr.errors import InputError
+from enumsr.grammar.loading import load_grammar
+from enumsr.grammar.table import Grammar
+from enumsr.search.running import Limits
+from enumsr.search.work import DEFAULT_BUDGET
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    grammar: str | os.PathLike[str] = "default"
+    max_size: int | None = None
+    budget: int | None = None
+    time_limit: float | None = None
+    n_jobs: int | None = -1
+    top: int = 10
+
+    def __post_init__(self) -> None:
+        for name in ("max_size", "budget", "top"):
+            value = getattr(self, name)
+            optional = value is None and name != "top"
+            if not optional and not (isinstance(value, numbers.Integral) and int(value) >= 1):
+                raise InputError(f"{name} must be a whole number of at least 1, not {value!r}")
+        limit = self.time_limit
+        if limit is not None and not (isinstance(limit, numbers.Real) and 0 < limit < math.inf):
+            raise InputError(f"the time limit must be a positive number of seconds, not {limit!r}")
+        if self.n_jobs == 0 or not isinstance(self.n_jobs, numbers.Integral | None):
+            raise InputError(f"the number of jobs must be whole and not 0, not {self.n_jobs!r}")
+        if not isinstance(self.grammar, str | os.PathLike):
+            raise InputError(f"the grammar must be a name or a path, not {self.grammar!r}")
+
+    def _check_choice(self, name: str, known: Collection[object]) -> None:
+        if (value := getattr(self, name)) not in tuple(known):
+            raise InputError(f"unknown {name} {value!r}. Known: {', '.join(map(str, known))}")
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.budget or (None if self.time_limit else DEFAULT_BUDGET), self.time_limit)
+
+    @property
+    def threads(self) -> int:
+        """As in scikit-learn, -1 is every usable core and -2 all but one."""
+        affinity = getattr(os, "sched_getaffinity", None)
+        cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+        jobs = self.n_jobs or 1
+        return jobs if jobs > 0 else max(1, cores + 1 + jobs)
+
+    def loaded_grammar(self) -> Grammar:
+        grammar = load_grammar(self.grammar)
+        if self.max_size is not None and self.max_size < grammar.minimum_sizes[0]:
+            raise InputError(
+                f"the grammar's shortest formula has {grammar.minimum_sizes[0]} nodes, "
+                f"more than the maximum size of {self.max_size}"
+            )
+        return grammar
