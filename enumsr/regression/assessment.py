@@ -60,10 +60,10 @@ def structure_cost(tree: Node, variables: int) -> float:
         return _LEAF
     operands = sum([structure_cost(arg, variables) for arg in tree.args])
     if tree.op == MUL:  # equal exponents can be stated once, for a product
-        exponents = [arg.args[1] for arg in tree.args if arg.op == POW and not arg.args[1].unknowns]
-        magnitudes = {abs(exponent.value): exponent for exponent in exponents if not exponent.args}
-        operands -= sum(structure_cost(e, 1) for e in exponents if not e.args)
-        operands += sum(structure_cost(e, 1) for e in magnitudes.values())
+        powers = [arg.args[1] for arg in tree.args if arg.op == POW and arg.args[1].op == NUMBER]
+        for at, exponent in enumerate(powers):
+            if any(abs(other.value) == abs(exponent.value) for other in powers[:at]):
+                operands -= structure_cost(exponent, 1) + _POWER * (exponent.value != -1)
     if tree.op in (ADD, MUL):
         return operands + _ARITHMETIC * (len(tree.args) - 1)
     if tree.op == POW:  # steep powers are rare in laws, and extrapolate wildly
@@ -174,10 +174,11 @@ class Assessor:
         description = least if matches else max(cost, least)
         description += structure_cost(tree, len(observations.columns))
         for estimate, sensitivity in zip(estimates, linear.lengths.tolist(), strict=True):
-            # An exponent's own sensitivity depends on the units of its base.
-            exponent = is_exponent(tree, estimate.path)
-            precision = 1 / max(estimate.stderr, 1e-300) if exponent else sensitivity
-            description += math.log1p(abs(estimate.value) * precision / coarseness / math.sqrt(3))
+            resolved = abs(estimate.value) * sensitivity
+            if is_exponent(tree, estimate.path):
+                # Its sensitivity depends on its base's units, and its own scale is at least 1.
+                resolved = max(abs(estimate.value), 1) / max(estimate.stderr, 1e-300)
+            description += math.log1p(resolved / coarseness / math.sqrt(3))
         spare_rows = len(linear.singular) < len(residual)  # else it could fit anything
         exact = spare_rows and length(self._data.weights * residual) <= self._rounding
         rmse = length(self._rmse_weights * residual)

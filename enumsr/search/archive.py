@@ -4,7 +4,9 @@ from bisect import insort
 from operator import itemgetter
 
 from enumsr.fitting.fits import Fit
-from enumsr.search.scoring import quick_score
+from enumsr.search.scoring import quick_score, spelling_adjustment
+
+_MOST_ADJUSTMENT = 10.0
 
 
 class Archive:
@@ -17,7 +19,10 @@ class Archive:
     def offer(self, fit: Fit) -> None:
         score = quick_score(fit.shape, fit.loss, self._rows)
         kept = self._by_size.setdefault(fit.shape.size, [])
-        if not score < (kept[-1][0] if len(kept) == self._per_size else float("inf")):
+        to_beat = kept[-1][0] if len(kept) == self._per_size else float("inf")
+        if not score - _MOST_ADJUSTMENT < to_beat:
+            return
+        if (score := score + spelling_adjustment(fit.shape)) >= to_beat:
             return
         for at, (other_score, other) in enumerate(kept):
             if other.shape.key == fit.shape.key:

@@ -71,6 +71,13 @@ def test_few_noisy_rows_give_a_product_of_powers():
     assert exponents[:2] == pytest.approx([0.35, -0.5], abs=0.04)
 
 
+def test_a_bent_power_law_is_found_under_noise():
+    columns, target, generator = draw("x/(y**2 + 1)", 1, 4, rows=300)
+    result = fit(columns, target + generator.normal(0, 0.03, 300))
+    far = np.array([[1.0, 1.0], [0.0, 20.0]])
+    np.testing.assert_allclose(result.predict(far), [1, 1 / 401], rtol=0.1)
+
+
 @pytest.mark.parametrize("rows", [25, 400])
 def test_pure_noise_gives_a_constant(rows):
     columns, _, generator = draw("x*y*z", rows=rows)

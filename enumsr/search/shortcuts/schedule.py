@@ -9,6 +9,7 @@ from enumsr.search.breadth import BREADTHS, MOST_FREE_EXPONENTS
 from enumsr.search.lanes import Lane
 from enumsr.search.pieces import Library
 from enumsr.search.shortcuts import linear
+from enumsr.search.shortcuts.bends import bent_power_laws
 from enumsr.search.shortcuts.pairs import pairs_of_functions
 from enumsr.search.shortcuts.power_sums import sums_of_power_laws
 from enumsr.search.shortcuts.series import series
@@ -24,6 +25,8 @@ def rounds_of_seeds(
     for lane in lanes:
         laws = linear.power_law_exponents(lane.outer.data, meter)
         yield lane, [linear.power_law(exponents) for exponents in laws]
+        if laws and lane is main:
+            sources.append((lane, bent_power_laws(laws[0])))
         sources.append((lane, _sums_of_monomials(lane, laws, library, bench)))
         sources.append((lane, linear.polynomials(lane.outer.data, meter)))
     sources += [(main, series(bench)), (main, pairs_of_functions(bench.variables))]
