@@ -1,19 +1,22 @@
-"""Find the formula behind a table, by deterministic grammar enumeration."""
+"""Find the formula behind a table or a sample, by deterministic grammar enumeration."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from enumsr.errors import InputError
 
 if TYPE_CHECKING:
-    from enumsr.regression.estimator import SymbolicRegressor
+    from enumsr.estimators.density import SymbolicDensity
+    from enumsr.estimators.loading import load
+    from enumsr.estimators.regressor import SymbolicRegressor
 
-__all__ = ["InputError", "SymbolicRegressor"]
+__all__ = ["InputError", "SymbolicDensity", "SymbolicRegressor", "load"]
+
+_MODULES = {"SymbolicDensity": "density", "SymbolicRegressor": "regressor", "load": "loading"}
 
 
 def __getattr__(name: str) -> Any:
     # scikit-learn takes a second to import, which the command line need not pay.
-    if name == "SymbolicRegressor":
-        from enumsr.regression.estimator import SymbolicRegressor
-
-        return SymbolicRegressor
+    if name in _MODULES:
+        return getattr(import_module(f"enumsr.estimators.{_MODULES[name]}"), name)
     raise AttributeError(f"module 'enumsr' has no attribute '{name}'")

@@ -1,4 +1,4 @@
-"""Which of a table's columns and rows a fit uses."""
+"""Which of a table's columns and rows a command uses."""
 
 import csv
 from typing import NamedTuple
@@ -35,9 +35,7 @@ def select(table: Table, roles: Roles, notify: Notify) -> Selection:
     )
     inputs = None if roles.columns is None else _named_inputs(table, roles.columns)
     given = [column for column in (target, weights, sigma, *(inputs or ())) if column is not None]
-    for at, column in enumerate(given):
-        if any(column is other for other in given[:at]):
-            raise InputError(f"column '{column.name}' is given twice, or for two purposes")
+    _check_distinct(given)
     if target is None or inputs is None:
         free = _numeric([c for c in table.columns if not any(c is own for own in given)], notify)
         if target is None:
@@ -72,10 +70,52 @@ def select(table: Table, roles: Roles, notify: Notify) -> Selection:
     )
 
 
+def select_sample(
+    table: Table, names: str | None, weights_name: str | None, notify: Notify
+) -> tuple[list[str], np.ndarray, np.ndarray | None]:
+    """The columns' names, the points with the shape (variables, rows), and the weights."""
+    from enumsr.density.sample import MOST_LEVELS, is_discrete
+
+    weights = [] if weights_name is None else [table.column(weights_name)]
+    if names is not None:
+        inputs = _named_inputs(table, names)
+    else:
+        inputs = _numeric([c for c in table.columns if c.name != weights_name], notify)
+        discrete = [is_discrete(column.values[~np.isnan(column.values)]) for column in inputs]
+        if not inputs:
+            raise InputError("the file has no numeric column")
+        if not all(discrete):  # else the error names the cause
+            kind = f"discrete (at most {MOST_LEVELS} distinct values)"
+            inputs = _without(inputs, discrete, kind, notify)
+    _check_distinct([table.column(column.name) for column in inputs] + weights)
+    complete = _complete_rows(inputs + weights, notify)
+    _check_signs(table, weights[0] if weights else None, None, complete)
+    points = np.array([column.values[complete] for column in inputs])
+    return [c.name for c in inputs], points, weights[0].values[complete] if weights else None
+
+
+def select_inputs(table: Table, names: list[str], needed: list[int]) -> np.ndarray:
+    """A model's columns, by name. Those that its formula does not use may be absent."""
+    columns = np.zeros((len(names), len(table.row_numbers)))
+    for at in needed:
+        columns[at] = table.column(names[at]).values
+    return columns
+
+
+def _check_distinct(columns: list[Column]) -> None:
+    for at, column in enumerate(columns):
+        if any(column is other for other in columns[:at]):
+            raise InputError(f"column '{column.name}' is given twice, or for two purposes")
+
+
 def _named_inputs(table: Table, names: str) -> list[Column]:
     if any(column.name == names for column in table.columns):
         return [table.column(names)]
-    return [table.column(name) for name in next(csv.reader([names], skipinitialspace=True), [""])]
+    return [table.column(name) for name in split_names(names)]
+
+
+def split_names(names: str) -> list[str]:
+    return [name.strip() for name in next(csv.reader([names], skipinitialspace=True), [""])]
 
 
 def _without(
@@ -107,7 +147,7 @@ def _complete_rows(columns: list[Column], notify: Notify) -> np.ndarray:
         cause = f" (missing values: {where})" if where else ""
         raise InputError(
             f"too few rows: {complete.sum()} complete row(s){cause}, "
-            f"and a fit needs at least {FEWEST_ROWS}"
+            f"and it takes at least {FEWEST_ROWS}"
         )
     if where:
         notify(f"Dropped {np.sum(~complete)} row(s) with a missing value: {where}.")

@@ -1,11 +1,11 @@
 """Finding and replacing parts of a tree."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
 from enumsr.expression.canonical import add, build, multiply, split_power, terms
-from enumsr.expression.operators import COEFFICIENT, VARIABLE
+from enumsr.expression.operators import COEFFICIENT, NUMBER, VARIABLE
 from enumsr.expression.tree import Node, branch, coefficient, number
 
 Path = tuple[int, ...]
@@ -56,6 +56,26 @@ def with_scalars(tree: Node, scalars: Iterable[float]) -> Node:
         return branch(node.op, tuple([refill(arg) for arg in node.args]))
 
     return refill(tree)
+
+
+def with_coefficients(tree: Node, values: np.ndarray) -> Node:
+    """The same, given the values of the coefficients alone."""
+    scalars = np.array(tree.scalars)
+    scalars[[node.op == COEFFICIENT for node in tree.walk() if node.op <= NUMBER]] = values
+    return with_scalars(tree, scalars.tolist())
+
+
+def coefficient_values(tree: Node) -> np.ndarray:
+    return np.array([node.value for node in tree.walk() if node.op == COEFFICIENT])
+
+
+def with_digits(tree: Node, digits: int) -> Node:
+    """With each coefficient rounded as it would be printed."""
+    return with_scalars(tree, [float(f"{value:.{digits}g}") for value in tree.scalars])
+
+
+def with_variables(tree: Node, replacements: Sequence[Node]) -> Node:
+    return rewrite(tree, lambda node: replacements[node.index] if node.op == VARIABLE else node)
 
 
 def scale_terms(tree: Node, factor: Node) -> Node:

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from enumsr.expression.operators import ADD, FUNCTIONS, MUL, POW, VARIABLE
+from enumsr.expression.operators import ADD, EXP, FUNCTIONS, MUL, POW, VARIABLE
 from enumsr.expression.tree import Node
 
 _BINARY = {ADD: operator.add, MUL: operator.mul, POW: operator.pow}
+_CHUNK = 16_384  # rows at a time, which stay in the cache
 
 
 def evaluate(tree: Node, columns: np.ndarray) -> np.ndarray:
@@ -25,3 +26,33 @@ def evaluate(tree: Node, columns: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
         values = visit(tree)
     return values if tree.args and np.ndim(values) else np.full(columns.shape[1], values)
+
+
+def log_evaluate(tree: Node, columns: np.ndarray) -> np.ndarray:
+    """The logarithm of the same, where that would overflow or underflow too. NaN if negative."""
+
+    def visit(node: Node, own: np.ndarray) -> tuple[Any, Any]:
+        """The sign, and the logarithm of the magnitude."""
+        if node.op == EXP:
+            return 1.0, evaluate(node.args[0], own)
+        if node.op == POW and not node.args[1].args and node.args[1].op != VARIABLE:
+            (sign, log), exponent = visit(node.args[0], own), node.args[1].value
+            negative = (-1.0) ** exponent if exponent.is_integer() else np.nan
+            return np.where(sign < 0, negative, sign), exponent * log
+        if node.op == MUL:
+            signs, logs = zip(*[visit(arg, own) for arg in node.args], strict=True)
+            return reduce(operator.mul, signs), reduce(operator.add, logs)
+        if node.op == ADD and any(part.op == EXP for part in node.walk()):
+            signs, logs = zip(*[visit(arg, own) for arg in node.args], strict=True)
+            peak = reduce(np.maximum, logs).clip(-1e300, 1e300)
+            total = sum(sign * np.exp(log - peak) for sign, log in zip(signs, logs, strict=True))
+            return np.copysign(1.0, total), np.log(np.abs(total)) + peak
+        values = evaluate(node, own) if node.args or node.op == VARIABLE else node.value
+        return np.copysign(1.0, values), np.log(np.abs(values))
+
+    result = np.empty(columns.shape[1])
+    with np.errstate(all="ignore"):
+        for start in range(0, len(result), _CHUNK):
+            sign, log = visit(tree, columns[:, start : start + _CHUNK])
+            result[start : start + _CHUNK] = np.where((sign > 0) | (log == -np.inf), log, np.nan)
+    return result

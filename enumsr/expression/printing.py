@@ -31,12 +31,12 @@ class Printer:
     """Writes trees. Coefficients get `digits` digits (all by default), or c0, c1, ... if unset."""
 
     def __init__(self, names: Sequence[str], digits: int | None = None) -> None:
-        self._names, self._digits = names, digits
+        self.names, self._digits = names, digits
         self.coefficients: list[Node] = []  # in reading order
 
     def write(self, node: Node) -> Text:
         if node.op == VARIABLE:
-            return Text(self._names[node.index], _ATOM, 1)
+            return Text(self.names[node.index], _ATOM, 1)
         if node.op == ADD:
             return self._sum(node)
         if node.op in FUNCTIONS:

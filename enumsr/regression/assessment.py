@@ -1,12 +1,12 @@
 """A formula refitted on all rows, with its standard errors and its description length."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from enumsr.expression.constants import spelling
-from enumsr.expression.editing import Path, part_at, parts, with_scalars
+from enumsr.expression.editing import Path, coefficient_values, part_at, parts, with_coefficients
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import ADD, COEFFICIENT, FUNCTIONS, MUL, NUMBER, POW, VARIABLE
 from enumsr.expression.tree import MINUS_ONE, Node
@@ -110,19 +110,25 @@ def _loss(tree: Node, data: Data) -> float:
 
 def _polish(tree: Node, data: Data) -> Node:
     """Gauss-Newton steps by SVD, for the last digits that normal equations cannot give."""
-    free = np.array([node.op == COEFFICIENT for node in tree.walk() if node.op <= NUMBER])
     best, least = tree, _loss(tree, data)
     for _ in range(6):
         if (linear := _linearise(tree, data)) is None:
             break
-        scalars = np.array(tree.scalars)
-        scalars[free] += (linear.overlaps / linear.singular) @ linear.right / linear.lengths
-        tree = with_scalars(tree, scalars.tolist())
+        step = (linear.overlaps / linear.singular) @ linear.right / linear.lengths
+        tree = with_coefficients(tree, coefficient_values(tree) + step)
         if (loss := _loss(tree, data)) < least:
             best, least = tree, loss
         if least < 1e-4 * EXACT_LOSS:
             break
     return best
+
+
+class Judge(Protocol):
+    """What tidying needs of a likelihood, be it a table's or a sample's."""
+
+    observations: Observations
+
+    def __call__(self, tree: Node, refit: bool = True) -> Assessment | None: ...
 
 
 class Assessor:

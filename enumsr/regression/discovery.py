@@ -115,6 +115,7 @@ def discover(
         elif len(observations.target) >= FEWEST_ROWS_TO_TEST:
             structure = columns_with_structure(chosen.tree, observations, choice.likelihood)
         return Result(
+            target=target_name,
             variables=dict(zip(symbols, names, strict=True)),
             coefficients=named_coefficients(chosen, symbols),
             front=[Formula.of(found, symbols, observations) for found in choice.front],
@@ -129,7 +130,7 @@ def discover(
             work=meter.work,
             stop_reason=stop_reason,
             exhaustive_size=outcome.exhaustive_size,
-            counts={"phrases": meter.phrases, "fits": meter.fits, "screened": meter.screened},
+            counts=meter.counts,
         )
 
 

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from enumsr.expression.editing import part_at, rewrite
+from enumsr.expression.editing import columns_used, part_at, with_digits
 from enumsr.expression.evaluation import evaluate
-from enumsr.expression.operators import COEFFICIENT, FUNCTIONS
+from enumsr.expression.operators import FUNCTIONS
 from enumsr.expression.printing import Printer, to_text
-from enumsr.expression.tree import Node, coefficient
+from enumsr.expression.tree import Node
 from enumsr.fitting.fits import length
 from enumsr.fitting.likelihoods import Observations
 from enumsr.regression.assessment import Assessment
@@ -83,14 +83,16 @@ def _digits_needed(found: Assessment, observations: Observations) -> int:
     allowed = max(0.05 * length(target - prediction), 1e-10 * length(target - target[0]))
 
     def moved(digits: int) -> float:
-        def rule(node: Node) -> Node:
-            return (
-                coefficient(float(f"{node.value:.{digits}g}")) if node.op == COEFFICIENT else node
-            )
-
-        return length(evaluate(rewrite(found.tree, rule), columns) - prediction)
+        return length(evaluate(with_digits(found.tree, digits), columns) - prediction)
 
     return next((digits for digits in range(4, 17) if moved(digits) <= allowed), 17)
+
+
+def coefficient_names(count: int, symbols: Sequence[str]) -> list[str]:
+    prefix = "c"
+    while any(re.fullmatch(rf"{prefix}\d+", symbol) for symbol in symbols):
+        prefix += "_"
+    return [f"{prefix}{position}" for position in range(count)]
 
 
 def named_coefficients(
@@ -100,14 +102,12 @@ def named_coefficients(
     printer = Printer(symbols)
     printer.write(found.tree)
     estimates = {id(part_at(found.tree, estimate.path)): estimate for estimate in found.estimates}
-    prefix = "c"
-    while any(re.fullmatch(rf"{prefix}\d+", symbol) for symbol in symbols):
-        prefix += "_"
+    names = coefficient_names(len(printer.coefficients), symbols)
     named: dict[str, dict[str, float | None]] = {}
-    for position, node in enumerate(printer.coefficients):
+    for name, node in zip(names, printer.coefficients, strict=True):
         estimate = estimates[id(node)]
         known = estimate.determined and math.isfinite(estimate.stderr)
-        named[f"{prefix}{position}"] = {
+        named[name] = {
             "value": node.value,
             "stderr": estimate.stderr if known else None,
         }
@@ -122,6 +122,7 @@ class ChiSquared(NamedTuple):
 
 @dataclass(frozen=True)
 class Result:
+    target: str  # its column's name, if it had one
     variables: dict[str, str]  # symbol to column name
     coefficients: dict[str, dict[str, float | None]]
     front: list[Formula]
@@ -141,6 +142,15 @@ class Result:
     @property
     def chosen(self) -> Formula:
         return self.ranking[0]
+
+    @property
+    def columns_used(self) -> list[int]:
+        return columns_used(self.chosen.tree)
+
+    def check(self) -> None:
+        """Raises an error if this was read from a damaged file."""
+        for row in (self.chosen, *self.front, *self.ranking):
+            evaluate(row.tree, np.ones((len(self.variables), 1)))
 
     def predict(self, columns: np.ndarray) -> np.ndarray:
         return evaluate(self.chosen.tree, columns)

@@ -19,7 +19,7 @@ from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import COEFFICIENT
 from enumsr.expression.printing import printed_size
 from enumsr.expression.tree import Node, coefficient, number
-from enumsr.regression.assessment import Assessment, Assessor, Estimate, is_exponent
+from enumsr.regression.assessment import Assessment, Estimate, Judge, is_exponent
 from enumsr.regression.identities import normal_form, without_negligible_terms, without_spare_scales
 from enumsr.regression.respelling import respellings, with_shared_roots, with_shared_scales
 
@@ -30,7 +30,7 @@ _SAMPLE = 256
 _SHORT, _DETOURS = 25, 6
 
 
-def _normalised(tree: Node, assess: Assessor) -> Node:
+def _normalised(tree: Node, assess: Judge) -> Node:
     columns = assess.observations.columns
     return without_spare_scales(normal_form(tree, columns), columns)
 
@@ -76,7 +76,7 @@ def _simplifications(current: Assessment) -> list[Node]:
     return [replace(current.tree, path, number(value)) for path, value in likeliest]
 
 
-def prune(tree: Node, assess: Assessor) -> Assessment | None:
+def prune(tree: Node, assess: Judge) -> Assessment | None:
     """Drop terms and fix exponents for as long as the description gets shorter."""
     with np.errstate(all="ignore"):
         current = assess(_normalised(tree, assess)) or assess(tree)
@@ -123,7 +123,7 @@ def _stacked_fractions(tree: Node) -> int:
     return sum(bool(divisors(divisor)) for divisor in divisors(tree))
 
 
-def _shortest_spelling(current: Assessment, assess: Assessor) -> Node:
+def _shortest_spelling(current: Assessment, assess: Judge) -> Node:
     columns = assess.observations.columns
     columns = columns[:, :: 1 + columns.shape[1] // _SAMPLE]
     expected = evaluate(current.tree, columns)
@@ -161,7 +161,7 @@ def _shortest_spelling(current: Assessment, assess: Assessor) -> Node:
     return tree
 
 
-def respelled(pruned: Assessment, assess: Assessor) -> Assessment:
+def respelled(pruned: Assessment, assess: Judge) -> Assessment:
     """The same function in its shortest spelling."""
     with np.errstate(all="ignore"):
         tree = _shortest_spelling(pruned, assess)
@@ -170,7 +170,7 @@ def respelled(pruned: Assessment, assess: Assessor) -> Assessment:
     return other if other and other.exact >= pruned.exact else pruned
 
 
-def _snap(current: Assessment, assess: Assessor) -> Assessment:
+def _snap(current: Assessment, assess: Judge) -> Assessment:
     """Fix one constant after another, the clearest first, while the data allow."""
     while True:
         snaps = [
@@ -200,7 +200,7 @@ def _without_rounding_noise(tree: Node) -> Node:
     return rewrite(tree, rule)
 
 
-def snapped(pruned: Assessment, assess: Assessor, max_size: int | None) -> Assessment:
+def snapped(pruned: Assessment, assess: Judge, max_size: int | None) -> Assessment:
     """With simple constants where the data allow.
 
     An inexact fit keeps its family's description length, so that its rank is free of units.

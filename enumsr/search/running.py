@@ -7,11 +7,10 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
 from typing import Literal, NamedTuple, Protocol, TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import threadpool_limits
 
 from enumsr.fitting.fits import Fitter
 from enumsr.fitting.warm_up import warm_up
@@ -41,11 +40,6 @@ class Task(Protocol):
 AnyTask = TypeVar("AnyTask", bound=Task)
 
 
-@cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
 @contextmanager
 def repeatably(threads: int) -> Iterator[Fitter]:
     """The setting in which all numerical work is done, with a fitter on that many threads."""
@@ -53,7 +47,7 @@ def repeatably(threads: int) -> Iterator[Fitter]:
     # BLAS's own threads would make rounding depend on the machine's cores, and candidates
     # overflow and leave their domains as a matter of course.
     with (
-        _libraries().limit(limits=1),
+        threadpool_limits(1),
         np.errstate(all="ignore"),
         ThreadPoolExecutor(threads) as executor,
     ):

@@ -30,6 +30,10 @@ class Meter:
     screened: int = 0
     _unbilled: float = 0.0
 
+    @property
+    def counts(self) -> dict[str, int]:
+        return {"phrases": self.phrases, "fits": self.fits, "screened": self.screened}
+
     def charge(self, nanoseconds: float) -> None:
         self._unbilled += nanoseconds
 

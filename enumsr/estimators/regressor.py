@@ -1,17 +1,17 @@
-"""The scikit-learn estimator."""
+"""The scikit-learn estimator for a table's formula."""
 
 import os
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.base import RegressorMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from enumsr.errors import InputError
+from enumsr.estimators.base import SymbolicEstimator, per_row
 from enumsr.regression.discovery import Options, discover, observe
 
 
-class SymbolicRegressor(RegressorMixin, BaseEstimator):
+class SymbolicRegressor(RegressorMixin, SymbolicEstimator):
     """Finds the formula behind a table. The same data and settings give the same formula.
 
     Parameters
@@ -63,26 +63,17 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
         Ctrl-C keeps the best formulas so far in the estimator, and is then raised.
         """
         options = Options(**self.get_params())
-        X = _as_table(X)
-        self._labels = list(getattr(X, "columns", ()))
-        X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
-        names = getattr(self, "feature_names_in_", [f"x{at}" for at in range(X.shape[1])])
-        weights = _per_row(sample_weight, "sample_weight", len(y))
-        observations = observe(X.T, y.astype(float), weights, _per_row(sigma, "sigma", len(y)))
-        self.result_ = discover(observations, list(names), options)
-        self.formula_ = self.result_.chosen.formula
-        self.front_, self.ranking_ = self.result_.front, self.result_.ranking
-        if self.result_.stop_reason == "interrupted":
-            raise KeyboardInterrupt
-        return self
+        name = getattr(y, "name", None)
+        X, y = validate_data(self, self._table_to_fit(X), y, dtype=np.float64, y_numeric=True)
+        weights = per_row(sample_weight, "sample_weight", len(y))
+        observations = observe(X.T, y.astype(float), weights, per_row(sigma, "sigma", len(y)))
+        target_name = name if isinstance(name, str) and name not in self._names() else ""
+        return self._keep_or_raise(discover(observations, self._names(), options, target_name))
 
     def predict(self, X: Any) -> np.ndarray:
         """The chosen formula's values: NaN where it is undefined. Named columns match by name."""
-        check_is_fitted(self)
-        X, names = _as_table(X), self._labels
-        if names and hasattr(X, "columns") and set(names) <= set(X.columns):
-            X = X[names]
-        return self.result_.predict(validate_data(self, X, dtype=np.float64, reset=False).T)
+        columns = self._columns(X)
+        return np.asarray(self.result_.predict(columns))
 
     def sympy(self) -> Any:
         """The chosen formula as a SymPy expression."""
@@ -90,25 +81,3 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
 
         check_is_fitted(self)
         return to_sympy(self.result_.chosen.tree, list(self.result_.variables))
-
-    def latex(self) -> str:
-        import sympy
-
-        expression = self.sympy()
-        names = {s: sympy.latex(sympy.Symbol(s.name.strip("_"))) for s in expression.free_symbols}
-        return sympy.latex(expression, symbol_names=names)
-
-
-def _as_table(X: Any) -> Any:
-    """A Series is one column."""
-    return X.to_frame() if hasattr(X, "to_frame") else X
-
-
-def _per_row(values: Any, name: str, rows: int) -> np.ndarray | None:
-    if values is None:
-        return None
-    values = np.full(rows, values) if np.isscalar(values) else values
-    checked = check_array(values, ensure_2d=False, dtype=np.float64, input_name=name)
-    if checked.shape != (rows,):
-        raise InputError(f"{name} has the shape {checked.shape}, but there are {rows} rows")
-    return checked

@@ -1,0 +1,85 @@
+"""`enumsr density`"""
+
+from functools import partial
+from typing import Any
+
+import click
+
+from enumsr.cli.common import finish, get_ready, grammar_option, notify, search_options
+from enumsr.errors import InputError
+
+
+def _bounds(texts: tuple[str, ...]) -> dict[Any, tuple[float | None, float | None]]:
+    bounds = {}
+    for text in texts:
+        name, _, limits = text.rpartition("=")
+        try:
+            low, high = (float(side) if side.strip() else None for side in limits.split(":"))
+        except ValueError:
+            name = ""
+        if not name:
+            raise InputError(f"--bounds takes COL=LOW:HIGH, such as x=0:1 or x=0:, not '{text}'")
+        bounds[name.strip()] = low, high
+    return bounds
+
+
+def _radius(text: str) -> str | float:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+@click.command()
+@click.argument("file")
+@click.option("--columns", metavar="A,B", help="The columns. Default: all continuous ones.")
+@click.option("--weights", metavar="COL", help="Weights or, if whole numbers, counts.")
+@click.option(
+    "--bounds", multiple=True, metavar="COL=LOW:HIGH", help="Known limits; a side may be empty."
+)
+@click.option(
+    "--clusters", default="auto", metavar="auto|off|R", help="Additive parts; R is DBSCAN's radius."
+)
+@click.option(
+    "--groups", default="auto", metavar="auto|off|A,B;C", help="Independent groups of columns."
+)
+@click.option("--support", default="auto", metavar="KIND", help="auto, box, hull or level-set.")
+@click.option("--bandwidth", type=float, metavar="H", help="The KDE's, in standard deviations.")
+@click.option(
+    "--objective", default="likelihood", metavar="NAME", help="likelihood (default), or kde."
+)
+@click.option(
+    "--warm-start/--no-warm-start", default=True, help="Seed the search from marginals and slices."
+)
+@grammar_option("density")
+@search_options
+def density(
+    file: str,
+    columns: str | None,
+    weights: str | None,
+    as_json: bool,
+    top: int | None,
+    output: str | None,
+    **settings: Any,
+) -> None:
+    """Find a closed-form density for the rows of FILE."""
+    from enumsr.cli import density_display, terminal
+    from enumsr.cli.selection import select_sample, split_names
+    from enumsr.cli.tables import read_table
+    from enumsr.density.discovery import discover_density
+    from enumsr.density.options import DensityOptions
+
+    settings |= {"bounds": _bounds(settings["bounds"]), "clusters": _radius(settings["clusters"])}
+    if settings["groups"] not in ("auto", "off"):
+        settings["groups"] = [split_names(group) for group in settings["groups"].split(";")]
+    options = DensityOptions(**settings, top=top or DensityOptions.top)
+    names, points, counts = select_sample(read_table(file, notify), columns, weights, notify)
+    get_ready(file, output)
+    with terminal.progress(options.limits) as progress:
+        on_step = partial(density_display.show_step, progress)
+        result = discover_density(points, counts, names, options, progress.stage, on_step)
+    finish(
+        result,
+        output,
+        None if as_json else partial(density_display.print_result, result, bool(top)),
+    )

@@ -1,0 +1,1 @@
+"""Closed-form, normalised densities from samples."""

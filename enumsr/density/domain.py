@@ -1,0 +1,105 @@
+"""A block's samples and support, and the likelihoods on them."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from enumsr.density.integration.cloud import Cloud
+from enumsr.density.integration.line import Line
+from enumsr.density.integration.rule import Rule
+from enumsr.density.likelihood import DensityAssessor
+from enumsr.density.sample import Sample, robust_scale, standardised
+from enumsr.density.support.estimation import find_box, find_support
+from enumsr.density.support.shapes import Support
+from enumsr.expression.evaluation import evaluate
+
+_FAR = 30  # spreads from zero, beyond which a variable is measured from near its middle
+_GROUPS = 3000  # of neighbouring values, which stand in for a long sample of one variable
+_FEWEST_FOR_FITTED_EDGES = 3000  # about one fresh draw in that many falls past such an edge
+
+
+@dataclass
+class Domain:
+    """All but `known` is measured from `origin`."""
+
+    columns: list[int]
+    origin: np.ndarray
+    sample: Sample
+    support: Support
+    known: np.ndarray  # which bounds the user gave, with the shape (2, variables)
+    _rules: dict[int, Rule] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(
+        cls, columns: list[int], sample: Sample, bounds: np.ndarray, kind: str, is_cluster: bool
+    ) -> "Domain":
+        middle, spread = robust_scale(sample.points[columns])
+        rounded = [
+            round(m, -math.floor(math.log10(s))) for m, s in zip(middle, spread, strict=True)
+        ]
+        origin = np.where(np.abs(middle) > _FAR * spread, rounded, 0.0)
+        points = sample.points[columns] - origin[:, None]
+        box = find_box(points, *(bounds[:, columns] - origin))
+        # A cluster's support is written into the formula, so it needs a closed form.
+        support = find_support(
+            points, box, "box" if is_cluster and kind != "auto" else kind, not is_cluster
+        )
+        return cls(
+            columns, origin, sample._replace(points=points), support, ~np.isnan(bounds[:, columns])
+        )
+
+    def __post_init__(self) -> None:
+        low, high = self.support.low, self.support.high
+        self.sampler: Line | Cloud = (
+            Line.around(self.sample.points[0], low[0], high[0])
+            if len(low) == 1
+            else Cloud.around(self.sample.even(20_000), low, high)
+        )
+        self.outermost = self._outermost()
+
+    def rule(self, fineness: int) -> Rule:
+        if fineness not in self._rules:
+            rule = self.sampler.rule(fineness)
+            self._rules[fineness] = rule.take(self.support.contains(rule.nodes))
+        return self._rules[fineness]
+
+    def _outermost(self) -> np.ndarray:
+        """Which rows a formula's own edge is likeliest to cut off."""
+        points = self.sample.points
+        scaled, marked = standardised(points), np.zeros(points.shape[1], bool)
+        slanted = np.random.default_rng(0).normal(size=(24 * (len(points) > 1), len(points)))
+        for direction in (*np.eye(len(points)), *slanted):
+            heights = direction @ scaled
+            marked[[heights.argmin(), heights.argmax()]] = True
+        for condition in self.support.conditions:
+            marked[np.argpartition(evaluate(condition, points), 30)[:30]] = True
+        return marked
+
+    def assessor(self, rows: np.ndarray, most: int, fineness: int, steps: int) -> DensityAssessor:
+        """On at most so many of the marked rows. The outermost are there too, with their share."""
+        points, weights = self.sample.points, self.sample.weights
+        if len(points) > 1:
+            rows = rows & (np.cumsum(rows) <= most)
+        if not rows.all():
+            weights = np.where(self.outermost, rows.mean(), rows) * weights
+            points, weights = points[:, weights > 0], weights[weights > 0]
+        if len(points) == 1:
+            points, weights = _grouped(points[0], weights)
+        fitted_edges = self.sample.total >= _FEWEST_FOR_FITTED_EDGES
+        return DensityAssessor(points, weights, self.rule(fineness), fitted_edges, steps)
+
+
+def _grouped(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Means of runs so narrow that a log density is straight across each."""
+    order = np.argsort(values, kind="stable")
+    values, weights, rows = values[order], weights[order], len(values)
+    if rows <= 2 * _GROUPS:
+        return values[None], weights
+    ranks = np.geomspace(1, rows - 1, 600).astype(int)
+    gaps = np.argpartition(np.diff(values), -300)[-300:] + 1
+    even = np.searchsorted(values, np.linspace(values[0], values[-1], 500))
+    starts = np.unique(np.r_[np.arange(0, rows, rows // _GROUPS), ranks, rows - ranks, gaps, even])
+    totals = np.add.reduceat(weights, starts)
+    means = np.add.reduceat(weights * values, starts) / totals
+    return means.clip(values[0], values[-1])[None], totals

@@ -1,0 +1,1 @@
+"""Integrating over a support, and drawing from a density on it."""

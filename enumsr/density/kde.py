@@ -1,0 +1,99 @@
+"""Kernel density estimates: the yardstick for a formula, and the source of level sets."""
+
+import itertools
+
+import numpy as np
+from KDEpy import FFTKDE
+from scipy.ndimage import map_coordinates
+from scipy.stats import gaussian_kde
+
+from enumsr.density.integration.rule import LogDensity
+from enumsr.density.sample import robust_scale
+
+MOST_GRID_DIMENSIONS = 3
+_GRID_SIDES = {1: 16_384, 2: 512, 3: 80}
+_REACH = 4.0  # bandwidths
+_FACTORS = 2.0 ** np.arange(1, -6, -0.5)  # on Scott's rule
+_TUNING_ROWS = 20_000
+
+
+class GridKde:
+    """FFTKDE on a grid, reflected at finite bounds. Bandwidths are in standard deviations."""
+
+    def __init__(
+        self, points: np.ndarray, bandwidth: float, low: np.ndarray, high: np.ndarray
+    ) -> None:
+        middle, spread = robust_scale(points)
+        sides = _GRID_SIDES[len(points)]
+        # FFTKDE is silently unnormalised if a step exceeds the bandwidth. So far tails are cut
+        # off, and if that is not enough the bandwidth grows.
+        inner = np.quantile(points, [0.002, 0.998], axis=1)
+        room = np.maximum(sides * bandwidth * spread - (inner[1] - inner[0]), 0) / 3
+        first = np.maximum(points.min(axis=1), inner[0] - room)
+        last = np.minimum(points.max(axis=1), inner[1] + room)
+        self.bandwidth = max(
+            bandwidth, float(np.max((last - first) / spread)) / (sides - 2 * _REACH)
+        )
+        self.widths = self.bandwidth * spread
+        self.first, last = first - _REACH * self.widths, last + _REACH * self.widths
+        counts = np.minimum(sides, 3 * (last - self.first) / self.widths).astype(int)
+        self.steps = (last - self.first) / (counts - 1)
+        axes = [np.linspace(*own) for own in zip(self.first, last, counts, strict=True)]
+        self.nodes = np.array(np.meshgrid(*axes, indexing="ij")).reshape(len(axes), -1)
+        mirrored = _reflected(points, low, high, _REACH * self.widths)
+        margin = self.steps / 100  # the grid must strictly enclose the data
+        kept = mirrored.T[
+            ((self.first + margin < mirrored.T) & (last - margin > mirrored.T)).all(1)
+        ]
+        estimate = FFTKDE(bw=self.bandwidth).fit((kept - middle) / spread)
+        values = estimate.evaluate((self.nodes.T - middle) / spread).clip(0)
+        self.values = values.reshape(counts) * len(kept) / points.shape[1] / spread.prod()
+        self._floor = 1 / (points.shape[1] * np.ptp(points, axis=1).prod())
+
+    def density(self, points: np.ndarray) -> np.ndarray:
+        places = (points - self.first[:, None]) / self.steps[:, None]
+        return np.asarray(map_coordinates(self.values, places, order=1))
+
+    def logpdf(self, points: np.ndarray) -> np.ndarray:
+        """One row's worth is spread over the whole range, so that a lone point costs little."""
+        return np.asarray(np.log(self.density(points) + self._floor))
+
+
+def _reflected(
+    points: np.ndarray, low: np.ndarray, high: np.ndarray, reach: np.ndarray
+) -> np.ndarray:
+    for axis, bounds in itertools.product(range(len(points)), (low, high)):
+        images = points[:, np.abs(points[axis] - bounds[axis]) < reach[axis]]
+        images[axis] = 2 * bounds[axis] - images[axis]
+        points = np.hstack([points, images])
+    return points
+
+
+def _estimate(
+    points: np.ndarray, bandwidth: float, low: np.ndarray, high: np.ndarray
+) -> LogDensity:
+    spread = robust_scale(points)[1]  # keeps products of the columns' scales representable
+    scaled = points / spread[:, None]
+    if len(points) <= MOST_GRID_DIMENSIONS:
+        logpdf = GridKde(scaled, bandwidth, low / spread, high / spread).logpdf
+    else:
+        logpdf = gaussian_kde(scaled, bandwidth).logpdf
+    return lambda at: logpdf(at / spread[:, None]) - np.log(spread).sum()
+
+
+def tuned_kde(
+    points: np.ndarray, low: np.ndarray, high: np.ndarray, bandwidth: float | None = None
+) -> tuple[LogDensity, float]:
+    """The estimate and its bandwidth: by default, the best on rows that were set aside."""
+    if bandwidth is None:
+        dimensions, rows = points.shape
+        aside = min(rows // 3, 5000 if dimensions <= MOST_GRID_DIMENSIONS else 400)
+        rest = points[:, aside : aside + _TUNING_ROWS]
+        scores: list[float] = []
+        for factor in _FACTORS:
+            trial = _estimate(rest, factor * rest.shape[1] ** (-1 / (dimensions + 4)), low, high)
+            scores.append(float(trial(points[:, :aside]).mean()))
+            if scores[-1] <= max(scores[:-1], default=-np.inf):
+                break
+        bandwidth = float(_FACTORS[np.argmax(scores)] * rows ** (-1 / (dimensions + 4)))
+    return _estimate(points, bandwidth, low, high), bandwidth

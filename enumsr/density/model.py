@@ -1,0 +1,75 @@
+"""A normalised density: a formula on its support, or a product or a mixture of densities."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from msgspec import Struct
+
+from enumsr.density.integration.cloud import Cloud
+from enumsr.density.integration.line import Line
+from enumsr.density.support.shapes import Support
+from enumsr.expression.evaluation import log_evaluate
+from enumsr.expression.tree import Node
+
+
+class Factor(Struct, frozen=True, tag="formula"):
+    """Its tree, support and sampler are in its own columns, less `origin`."""
+
+    columns: list[int]
+    origin: np.ndarray
+    tree: Node
+    support: Support
+    sampler: Line | Cloud
+
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        return self._own_log_density(points[self.columns] - self.origin[:, None])
+
+    def _own_log_density(self, points: np.ndarray) -> np.ndarray:
+        logs = log_evaluate(self.tree, points)
+        return np.where(self.support.contains(points) & ~np.isnan(logs), logs, -np.inf)
+
+    def draw(self, out: np.ndarray, generator: np.random.Generator) -> None:
+        """Fill this density's rows of `out`, which has the shape (variables, draws)."""
+        done = 0
+        while missing := out.shape[1] - done:
+            points = self.sampler.draw(self._own_log_density, missing, generator)[:, :missing]
+            out[self.columns, done : done + points.shape[1]] = points + self.origin[:, None]
+            done += points.shape[1]
+
+
+class Product(Struct, frozen=True, tag="product"):
+    parts: list["Density"]
+
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        return np.asarray(np.sum([part.log_density(points) for part in self.parts], axis=0))
+
+    def draw(self, out: np.ndarray, generator: np.random.Generator) -> None:
+        for part in self.parts:
+            part.draw(out, generator)
+
+
+class Mixture(Struct, frozen=True, tag="mixture"):
+    parts: list["Density"]
+    weights: list[float]
+
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        logs = np.array([part.log_density(points) for part in self.parts])
+        return np.asarray(np.logaddexp.reduce(logs + np.log(self.weights)[:, None]))
+
+    def draw(self, out: np.ndarray, generator: np.random.Generator) -> None:
+        which = generator.choice(len(self.parts), out.shape[1], p=self.weights)
+        for at, part in enumerate(self.parts):
+            own = out[:, which == at]
+            part.draw(own, generator)
+            out[:, which == at] = own
+
+
+Density = Factor | Product | Mixture
+
+
+def factors_of(density: Density) -> Iterator[Factor]:
+    if isinstance(density, Factor):
+        yield density
+    else:
+        for part in density.parts:
+            yield from factors_of(part)

@@ -1,0 +1,88 @@
+"""Whether a formula is a density on a support and, if so, its integral there."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from enumsr.density.integration.rule import Rule
+from enumsr.expression.canonical import factors, negate, split_power
+from enumsr.expression.evaluation import evaluate, log_evaluate
+from enumsr.expression.operators import ADD, LOG, MUL, NUMBER, POW, VARIABLE
+from enumsr.expression.tree import Node
+
+_SPIKE = 1.5  # nats by which the formula at a sample may exceed its value at every node
+
+
+class Integral(NamedTuple):
+    log_total: float
+    shares: np.ndarray  # each node's part of it
+    log_values: np.ndarray  # at the samples
+    edges: tuple[Node, ...]  # conditions by which the formula itself cuts the support
+
+
+def _is_whole(exponent: Node) -> bool:
+    return exponent.op == NUMBER and exponent.value.is_integer()
+
+
+def _is_polynomial(tree: Node) -> bool:
+    if tree.op == POW:
+        return _is_whole(tree.args[1]) and tree.args[1].value > 0 and _is_polynomial(tree.args[0])
+    return all(map(_is_polynomial, tree.args)) if tree.op in (ADD, MUL) else tree.op <= VARIABLE
+
+
+def _possible_edges(tree: Node) -> Iterator[Node]:
+    """The polynomials at whose zeros the formula vanishes, or ceases to be defined."""
+    vanishing = [base for base, k in map(split_power, factors(tree)) if k.value > 0]
+    limited = [
+        node.args[0]
+        for node in tree.walk()
+        if node.op == LOG or (node.op == POW and not _is_whole(node.args[1]))
+    ]
+    distinct = {(base.key, base.scalars): base for base in (*vanishing, *limited)}
+    return (base for base in distinct.values() if base.op > NUMBER and _is_polynomial(base))
+
+
+def _has_pole(tree: Node, nodes: np.ndarray, edges: list[Node]) -> bool:
+    for base, exponent in map(split_power, tree.walk()):
+        if exponent.value < 0:
+            # Likelihood is unbounded as a singular edge moves up to a sample.
+            if base.unknowns and any(edge is base for edge in edges):
+                return True
+            values = evaluate(base, nodes)
+            if (values < 0).any() and (values > 0).any():
+                return True
+    return False
+
+
+def integrate(tree: Node, rule: Rule, points: np.ndarray, fitted_edges: bool) -> Integral | None:
+    """None unless the formula is positive at the points, nowhere negative, and integrable.
+
+    Where a factor such as (1 - x)**3 reaches zero beyond the points, the support ends. If the
+    factor has a coefficient that takes `fitted_edges`, as fresh draws may fall past such an edge.
+    """
+    log_values = log_evaluate(tree, points)
+    if not np.isfinite(log_values).all():
+        return None
+    inside, edges = np.ones(len(rule.log_weights), bool), []
+    for base in _possible_edges(tree):
+        at_points = evaluate(base, points)
+        edge = base if at_points.min() > 0 else negate(base) if at_points.max() < 0 else None
+        if edge is None or (base.unknowns and not fitted_edges):
+            continue
+        if (cut := inside & (evaluate(edge, rule.nodes) <= 0)).any():
+            inside &= ~cut
+            edges.append(edge)
+    nodes = rule.nodes[:, inside] if edges else rule.nodes
+    at_nodes = np.full(len(inside), -np.inf)
+    at_nodes[inside] = log_evaluate(tree, nodes)
+    logs = at_nodes + rule.log_weights
+    peak = float(logs.max())  # NaN if the formula is anywhere negative or undefined
+    if not math.isfinite(peak) or log_values.max() > at_nodes.max() + _SPIKE:
+        return None
+    shares = np.exp(logs - peak)
+    total = float(shares.sum())
+    if (shares > total * rule.most_shares).any() or _has_pole(tree, nodes, edges):
+        return None
+    return Integral(peak + math.log(total), shares / total, log_values, tuple(edges))

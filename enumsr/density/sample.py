@@ -1,0 +1,144 @@
+"""The samples: checked, put in a standard order, and with their ties spread out."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import median_filter
+from scipy.stats import rankdata
+
+from enumsr.errors import InputError
+
+FEWEST_ROWS = 30
+MOST_COLUMNS = 30
+MOST_LEVELS = 12  # a column with no more distinct values is discrete
+_MOST_COPIES = 2_000_000  # counts are written out as rows up to this total
+_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.2, 10_000
+_CHECKED_ROWS = 20_000
+
+
+class Sample(NamedTuple):
+    """Rows in a fixed shuffled order, so that the first few are a fair subsample."""
+
+    points: np.ndarray  # (variables, rows)
+    weights: np.ndarray  # they sum to the effective number of rows
+    held_out: np.ndarray  # the rows that the search does not see
+
+    @property
+    def total(self) -> float:
+        return float(self.weights.sum())
+
+    def take(self, rows: np.ndarray | slice) -> "Sample":
+        return Sample(self.points[:, rows], self.weights[rows], self.held_out[rows])
+
+    def of_columns(self, columns: Sequence[int]) -> "Sample":
+        return self._replace(points=self.points[list(columns)])
+
+    @property
+    def training(self) -> "Sample":
+        return self.take(~self.held_out)
+
+    def even(self, most: int) -> np.ndarray:
+        """At most so many points of equal weight."""
+        if not np.ptp(self.weights):
+            return self.points[:, :most]
+        count = min(most, round(self.total))
+        steps = (np.arange(count) + 0.5) * self.total / count
+        return self.points[:, np.searchsorted(np.cumsum(self.weights), steps)]
+
+
+def robust_scale(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each variable's median, and a spread that is a normal's standard deviation."""
+    low, middle, high = np.quantile(points[:, :_CHECKED_ROWS], [0.16, 0.5, 0.84], axis=1)
+    return middle, (high - low) / 2
+
+
+def standardised(points: np.ndarray) -> np.ndarray:
+    middle, spread = robust_scale(points)
+    return np.asarray((points - middle[:, None]) / spread[:, None])
+
+
+def is_discrete(values: np.ndarray) -> bool:
+    return len(values) >= FEWEST_ROWS and len(np.unique(values)) <= MOST_LEVELS
+
+
+def prepare(points: np.ndarray, weights: np.ndarray | None, names: Sequence[str]) -> Sample:
+    """Whole weights are counts of equal rows. Others only say how rows compare."""
+    if len(points) > MOST_COLUMNS:
+        raise InputError(f"there are {len(points)} columns, and the limit is {MOST_COLUMNS}")
+    points, weights = _written_out(points, weights)
+    total, needed = weights.sum(), max(FEWEST_ROWS, 10 * len(points))
+    if total < needed - 1e-6:
+        raise InputError(
+            f"too few rows: {total:.0f} sample(s), and a density of {len(points)} column(s) "
+            f"needs at least {needed}"
+        )
+    generator = np.random.default_rng(0)
+    order = np.argsort(points[0], kind="stable")
+    if not np.diff(points[0, order]).all():
+        order = np.lexsort(np.vstack([weights, points[::-1]]))
+    order = order[generator.permutation(len(order))]
+    points = points[:, order]
+    spread = [_without_ties(own, name, generator) for own, name in zip(points, names, strict=True)]
+    _check_not_collinear(points[:, :_CHECKED_ROWS], names)
+    held_out = np.arange(len(order)) < min(_HELD_OUT_SHARE * len(order), _MOST_HELD_OUT)
+    return Sample(np.array(spread), weights[order], held_out)
+
+
+def _written_out(points: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    if weights is not None:
+        if (weights < 0).any() or not weights.any():
+            raise InputError("weights must not be negative, nor all zero")
+        if (weights % 1).any():
+            points, weights = points[:, weights > 0], weights[weights > 0] / weights.max()
+            return points, weights * weights.sum() / (weights @ weights)
+        shrunk = np.cumsum(weights * min(1, _MOST_COPIES / weights.sum())).round().astype(int)
+        points = np.repeat(points, np.diff(shrunk, prepend=0), axis=1)
+    return points, np.ones(points.shape[1])
+
+
+def _without_ties(values: np.ndarray, name: str, generator: np.random.Generator) -> np.ndarray:
+    """Equal values are taken as rounded, and spread over the interval that they stand for."""
+    if np.diff(np.sort(values)).all():
+        return values
+    levels, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+    if len(levels) <= MOST_LEVELS:
+        raise InputError(
+            f"column '{name}' is discrete: it has only {len(levels)} distinct value(s), "
+            "so it has no density. Leave it out, or fit each of its values apart"
+        )
+    before, after = np.r_[counts[1], counts[:-1]], np.r_[counts[1:], counts[-2]]
+    atoms = (counts > 0.05 * len(values) + 10) & (counts > 10 * np.maximum(before, after))
+    if atoms.any():
+        at = int(np.argmax(atoms))
+        raise InputError(
+            f"column '{name}' is partly discrete: {counts[at] / len(values):.0%} of its values "
+            f"are exactly {levels[at]:g}, which no density allows. Leave those rows out"
+        )
+    widths = median_filter(np.gradient(levels), 5, mode="mirror")
+    # The density in an interval slopes as its neighbours' counts do. Steps would be fitted.
+    slopes = np.clip(np.gradient(counts) / counts, -1.9, 1.9)[which]
+    order = np.lexsort([generator.random(len(values)), which])
+    shares = np.empty(len(values))
+    shares[order] = np.arange(len(values)) - np.repeat(np.cumsum(counts) - counts, counts) + 0.5
+    shares /= counts[which]
+    start = 1 - slopes / 2
+    offsets = 2 * shares / (start + np.sqrt(start**2 + 2 * slopes * shares)) - 0.5
+    for end, inward in ((0, 1), (len(levels) - 1, -1)):
+        # Unless it is as full as its neighbour, the last interval is cut in half by an edge.
+        if not 0.75 < counts[end] / counts[end + inward] < 3:
+            offsets[which == end] = (offsets[which == end] + inward / 2) / 2
+    return np.asarray(values + np.where(counts[which] > 1, offsets * widths[which], 0.0))
+
+
+def _check_not_collinear(points: np.ndarray, names: Sequence[str]) -> None:
+    if len(points) < 2:
+        return
+    for table in (points / np.abs(points).max(axis=1, keepdims=True), rankdata(points, axis=1)):
+        variances, directions = np.linalg.eigh(np.corrcoef(table))
+        if variances[0] < 1e-9:
+            tied = [f"'{n}'" for n, v in zip(names, directions[:, 0], strict=True) if abs(v) > 1e-3]
+            raise InputError(
+                f"the columns {', '.join(tied)} are collinear: one follows from the other(s), "
+                "so together they have no density. Leave one out"
+            )

@@ -1,0 +1,60 @@
+"""A support: a box, cut by inequalities and perhaps by a region without a formula."""
+
+import numpy as np
+from msgspec import Struct
+
+from enumsr.expression.evaluation import evaluate
+from enumsr.expression.tree import Node
+
+_CELLS = 4_000_000  # facets times points at once
+
+
+class Hull(Struct, frozen=True, tag="convex hull"):
+    normals: np.ndarray  # (facets, variables)
+    limits: np.ndarray
+
+    def excess(self, points: np.ndarray) -> np.ndarray:
+        chunks = np.array_split(points, 1 + points.shape[1] * len(self.limits) // _CELLS, axis=1)
+        return np.concatenate(
+            [(own.T @ self.normals.T - self.limits).max(axis=1) for own in chunks]
+        )
+
+    def contains(self, points: np.ndarray) -> np.ndarray:
+        return self.excess(points) <= 0
+
+    def __str__(self) -> str:
+        return f"a convex hull of {len(self.limits):,} facets"
+
+
+class LevelSet(Struct, frozen=True, tag="level set"):
+    """The cells of a grid, one bit each."""
+
+    first: np.ndarray
+    steps: np.ndarray
+    shape: list[int]
+    bits: bytes
+
+    def contains(self, points: np.ndarray) -> np.ndarray:
+        cells = np.rint((points.T - self.first) / self.steps)
+        on_grid = ((cells >= 0) & (cells < self.shape)).all(axis=1)
+        places = np.ravel_multi_index(tuple(cells[on_grid].T.astype(int)), self.shape)
+        on_grid[on_grid] = np.unpackbits(np.frombuffer(self.bits, np.uint8))[places]
+        return np.asarray(on_grid)
+
+    def __str__(self) -> str:
+        return "a level set of the KDE"
+
+
+class Support(Struct, frozen=True):
+    low: np.ndarray
+    high: np.ndarray
+    conditions: tuple[Node, ...] = ()  # none may be negative
+    region: Hull | LevelSet | None = None
+
+    def contains(self, points: np.ndarray) -> np.ndarray:
+        inside = ((points >= self.low[:, None]) & (points <= self.high[:, None])).all(axis=0)
+        for condition in self.conditions:
+            inside &= evaluate(condition, points) >= 0
+        if self.region is not None:
+            inside[inside] = self.region.contains(points[:, inside])
+        return np.asarray(inside)

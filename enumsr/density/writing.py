@@ -1,0 +1,118 @@
+"""A density as one formula, and its support as inequalities."""
+
+import math
+from collections.abc import Sequence
+from typing import Generic, Protocol, TypeVar
+
+from enumsr.density.model import Density, Factor, Mixture, Product, factors_of
+from enumsr.expression.canonical import add, is_scalar, multiply, negate, terms
+from enumsr.expression.editing import scale_terms, with_variables
+from enumsr.expression.printing import Printer, Text, to_text
+from enumsr.expression.tree import MINUS_ONE, Node, coefficient, number, variable
+
+Written = TypeVar("Written")
+
+
+class Writer(Protocol, Generic[Written]):
+    def tree(self, tree: Node) -> Written: ...
+
+    def product(self, parts: list[Written]) -> Written: ...
+
+    def sum(self, parts: list[Written]) -> Written: ...
+
+    def guarded(self, part: Written, conditions: list[Node]) -> Written:
+        """Zero unless all conditions are at least zero."""
+
+
+def in_columns(tree: Node, factor: Factor) -> Node:
+    """A factor's tree in the table's own columns."""
+    shifts = zip(factor.columns, factor.origin.tolist(), strict=True)
+    return with_variables(tree, [add(variable(at), number(-shift)) for at, shift in shifts])
+
+
+def plain_tree(density: Density) -> Node:
+    """The whole density, if no part of it needs its own support."""
+    if isinstance(density, Factor):
+        return in_columns(density.tree, density)
+    parts = [plain_tree(part) for part in density.parts]
+    if isinstance(density, Product):
+        return multiply(*parts)
+    return add(*map(multiply, parts, map(coefficient, density.weights)))
+
+
+def conditions_of(density: Density) -> list[Node]:
+    """What must be at least zero, for a density that is no mixture."""
+    found = []
+    for factor in factors_of(density):
+        support = factor.support
+        for side, bounds in ((1, support.low + factor.origin), (-1, support.high + factor.origin)):
+            for column, bound in zip(factor.columns, bounds.tolist(), strict=True):
+                if math.isfinite(bound):
+                    found.append(scale_terms(add(variable(column), number(-bound)), number(side)))
+        found += [in_columns(condition, factor) for condition in support.conditions]
+    return found
+
+
+def _parts_differ(density: Density) -> bool:
+    """Whether a mixture's parts have supports of their own."""
+    if isinstance(density, Mixture):
+        return len({frozenset(own.key for own in conditions_of(p)) for p in density.parts}) > 1
+    return isinstance(density, Product) and any(map(_parts_differ, density.parts))
+
+
+def write(density: Density, writer: Writer[Written]) -> Written:
+    if isinstance(density, Factor) or not _parts_differ(density):
+        return writer.tree(plain_tree(density))
+    if isinstance(density, Product):
+        return writer.product([write(part, writer) for part in density.parts])
+    summands = []
+    for weight, part in zip(density.weights, density.parts, strict=True):
+        written = writer.tree(multiply(plain_tree(part), coefficient(weight)))
+        conditions = conditions_of(part)
+        summands.append(writer.guarded(written, conditions) if conditions else written)
+    return writer.sum(summands)
+
+
+class TextWriter(Printer):
+    """Python text that SymPy parses."""
+
+    def tree(self, tree: Node) -> Text:
+        return self.write(tree)
+
+    def product(self, parts: list[Text]) -> Text:
+        return _joined("*", [f"({part.text})" for part in parts], parts)
+
+    def sum(self, parts: list[Text]) -> Text:
+        return _joined(" + ", [part.text for part in parts], parts)
+
+    def guarded(self, part: Text, conditions: list[Node]) -> Text:
+        tests = " & ".join(f"({inequality(own, self.names)})" for own in conditions)
+        return part._replace(text=f"Piecewise(({part.text}, {tests}), (0, True))")
+
+
+def _joined(sign: str, texts: list[str], parts: list[Text]) -> Text:
+    return Text(sign.join(texts), 0, sum(part.size + 1 for part in parts) - 1)
+
+
+def inequality(condition: Node, symbols: Sequence[str]) -> str:
+    """Such as x + y <= 1."""
+    constant = add(*filter(is_scalar, terms(condition)))
+    rest = add(*[term for term in terms(condition) if not is_scalar(term)])
+    if to_text(rest, symbols).startswith("-"):
+        return f"{to_text(scale_terms(rest, MINUS_ONE), symbols)} <= {constant.value:.15g}"
+    return f"{to_text(rest, symbols)} >= {negate(constant).value:.15g}"
+
+
+def describe_support(density: Density, symbols: Sequence[str]) -> str:
+    if isinstance(density, Factor):
+        texts = [inequality(own, symbols) for own in conditions_of(density)]
+        if density.support.region is not None:
+            names = ", ".join(symbols[column] for column in density.columns)
+            texts.append(f"({names}) in {density.support.region}")
+        return " and ".join(texts)
+    texts = list(dict.fromkeys(describe_support(part, symbols) for part in density.parts))
+    if isinstance(density, Product):
+        return " and ".join(filter(None, texts))
+    if len(texts) == 1 or "" in texts:
+        return min(texts)
+    return f"({' or '.join(f'({text})' for text in texts)})"

@@ -1,0 +1,1 @@
+"""The scikit-learn estimators: thin layers over the functions that the command line calls."""

@@ -1,0 +1,117 @@
+"""The scikit-learn estimator for a sample's density."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import DensityMixin
+from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
+
+from enumsr.density.options import Bounds, Column, DensityOptions
+from enumsr.estimators.base import SymbolicEstimator, per_row
+
+
+class SymbolicDensity(DensityMixin, SymbolicEstimator):
+    """Finds a closed-form, normalised density. The same data and settings give the same one.
+
+    Parameters
+    ----------
+    grammar : "density", another built-in grammar, or the path of a .lark file.
+    budget : the work to spend. The default takes about 10 s of search.
+    time_limit : seconds to search for, in place of the default budget.
+    n_jobs : threads; -1 is every usable core. They never change the result.
+    bounds : known limits, as {column: (low, high)}. None leaves a side to be estimated.
+    clusters : "auto", "off", or DBSCAN's radius in standard deviations.
+    groups : "auto", "off", or lists of columns that are independent of the other lists.
+    support : "auto", "box", "hull" or "level-set".
+    bandwidth : the KDE's, in standard deviations. By default it is tuned.
+    objective : "likelihood", or "kde" for least squares on the KDE.
+    warm_start : whether marginal and conditional searches seed the joint one.
+    max_size : the most nodes in the formula of one group and cluster.
+    top : the length of `ranking_`.
+
+    Attributes
+    ----------
+    formula_ : the whole normalised density inside its support.
+    support_ : that support, as inequalities. Empty if it is all of space.
+    front_ : the densities that fit best for their size, by growing size.
+    ranking_ : the best by description length, the chosen one first.
+    result_ : all that `enumsr density --json` reports.
+    """
+
+    def __init__(
+        self,
+        grammar: str | os.PathLike[str] = "density",
+        budget: int | None = None,
+        time_limit: float | None = None,
+        n_jobs: int | None = -1,
+        *,
+        bounds: Bounds | None = None,
+        clusters: str | float = "auto",
+        groups: str | Sequence[Sequence[Column]] = "auto",
+        support: str = "auto",
+        bandwidth: float | None = None,
+        objective: str = "likelihood",
+        warm_start: bool = True,
+        max_size: int | None = None,
+        top: int = 10,
+    ) -> None:
+        self.grammar = grammar
+        self.budget = budget
+        self.time_limit = time_limit
+        self.n_jobs = n_jobs
+        self.bounds = bounds
+        self.clusters = clusters
+        self.groups = groups
+        self.support = support
+        self.bandwidth = bandwidth
+        self.objective = objective
+        self.warm_start = warm_start
+        self.max_size = max_size
+        self.top = top
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Search. Whole weights are counts; others say how rows compare. A 1-D X is one column.
+
+        Ctrl-C keeps the best densities so far in the estimator, and is then raised.
+        """
+        from enumsr.density.discovery import discover_density
+
+        options = DensityOptions(**self.get_params())
+        X = validate_data(self, self._table_to_fit(_as_column(X)), dtype=np.float64)
+        weights = per_row(sample_weight, "sample_weight", len(X))
+        return self._keep_or_raise(discover_density(X.T, weights, self._names(), options))
+
+    def _keep(self, result: Any) -> Self:
+        self.support_ = result.chosen.support
+        return super()._keep(result)
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Each row's log density: minus infinity outside the support."""
+        check_is_fitted(self)
+        columns = self._columns(_as_column(X) if self.n_features_in_ == 1 else X)
+        return np.asarray(self.result_.predict(columns))
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The log-likelihood of all rows together, as for `KernelDensity`."""
+        return float(self.score_samples(X).sum())
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
+        """Draws, with the shape (n_samples, columns)."""
+        check_is_fitted(self)
+        if isinstance(random_state, np.random.RandomState):
+            random_state = check_random_state(random_state).randint(2**31)
+        return np.asarray(self.result_.sample(n_samples, np.random.default_rng(random_state)).T)
+
+    def sympy(self) -> Any:
+        """The density inside its support, as a SymPy expression."""
+        from enumsr.density.symbolic import density_to_sympy
+
+        check_is_fitted(self)
+        return density_to_sympy(self.result_.chosen.density, list(self.result_.variables))
+
+
+def _as_column(X: Any) -> Any:
+    flat = isinstance(X, list | np.ndarray) and np.ndim(X) == 1
+    return np.reshape(X, (-1, 1)) if flat else X
