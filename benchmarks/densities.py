@@ -122,3 +122,12 @@ HELD_OUT = {
     "tilted-box": on_box(lambda x, y, z: np.exp(-x * y - 0.7 * y * z), [0, 0, 0], [2, 1, 3], 1),
 }
 SUITES = {"thesis": THESIS, "development": DEVELOPMENT, "held-out": HELD_OUT}
+# For the warm start: each with its number of coefficients.
+JOINT = {
+    "rastrigin": (THESIS["rastrigin"], 9),
+    "banana": (DEVELOPMENT["banana"], 5),
+    "cube": (DEVELOPMENT["cube"], 3),
+    "funnel": (conditional(stats.norm(0, 1.5), lambda x: stats.norm(0, np.exp(x / 2))), 5),
+    "step": (conditional(stats.norm(0, 1), lambda x: stats.norm(np.tanh(2 * x), 0.3)), 5),
+    "gamma-line": (conditional(stats.gamma(2.4), lambda x: stats.norm(0.8 * x, 1.1)), 5),
+}

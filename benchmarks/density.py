@@ -7,6 +7,7 @@ import argparse
 import multiprocessing
 import resource
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 from scipy.stats import gaussian_kde, spearmanr
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import KFold
 
@@ -66,6 +68,7 @@ def kde(X, settings):
 
 def gaussian_mixture(X, settings):
     """Up to 12 components, by BIC."""
+    warnings.simplefilter("ignore", ConvergenceWarning)
     middle, spread = X.mean(axis=0), X.std(axis=0)
     scaled = (X - middle) / spread
     mixtures = [GaussianMixture(k, random_state=0).fit(scaled[:30_000]) for k in range(1, 13)]

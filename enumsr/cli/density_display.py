@@ -49,7 +49,7 @@ def print_result(result: DensityResult, with_ranking: bool) -> None:
         likelihoods = [f"{row.log_likelihood:.1f}" for row in rows]
         print_formulas(title, rows, chosen, {"log-likelihood": likelihoods})
     print_equation(f"p({', '.join(result.variables)})", chosen.rounded, result.variables)
-    screen.print(f"Support: {chosen.support or 'unbounded'}\n", soft_wrap=True)
+    screen.print(f"Support: {chosen.rounded_support or 'unbounded'}\n", soft_wrap=True)
     screen.print("\n".join(_outline(result.decomposition)))
     if result.links:
         screen.print("Direct dependences: " + ", ".join(map(" - ".join, result.links)))

@@ -13,14 +13,14 @@ from enumsr.density.integration.cloud import Cloud
 from enumsr.density.integration.rule import FINE
 from enumsr.density.kde import tuned_kde
 from enumsr.density.options import DensityOptions
-from enumsr.density.rows import rows_in_space, rows_on_line
+from enumsr.density.rows import rows_in_space, rows_of_trend, rows_on_line
 from enumsr.density.sample import Sample
 from enumsr.density.seeds import edge_powers, familiar_shapes, shapes_on_line
 from enumsr.density.support.shapes import Support
 from enumsr.expression.canonical import add, is_scalar, multiply, terms
 from enumsr.expression.editing import of_scaled_variables, rewrite
 from enumsr.expression.operators import ADD
-from enumsr.expression.tree import Node, coefficient
+from enumsr.expression.tree import ONE, Node, coefficient
 from enumsr.fitting.fits import Fitter
 from enumsr.fitting.likelihoods import Gaussian, Observations
 from enumsr.grammar.membership import membership
@@ -29,8 +29,8 @@ from enumsr.search.loop import Plan, Search
 from enumsr.search.workbench import MOST_NODES
 
 MOST_SEED_NODES = 400
-_ALLOWANCES = (300, 1000, 3000)  # the work of each search along a line, after each round
-_JOINT_SHARE = 2  # the joint search's work between rounds, over theirs
+_ALLOWANCES = (1, 800, 3000)  # the work of each marginal's search, after each round
+_SLICE_ALLOWANCE, _FEWEST_FOR_SLICES = 1000, 2000
 _SEED_ROWS = 20_000
 
 
@@ -54,7 +54,7 @@ class Setting(NamedTuple):
         return [tree for tree in usable if is_sentence(tree)]
 
     def search(self, rows: Observations, seeds: Iterable[Node]) -> Search:
-        plan = Plan(self.grammar, [Gaussian()], max_size=self.options.max_size, first_stage=1)
+        plan = Plan(self.grammar, [Gaussian()], max_size=self.options.max_size, first_stage=2)
         search = Search(rows, plan, self.fitter)
         self.seed(search, seeds)
         return search
@@ -116,6 +116,11 @@ class Block:
         )
         return self.searches[-1]
 
+    def _trend(self, given: int, axis: int) -> Search:
+        points = self._training.even(100_000)
+        self.searches.append(self.setting.search(rows_of_trend(points[given], points[axis]), []))
+        return self.searches[-1]
+
     def _schedule(self) -> Iterator[Search]:
         """Which search takes each step."""
         yield self.joint
@@ -126,31 +131,40 @@ class Block:
     def _warm_start(self) -> Iterator[Search]:
         training, axes = self._training, range(len(self._training.points))
         marginals = [self._line(training, axis) for axis in axes]
-        slices: list[tuple[int, Search]] = []
-        orders = [[*axes[first:], *axes[:first]] for first in (axes if len(axes) < 4 else (0,))]
+        few = len(axes) < 4
         points = training.even(_SEED_ROWS)
-        chains = [(o[0], own) for o in orders for own in warm_start.normal_conditionals(points, o)]
-        for allowance in _ALLOWANCES[: 3 if len(axes) < 4 else 2]:
-            for line in self.searches[1:]:
-                while line.work < allowance and not line.ending:
-                    yield line
+        orders = [[*axes[first:], *axes[:first]] for first in (axes if few else (0,))]
+        chains = [(order, warm_start.polynomial_trends(points, order)) for order in orders]
+        trends = [self._trend(*order) for order in orders if len(axes) == 2]
+        best: list[Node] = []
+        for allowance in _ALLOWANCES if few else _ALLOWANCES[:-1]:
+            for line in marginals + trends:
+                yield from _until(line, allowance)
+            best = [warm_start.along(m.best or ONE, axis) for axis, m in enumerate(marginals)]
             found = [
-                line.best and warm_start.along(line.best, a) for a, line in enumerate(marginals)
+                (order, [warm_start.along(trend.best, order[0])])
+                for order, trend in zip(orders, trends, strict=False)
+                if trend.best
             ]
-            best = [tree for tree in found if tree]
-            if len(best) < len(found):
-                continue
-            direct = [multiply(best[first], chain) for first, chain in chains]
-            direct += warm_start.from_marginals(best)
-            self._seeds += self.setting.sentences(direct, MOST_SEED_NODES)
-            for axis, line in slices:
-                if line.best:
-                    direct += warm_start.from_slice(warm_start.along(line.best, axis), axis, best)
-            self.setting.seed(self.joint, direct)
+            seeds = [
+                multiply(best[order[0]], conditional)
+                for order, means in chains + found
+                for conditional in warm_start.normal_conditionals(points, order, means)
+            ]
+            seeds += warm_start.from_marginals(best)
+            self._seeds += self.setting.sentences(seeds, MOST_SEED_NODES)
+            self.setting.seed(self.joint, seeds)
             yield self.joint
-            while self.joint.work < _JOINT_SHARE * (self.work - self.joint.work):
-                yield self.joint
-            if not slices and len(axes) < 4 and training.total >= 2000:
-                slices = [
-                    (a, self._line(own, a)) for a in axes for own in warm_start.slices(training, a)
-                ]
+            yield from _until(self.joint, allowance * len(axes) // 2)
+        for axis in axes if few and training.total >= _FEWEST_FOR_SLICES else ():
+            for own in warm_start.slices(training, axis):
+                line = self._line(own, axis)
+                yield from _until(line, _SLICE_ALLOWANCE)
+                conditional = warm_start.along(line.best or ONE, axis)
+                self.setting.seed(self.joint, warm_start.from_slice(conditional, axis, best))
+                yield from _until(self.joint, self.joint.work + _SLICE_ALLOWANCE)
+
+
+def _until(search: Search, work: int) -> Iterator[Search]:
+    while search.work < work and not search.ending:
+        yield search

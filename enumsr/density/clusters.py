@@ -1,6 +1,9 @@
 """Well-separated clusters, which become a density's additive parts."""
 
+import itertools
+
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 from sklearn.cluster import DBSCAN
 
@@ -9,6 +12,7 @@ from enumsr.density.sample import FEWEST_ROWS, Sample, robust_scale
 _CLUSTERED_ROWS = 3000  # DBSCAN's memory grows with the square of these
 _SMALLEST_SHARE = 0.03
 _MOST_CLUSTERS = 6
+_VALLEY = 3.0  # how much thinner than either cluster their border must be
 
 
 def find_clusters(sample: Sample, radius: float | None = None) -> np.ndarray | None:
@@ -16,6 +20,7 @@ def find_clusters(sample: Sample, radius: float | None = None) -> np.ndarray | N
     middle, spread = robust_scale(sample.points)
     points = (sample.even(_CLUSTERED_ROWS).T - middle) / spread
     neighbours = max(2 * len(middle) + 3, len(points) // 75)
+    automatic = radius is None
     if radius is None:  # such that nine rows in ten lie in a cluster's core
         radius = float(np.quantile(KDTree(points).query(points, [neighbours])[0], 0.9))
     labels = DBSCAN(eps=max(radius, 1e-12), min_samples=neighbours).fit_predict(points)
@@ -24,7 +29,26 @@ def find_clusters(sample: Sample, radius: float | None = None) -> np.ndarray | N
     large = np.flatnonzero(sizes >= fewest).tolist()
     if not 2 <= len(large) <= _MOST_CLUSTERS:
         return None
-    large.sort(key=lambda label: float(points[labels == label, 0].mean()))
-    members = [points[labels == label] for label in large]
-    nearest = KDTree(np.vstack(members)).query((sample.points.T - middle) / spread)[1]
-    return np.asarray(np.repeat(np.arange(len(large)), sizes[large])[nearest])
+    members = np.isin(labels, large)
+    finder, labels = KDTree(points[members]), np.searchsorted(large, labels[members])
+    if automatic:
+        labels = _without_shallow_splits(points, labels[finder.query(points)[1]], neighbours)[
+            labels
+        ]
+    if not labels.any():
+        return None
+    order = np.argsort(np.bincount(labels, points[members, 0]) / np.bincount(labels))
+    nearest = finder.query((sample.points.T - middle) / spread)[1]
+    return np.asarray(np.argsort(order)[labels][nearest])
+
+
+def _without_shallow_splits(points: np.ndarray, labels: np.ndarray, neighbours: int) -> np.ndarray:
+    """Each cluster's new label. One radius for all also breaks up thin, even stretches."""
+    distances, nearest = KDTree(points).query(points, neighbours)
+    volumes, count = distances[:, -1] ** points.shape[1], labels.max() + 1
+    joined = np.zeros((count, count), bool)
+    for first, second in itertools.permutations(range(count), 2):
+        border = (labels == first) & (labels[nearest] == second).any(axis=1)
+        thinner = max(np.median(volumes[labels == own]) for own in (first, second))
+        joined[first, second] = border.any() and np.median(volumes[border]) < _VALLEY * thinner
+    return np.asarray(connected_components(joined, directed=False)[1])

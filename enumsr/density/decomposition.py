@@ -18,13 +18,13 @@ from enumsr.density.sample import Sample
 from enumsr.density.structure import learn_structure
 from enumsr.density.writing import plain_tree
 from enumsr.errors import InputError
-from enumsr.expression.canonical import add
+from enumsr.expression.canonical import add, factors, terms
 from enumsr.expression.editing import with_variables
 from enumsr.expression.tree import ZERO, number, variable
 from enumsr.search.running import StopReason
 
 MOST_DEPENDENT = 8
-_SPLIT_TOLERANCE = 3.0  # nats by which one formula must beat the sum of its clusters'
+_SPLIT_TOLERANCE = 6.0  # nats by which one formula must beat the sum of its clusters'
 
 
 class Independent(NamedTuple):
@@ -126,11 +126,15 @@ class Decomposition:
             axes[column] = add(variable(at), number(domain.origin[at]))
         sums = [with_variables(plain_tree(own.trained), axes) for own in summed[:1]]
         single = choose(piece.whole, self.setting.sentences(sums, MOST_SEED_NODES))
-        price = 0.5 * math.log(piece.sample.total)
-        scores = [
-            own[0].cost + price * own[0].parameters if own else math.inf for own in (summed, single)
-        ]
-        return summed if scores[0] < scores[1] + _SPLIT_TOLERANCE else single
+        if not (summed and single):
+            return summed or single
+        if summed[0].description_length < single[0].description_length:
+            return summed
+        # One formula states a repeated shape once. That is no reason to hide the same parts.
+        whole = plain_tree(single[0].density)
+        same_parts = max(len(terms(own)) for own in factors(whole)) == len(piece.parts)
+        close = summed[0].cost < single[0].cost + _SPLIT_TOLERANCE
+        return summed if same_parts and close and summed[0].size < 1.3 * single[0].size else single
 
     def _combinations(self, lists: list[list[Candidate]]) -> Iterator[tuple[Candidate, ...]]:
         """One candidate of each list: the best few such choices, and the best of each size."""

@@ -103,6 +103,7 @@ def _row(candidate: Candidate, symbols: Sequence[str], sample: Sample) -> Densit
         -candidate.cost,
         candidate.description_length,
         describe_support(density, symbols),
+        describe_support(density, symbols, digits),
         density,
     )
 

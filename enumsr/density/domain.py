@@ -1,9 +1,11 @@
 """A block's samples and support, and the likelihoods on them."""
 
 import math
+from copy import copy
 from dataclasses import dataclass, field
 
 import numpy as np
+from msgspec.structs import replace
 
 from enumsr.density.integration.cloud import Cloud
 from enumsr.density.integration.line import Line
@@ -13,6 +15,7 @@ from enumsr.density.sample import Sample, robust_scale, standardised
 from enumsr.density.support.estimation import find_box, find_support
 from enumsr.density.support.shapes import Support
 from enumsr.expression.evaluation import evaluate
+from enumsr.expression.tree import Node
 
 _FAR = 30  # spreads from zero, beyond which a variable is measured from near its middle
 _GROUPS = 3000  # of neighbouring values, which stand in for a long sample of one variable
@@ -57,6 +60,11 @@ class Domain:
             else Cloud.around(self.sample.even(20_000), low, high)
         )
         self.outermost = self._outermost()
+
+    def with_conditions(self, conditions: tuple[Node, ...]) -> "Domain":
+        other = copy(self)
+        other.support, other._rules = replace(self.support, conditions=conditions), {}
+        return other
 
     def rule(self, fineness: int) -> Rule:
         if fineness not in self._rules:

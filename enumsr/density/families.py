@@ -27,6 +27,7 @@ class _Family(NamedTuple):
     place: tuple[str, str] | None = None  # its location and scale, unless they lie at the edges
 
 
+_PLACES = ("mean", "location", "from")
 _CENTRED = ("location", "scale")
 # Simpler ones first, since later ones contain them.
 _FAMILIES = (
@@ -79,19 +80,23 @@ def _name_on_line(factor: Factor, log_term: Callable[[np.ndarray], np.ndarray], 
     rule = rule.take(factor.support.contains(rule.nodes))
     masses = np.nan_to_num(np.exp(log_term(rule.nodes) + rule.log_weights)).cumsum()
     x = rule.nodes[:, np.searchsorted(masses, masses[-1] * np.linspace(0.002, 0.998, 60))]
-    logs, x = log_term(x), x[0] + factor.origin[0]
-    low, high = factor.support.low[0] + factor.origin[0], factor.support.high[0] + factor.origin[0]
+    logs, x, origin = log_term(x), x[0], factor.origin[0]
+    low, high = factor.support.low[0], factor.support.high[0]
     if not np.isfinite(logs).all() or np.ptp(x) == 0:
         return ""
-    if low > 0 and np.polyfit(np.log(x), logs, 1, full=True)[1].sum() < _EXACT:
+    if low > 0 and not origin and np.polyfit(np.log(x), logs, 1, full=True)[1].sum() < _EXACT:
         shape = -1 - np.polyfit(np.log(x), logs, 1)[0]
         return f"Pareto (shape {shape:.4g}, from {low:.4g})" if shape > 0 else "power law"
     members = [(family.name, *_member(family, x, logs, low, high)) for family in _FAMILIES]
     for prefix, limit in (("", _EXACT), ("within its errors, ", min(_NEARLY, 6 / rows))):
         for name, distance, values in members:
             if distance < limit:
-                digits = {key: 4 + 4 * bool(factor.origin[0]) for key in values}
-                listed = ", ".join(f"{key} {v + 0.0:.{digits[key]}g}" for key, v in values.items())
+                listed = ", ".join(
+                    f"{key} {value + origin:.12g}"
+                    if origin and key in _PLACES
+                    else f"{key} {value + 0.0:.4g}"
+                    for key, value in values.items()
+                )
                 return f"{prefix}{name} ({listed})"
     return ""
 
@@ -123,5 +128,7 @@ def family_of(factor: Factor, rows: float) -> str:
             return _name_on_line(factor, lambda points: log_evaluate(term, points), rows)
         return _name_in_space(factor, lambda points: log_evaluate(term, points))
 
+    if len(summands) > 1 and (whole := name(factor.tree)):
+        return whole
     names = list(itertools.takewhile(bool, map(name, summands)))
     return " + ".join(names) if len(names) == len(summands) else ""

@@ -8,10 +8,10 @@ import numpy as np
 
 from enumsr.density.integration.rule import Rule
 from enumsr.density.normalisation import Integral, integrate
-from enumsr.expression.canonical import add, multiply, split_scale, terms
+from enumsr.expression.canonical import add, apply, multiply, split_scale, terms
 from enumsr.expression.editing import coefficient_values, parts, with_coefficients
 from enumsr.expression.evaluation import log_evaluate
-from enumsr.expression.operators import COEFFICIENT
+from enumsr.expression.operators import ABS, ADD, COEFFICIENT
 from enumsr.expression.tree import Node, coefficient, number
 from enumsr.fitting.fits import trace
 from enumsr.fitting.kernels.least_squares import Data
@@ -22,6 +22,7 @@ from enumsr.regression.identities import without_spare_scales
 _CHUNK = 2048  # rows traced at once
 _SINGULAR = 1e-11
 _ENOUGH = 0.02  # nats: a step that promises less is not taken
+_MINOR = 3.0  # nats below the largest term, at which another may prove spare
 _REPEAT = 2.0  # nats for another term of a shape that was already stated
 
 
@@ -46,19 +47,22 @@ def _log_derivatives(tree: Node, points: np.ndarray) -> Iterator[tuple[slice, np
 
 
 def _without_scale(tree: Node, points: np.ndarray) -> Node:
-    """Normalising sets the overall factor, so the largest term does without its own."""
-    scales = [split_scale(term)[0] for term in terms(tree)]
-    if len(scales) > 1 and not all(scale.unknowns for scale in scales):
+    """Normalising sets the overall factor, so a large term does without its own."""
+    if tree.op != ADD:
+        tree = without_spare_scales(multiply(tree, coefficient(1.0)), points)
+        body = split_scale(tree)[1]
+        if len(body) == 1 and body[0].op == ADD and split_scale(tree)[0].value > 0:
+            tree = body[0]
+    own = terms(tree)
+    sizes = np.nan_to_num([log_evaluate(apply(ABS, t), points).max() for t in own], nan=-np.inf)
+    fixed = [at for at, term in enumerate(own) if not split_scale(term)[0].unknowns]
+    if len(fixed) > 1 or (fixed and sizes[fixed[0]] > sizes.max() - _MINOR):
         return tree
-    tree = (
-        without_spare_scales(multiply(tree, coefficient(1.0)), points) if len(scales) == 1 else tree
-    )
-    sizes = [np.nanmax(log_evaluate(term, points), initial=-np.inf) for term in terms(tree)]
-    largest = terms(tree)[int(np.argmax(sizes))]
+    largest = own[int(np.argmax(sizes))]
     scale, body = split_scale(largest)
     if not 0 < abs(scale.value) < math.inf:
         return tree
-    others = [multiply(t, number(1 / abs(scale.value))) for t in terms(tree) if t is not largest]
+    others = [multiply(t, coefficient(1 / abs(scale.value))) for t in own if t is not largest]
     return add(multiply(*body, number(math.copysign(1, scale.value))), *others)
 
 
@@ -81,11 +85,9 @@ class DensityAssessor:
         self._few = points[:, :: 1 + len(weights) // 256]
 
     def __call__(self, tree: Node, refit: bool = True) -> Assessment | None:
-        tree = _without_scale(tree, self._few)
-        if (integral := self.integrate(tree)) is None:
+        if (integral := self.integrate(_without_scale(tree, self._few))) is None:
             return None
-        curvature = self._curvature(tree, integral)
-        damping = 1e-7
+        curvature, damping = self._curvature(integral), 1e-7
         for _ in range(self._steps if refit else 0):
             if curvature is None:
                 break
@@ -93,20 +95,29 @@ class DensityAssessor:
             if 0.5 * score @ (score / (eigenvalues + damping)) < _ENOUGH:
                 break
             step = eigenvectors @ (score / (eigenvalues + damping)) / units
-            trial = with_coefficients(tree, coefficient_values(tree) + step)
-            other = self.integrate(trial)
-            if other is None or self.cost(other) >= self.cost(integral):
-                damping = max(
-                    10 * damping, float(score @ (score * eigenvalues) / (score @ score)) / 30
-                )
+            moved = coefficient_values(integral.tree) + step
+            trial = self.integrate(with_coefficients(integral.tree, moved))
+            if trial is None or self.cost(trial) >= self.cost(integral):
+                along_score = float(score @ (score * eigenvalues) / (score @ score))
+                damping = max(10 * damping, along_score / 300)
                 continue
-            tree, integral, damping = trial, other, damping / 10
-            curvature = self._curvature(tree, integral)
-        if curvature is None and tree.unknowns:
+            gain, integral = self.cost(integral) - self.cost(trial), trial
+            curvature, damping = self._curvature(integral), damping / 10
+            if gain < _ENOUGH:
+                break
+        if curvature is None and integral.tree.unknowns:
             return None
-        cost = self.cost(integral)
-        estimates = _estimates(tree, curvature) if curvature else []
-        return Assessment(tree, estimates, False, False, cost, 1.0, cost, cost + self.penalty(tree))
+        estimates = _estimates(integral.tree, curvature) if curvature else []
+        return self._assessment(integral)._replace(estimates=estimates)
+
+    def as_it_is(self, tree: Node) -> Assessment | None:
+        """Quicker than a call: no refit, and no standard errors."""
+        integral = self.integrate(tree)
+        return integral and self._assessment(integral)
+
+    def _assessment(self, integral: Integral) -> Assessment:
+        tree, cost = integral.tree, self.cost(integral)
+        return Assessment(tree, [], False, False, cost, 1.0, cost, cost + self.penalty(tree))
 
     def integrate(self, tree: Node) -> Integral | None:
         return integrate(tree, self._rule, self._points, self._fitted_edges)
@@ -119,7 +130,8 @@ class DensityAssessor:
         """The nats that it takes to state the formula, whatever the columns' units and origins."""
         return _structure_cost(tree, len(self._points)) + 0.5 * math.log(self.total) * tree.unknowns
 
-    def _curvature(self, tree: Node, integral: Integral) -> _Curvature | None:
+    def _curvature(self, integral: Integral) -> _Curvature | None:
+        tree = integral.tree
         if not tree.unknowns:
             return None
         matter = integral.shares > 1e-14

@@ -7,15 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from enumsr.density.integration.rule import Rule
-from enumsr.expression.canonical import factors, negate, split_power
+from enumsr.expression.canonical import add, factors, is_scalar, split_power
+from enumsr.expression.editing import scale_terms
 from enumsr.expression.evaluation import evaluate, log_evaluate
 from enumsr.expression.operators import ADD, LOG, MUL, NUMBER, POW, VARIABLE
-from enumsr.expression.tree import Node
+from enumsr.expression.tree import MINUS_ONE, Node, coefficient
 
 _SPIKE = 1.5  # nats by which the formula at a sample may exceed its value at every node
+_DIP, _CLEARANCE = 0.1, 2e-4  # of the formula's typical value
 
 
 class Integral(NamedTuple):
+    tree: Node
     log_total: float
     shares: np.ndarray  # each node's part of it
     log_values: np.ndarray  # at the samples
@@ -62,13 +65,45 @@ def integrate(tree: Node, rule: Rule, points: np.ndarray, fitted_edges: bool) ->
     Where a factor such as (1 - x)**3 reaches zero beyond the points, the support ends. If the
     factor has a coefficient that takes `fitted_edges`, as fresh draws may fall past such an edge.
     """
+    integral = _integral(tree, rule, points, fitted_edges)
+    if integral is None and (lifted := _lifted(tree, rule.nodes, points)):
+        return _integral(lifted, rule, points, fitted_edges)
+    return integral
+
+
+def _lifted(tree: Node, nodes: np.ndarray, points: np.ndarray) -> Node | None:
+    """A sum that only just dips below zero, with its constant raised.
+
+    If a density touches zero, half of all fits to it do so.
+    """
+    if tree.op != ADD or not is_scalar(tree.args[-1]):
+        return None
+    at_points = evaluate(tree, points)
+    least, typical = min(at_points.min(), evaluate(tree, nodes).min()), at_points.mean()
+    if not -_DIP * typical < least <= 0:
+        return None
+    *others, constant = tree.args
+    rise = _CLEARANCE * typical - least
+    if constant.unknowns or constant.value < 0:
+        return add(tree, coefficient(rise))
+    # A fixed constant sets the scale, so the rest shrinks instead.
+    return add(constant, scale_terms(add(*others), coefficient(1 / (1 + rise / constant.value))))
+
+
+def _integral(tree: Node, rule: Rule, points: np.ndarray, fitted_edges: bool) -> Integral | None:
     log_values = log_evaluate(tree, points)
     if not np.isfinite(log_values).all():
         return None
     inside, edges = np.ones(len(rule.log_weights), bool), []
     for base in _possible_edges(tree):
         at_points = evaluate(base, points)
-        edge = base if at_points.min() > 0 else negate(base) if at_points.max() < 0 else None
+        edge = (
+            base
+            if at_points.min() > 0
+            else scale_terms(base, MINUS_ONE)
+            if at_points.max() < 0
+            else None
+        )
         if edge is None or (base.unknowns and not fitted_edges):
             continue
         if (cut := inside & (evaluate(edge, rule.nodes) <= 0)).any():
@@ -85,4 +120,4 @@ def integrate(tree: Node, rule: Rule, points: np.ndarray, fitted_edges: bool) ->
     total = float(shares.sum())
     if (shares > total * rule.most_shares).any() or _has_pole(tree, nodes, edges):
         return None
-    return Integral(peak + math.log(total), shares / total, log_values, tuple(edges))
+    return Integral(tree, peak + math.log(total), shares / total, log_values, tuple(edges))

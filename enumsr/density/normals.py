@@ -24,7 +24,7 @@ def fit_normals(points: np.ndarray, components: int, tolerance: float) -> Normal
         mixture = GaussianMixture(
             components,
             tol=tolerance,
-            max_iter=60,
+            max_iter=40,
             n_init=1 if len(scaled) > 2000 else 4,
             reg_covar=1e-6 + 1 / len(scaled) ** 1.5,
             random_state=0,

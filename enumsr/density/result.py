@@ -19,6 +19,7 @@ class DensityFormula:
     log_likelihood: float  # of all rows together
     description_length: float
     support: str  # empty if it is all of space
+    rounded_support: str = field(repr=False)
     density: Density = field(repr=False, compare=False)
 
     def as_json(self) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from enumsr.density.integration.cloud import Cloud
 from enumsr.density.integration.rule import Rule
@@ -31,7 +32,9 @@ def _bin_edges(ordered: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     # A bin that spans the gap between two modes says nothing about its middle.
     widths = np.diff(edges)
     gaps = np.flatnonzero(widths[1:-1] > 4 * np.maximum(widths[:-2], widths[2:])) + 1
-    return np.unique(np.concatenate([edges, *[np.linspace(*edges[at : at + 2], 9) for at in gaps]]))
+    return np.unique(
+        np.concatenate([edges, *[np.linspace(edges[at], edges[at + 1], 9) for at in gaps]])
+    )
 
 
 def rows_on_line(values: np.ndarray, weights: np.ndarray, low: float, high: float) -> Observations:
@@ -48,6 +51,18 @@ def rows_on_line(values: np.ndarray, weights: np.ndarray, low: float, high: floa
         np.r_[counts / widths, np.zeros(is_open.sum())],
         np.r_[np.sqrt(counts + 1) / widths, np.tile(1 / (span * _BEYOND), 2)[is_open]],
     )
+
+
+def rows_of_trend(x: np.ndarray, y: np.ndarray) -> Observations:
+    """The mean of y in bins of x, for points of equal weight."""
+    order = np.argsort(x, kind="stable")
+    edges = _bin_edges(x[order], np.arange(1.0, len(x) + 1))
+    bins = np.split(order, np.searchsorted(x[order], edges))[1:-1]
+    bins = [own for own in bins if len(own) >= _FEWEST_IN_BIN - 1]
+    means = np.array([(x[own].mean(), y[own].mean(), y[own].var(ddof=1), len(own)) for own in bins])
+    centres, levels, variances, counts = means.T
+    errors = np.sqrt(uniform_filter1d(variances, 7) / counts)
+    return Observations(centres[None], levels, np.ones(len(levels)), errors)
 
 
 def rows_in_space(sample: Sample, support: Support, cloud: Cloud, rule: Rule) -> Observations:

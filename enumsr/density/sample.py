@@ -116,18 +116,21 @@ def _without_ties(values: np.ndarray, name: str, generator: np.random.Generator)
             f"are exactly {levels[at]:g}, which no density allows. Leave those rows out"
         )
     widths = median_filter(np.gradient(levels), 5, mode="mirror")
+    # Unless it is as full as its neighbour, an outermost interval is cut in half by an edge.
+    inward = np.zeros(len(levels))
+    for end, sign in ((0, 1), (-1, -1)):
+        inward[end] = 0 if 0.75 < counts[end] / counts[end + sign] < 3 else sign
+    parts = 1 - np.abs(inward) / 2
+    centres, heights = np.arange(len(levels)) + inward / 4, counts / parts
     # The density in an interval slopes as its neighbours' counts do. Steps would be fitted.
-    slopes = np.clip(np.gradient(counts) / counts, -1.9, 1.9)[which]
+    slopes = np.clip(parts * np.gradient(heights, centres) / heights, -1.9, 1.9)[which]
     order = np.lexsort([generator.random(len(values)), which])
     shares = np.empty(len(values))
     shares[order] = np.arange(len(values)) - np.repeat(np.cumsum(counts) - counts, counts) + 0.5
     shares /= counts[which]
     start = 1 - slopes / 2
     offsets = 2 * shares / (start + np.sqrt(start**2 + 2 * slopes * shares)) - 0.5
-    for end, inward in ((0, 1), (len(levels) - 1, -1)):
-        # Unless it is as full as its neighbour, the last interval is cut in half by an edge.
-        if not 0.75 < counts[end] / counts[end + inward] < 3:
-            offsets[which == end] = (offsets[which == end] + inward / 2) / 2
+    offsets = offsets * parts[which] + inward[which] / 4
     return np.asarray(values + np.where(counts[which] > 1, offsets * widths[which], 0.0))
 
 

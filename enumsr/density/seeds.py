@@ -8,11 +8,12 @@ import numpy as np
 
 from enumsr.density.normals import Normals, fit_normals
 from enumsr.density.sample import robust_scale
+from enumsr.density.support.edges import safe_bound
 from enumsr.density.support.shapes import Support
-from enumsr.expression.canonical import add, apply, multiply, power, split_scale, terms
+from enumsr.expression.canonical import add, apply, multiply, negate, power, split_scale, terms
 from enumsr.expression.editing import scale_terms
 from enumsr.expression.evaluation import evaluate
-from enumsr.expression.operators import ABS, EXP, LOG, TANH
+from enumsr.expression.operators import ABS, COS, EXP, LOG, TANH
 from enumsr.expression.tree import HALF, ONE, Node, coefficient, number, variable
 
 _MOST_COMPONENTS = 8
@@ -20,11 +21,11 @@ _MIXTURE_ROWS = 5000
 
 
 def times(value: float, *parts: Node) -> Node:
-    return multiply(coefficient(float(value)), *parts)
+    return multiply(coefficient(value), *parts)
 
 
 def plus(part: Node, value: float) -> Node:
-    return add(part, coefficient(float(value)))
+    return add(part, coefficient(value))
 
 
 def squared(part: Node) -> Node:
@@ -32,7 +33,7 @@ def squared(part: Node) -> Node:
 
 
 def raised(part: Node, value: float) -> Node:
-    return power(part, coefficient(float(value)))
+    return power(part, coefficient(value))
 
 
 def exp(*summands: Node) -> Node:
@@ -74,7 +75,7 @@ def mixtures(points: np.ndarray, support: Support) -> Iterator[Node]:
     for own_axes, own_points, slope in spaces:
         scores: list[float] = []
         for components in range(1, max(most, 1) + 1):
-            normals = fit_normals(own_points, components, 1e-4)
+            normals = fit_normals(own_points, components, 5e-4)
             scores.append(normals.bic)
             yield _sum_of_normals(own_axes, normals, slope)
             if components >= int(np.argmin(scores)) + 3:
@@ -82,7 +83,7 @@ def mixtures(points: np.ndarray, support: Support) -> Iterator[Node]:
 
 
 def shapes_on_line(values: np.ndarray, low: float, high: float) -> Iterator[Node]:
-    """The usual families in one variable, or the next wider family that has no repeated constant."""
+    """The usual families in one variable or, if a constant stands twice, the next wider one."""
     (middle,), (spread,) = robust_scale(values[None])
     x = variable(0)
     centred = plus(x, -middle)
@@ -90,9 +91,15 @@ def shapes_on_line(values: np.ndarray, low: float, high: float) -> Iterator[Node
     yield exp(times(-0.5 / values.var(), squared(plus(x, -values.mean()))))
     yield exp(times(-1 / spread, apply(ABS, centred)))
     yield exp(times(-1 / spread**1.5, raised(apply(ABS, centred), 1.5)))
-    yield plus(
-        times(-1, squared(apply(TANH, plus(times(0.8 / spread, x), -0.8 * middle / spread)))), 1
-    )
+    step = apply(TANH, plus(times(0.8 / spread, x), -0.8 * middle / spread))
+    yield add(ONE, negate(squared(step)))
+    # A beta density may fade so gently that its ends pass for tails.
+    first = add(x, number(-low)) if math.isfinite(low) else plus(x, -safe_bound(values))
+    yield multiply(raised(first, 2.0), raised(plus(negate(x), -safe_bound(-values)), 3.0))
+    if math.isfinite(high - low):  # von Mises
+        turn = 2 * math.pi / (high - low)
+        phase = float(np.angle(np.exp(1j * turn * values).mean()))
+        yield exp(times(1, apply(COS, plus(times(turn, x), -phase))))
     for exponent in (number(-1), coefficient(-3.0)):
         yield power(plus(times(0.3 / spread**2, squared(centred)), 1), exponent)
     for rate in (1 / spread, -1 / spread) if abs(middle) < 100 * spread else ():

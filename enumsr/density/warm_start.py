@@ -9,10 +9,10 @@ import numpy as np
 from enumsr.density.sample import Sample, standardised
 from enumsr.density.seeds import exp, plus, squared, times
 from enumsr.expression.canonical import add, multiply, split_scale, terms
-from enumsr.expression.editing import parts, replace, with_variables
+from enumsr.expression.editing import parts, replace, scale_terms, with_variables
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import COEFFICIENT
-from enumsr.expression.tree import ONE, Node, coefficient, variable
+from enumsr.expression.tree import MINUS_ONE, ONE, Node, coefficient, variable
 from enumsr.regression.assessment import is_exponent
 
 _SLICE_SHARE = 0.12
@@ -83,21 +83,30 @@ def _regression(target: np.ndarray, axes: Sequence[int], points: np.ndarray) -> 
         residual = residual - direction * (direction @ residual)
         open_ones = open_ones - np.outer(open_ones @ direction, direction)
     slopes = np.linalg.lstsq(values[chosen].T, target)[0] / lengths[chosen]
-    return plus(add(*map(times, -slopes[1:], [monomials[at - 1] for at in chosen[1:]])), -slopes[0])
+    return plus(add(*map(times, slopes[1:], [monomials[at - 1] for at in chosen[1:]])), slopes[0])
 
 
-def normal_conditionals(points: np.ndarray, order: Sequence[int]) -> list[Node]:
-    """Each variable as a normal around a polynomial in those before it; then with a drifting width."""
-    points, steady, drifting = points[:, :_REGRESSION_ROWS], [], []
-    for at, axis in enumerate(order[1:], 1):
-        deviation = add(variable(axis), _regression(points[axis], order[:at], points))
+def polynomial_trends(points: np.ndarray, order: Sequence[int]) -> list[Node]:
+    """The mean of each variable but the first, given those before it."""
+    points = points[:, :_REGRESSION_ROWS]
+    return [_regression(points[axis], order[:at], points) for at, axis in enumerate(order) if at]
+
+
+def normal_conditionals(points: np.ndarray, order: Sequence[int], trends: list[Node]) -> list[Node]:
+    """Each variable but the first as a normal around its trend: of fixed, and of drifting width."""
+    steady, drifting = [], []
+    for at, trend in enumerate(trends, 1):
+        given = list(order[:at])
+        deviation = add(variable(order[at]), scale_terms(trend, MINUS_ONE))
         squares = evaluate(deviation, points) ** 2
+        if not np.isfinite(squares).all():
+            return []
         steady.append(times(-0.5 / squares.mean(), squared(deviation)))
-        design = np.vstack([points[list(order[:at])], np.ones(len(squares))]).T
+        design = np.vstack([points[given], np.ones(len(squares))]).T
         units = np.abs(design).max(axis=0)
-        slopes = np.linalg.lstsq(design / units, np.log(squares + 1e-300))[0][:-1] / units[:-1]
-        log_precision = add(*map(times, -slopes, map(variable, order[:at])))
+        slopes = (np.linalg.lstsq(design / units, np.log(squares + 1e-300))[0] / units)[:-1]
+        log_precision = add(*map(times, -slopes, map(variable, given)))
         level = np.mean(squares * np.exp(evaluate(log_precision, points)))
         drifting.append(times(-0.5 / level, squared(deviation), exp(log_precision)))
-        drifting += map(times, -slopes / 2, map(variable, order[:at]))
+        drifting += map(times, -slopes / 2, map(variable, given))
     return [exp(*steady), exp(*drifting)]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Generic, Protocol, TypeVar
 
 from enumsr.density.model import Density, Factor, Mixture, Product, factors_of
-from enumsr.expression.canonical import add, is_scalar, multiply, negate, terms
+from enumsr.expression.canonical import add, is_scalar, multiply, terms
 from enumsr.expression.editing import scale_terms, with_variables
 from enumsr.expression.printing import Printer, Text, to_text
 from enumsr.expression.tree import MINUS_ONE, Node, coefficient, number, variable
@@ -56,7 +56,15 @@ def conditions_of(density: Density) -> list[Node]:
 def _parts_differ(density: Density) -> bool:
     """Whether a mixture's parts have supports of their own."""
     if isinstance(density, Mixture):
-        return len({frozenset(own.key for own in conditions_of(p)) for p in density.parts}) > 1
+        return (
+            len(
+                {
+                    frozenset((own.key, own.scalars) for own in conditions_of(p))
+                    for p in density.parts
+                }
+            )
+            > 1
+        )
     return isinstance(density, Product) and any(map(_parts_differ, density.parts))
 
 
@@ -86,7 +94,7 @@ class TextWriter(Printer):
         return _joined(" + ", [part.text for part in parts], parts)
 
     def guarded(self, part: Text, conditions: list[Node]) -> Text:
-        tests = " & ".join(f"({inequality(own, self.names)})" for own in conditions)
+        tests = " & ".join(f"({inequality(own, self.names, self.digits)})" for own in conditions)
         return part._replace(text=f"Piecewise(({part.text}, {tests}), (0, True))")
 
 
@@ -94,23 +102,26 @@ def _joined(sign: str, texts: list[str], parts: list[Text]) -> Text:
     return Text(sign.join(texts), 0, sum(part.size + 1 for part in parts) - 1)
 
 
-def inequality(condition: Node, symbols: Sequence[str]) -> str:
+def inequality(condition: Node, symbols: Sequence[str], digits: int | None = None) -> str:
     """Such as x + y <= 1."""
-    constant = add(*filter(is_scalar, terms(condition)))
-    rest = add(*[term for term in terms(condition) if not is_scalar(term)])
+    limit = 0.0 - add(*filter(is_scalar, terms(condition))).value
+    rest, sign = add(*[term for term in terms(condition) if not is_scalar(term)]), ">="
     if to_text(rest, symbols).startswith("-"):
-        return f"{to_text(scale_terms(rest, MINUS_ONE), symbols)} <= {constant.value:.15g}"
-    return f"{to_text(rest, symbols)} >= {negate(constant).value:.15g}"
+        rest, sign, limit = scale_terms(rest, MINUS_ONE), "<=", 0.0 - limit
+    text = repr(limit).removesuffix(".0")
+    if digits and len(text) > 12:
+        text = f"{limit:.{digits + 2}g}"
+    return f"{to_text(rest, symbols, digits)} {sign} {text}"
 
 
-def describe_support(density: Density, symbols: Sequence[str]) -> str:
+def describe_support(density: Density, symbols: Sequence[str], digits: int | None = None) -> str:
     if isinstance(density, Factor):
-        texts = [inequality(own, symbols) for own in conditions_of(density)]
+        texts = [inequality(own, symbols, digits) for own in conditions_of(density)]
         if density.support.region is not None:
             names = ", ".join(symbols[column] for column in density.columns)
             texts.append(f"({names}) in {density.support.region}")
         return " and ".join(texts)
-    texts = list(dict.fromkeys(describe_support(part, symbols) for part in density.parts))
+    texts = list(dict.fromkeys(describe_support(part, symbols, digits) for part in density.parts))
     if isinstance(density, Product):
         return " and ".join(filter(None, texts))
     if len(texts) == 1 or "" in texts:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from enumsr.expression.operators import ADD, EXP, FUNCTIONS, MUL, POW, VARIABLE
+from enumsr.expression.operators import ABS, ADD, EXP, FUNCTIONS, MUL, POW, VARIABLE
 from enumsr.expression.tree import Node
 
 _BINARY = {ADD: operator.add, MUL: operator.mul, POW: operator.pow}
@@ -35,6 +35,8 @@ def log_evaluate(tree: Node, columns: np.ndarray) -> np.ndarray:
         """The sign, and the logarithm of the magnitude."""
         if node.op == EXP:
             return 1.0, evaluate(node.args[0], own)
+        if node.op == ABS:
+            return 1.0, visit(node.args[0], own)[1]
         if node.op == POW and not node.args[1].args and node.args[1].op != VARIABLE:
             (sign, log), exponent = visit(node.args[0], own), node.args[1].value
             negative = (-1.0) ** exponent if exponent.is_integer() else np.nan

@@ -31,7 +31,7 @@ class Printer:
     """Writes trees. Coefficients get `digits` digits (all by default), or c0, c1, ... if unset."""
 
     def __init__(self, names: Sequence[str], digits: int | None = None) -> None:
-        self.names, self._digits = names, digits
+        self.names, self.digits = names, digits
         self.coefficients: list[Node] = []  # in reading order
 
     def write(self, node: Node) -> Text:
@@ -99,8 +99,8 @@ class Printer:
         else:
             if math.isnan(magnitude):
                 text = f"c{len(self.coefficients)}"
-            elif self._digits is not None:
-                text = f"{magnitude:.{self._digits}g}"
+            elif self.digits is not None:
+                text = f"{magnitude:.{self.digits}g}"
             self.coefficients.append(scalar)
         return [Text(text, _ATOM, 1)], []
 

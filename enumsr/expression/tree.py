@@ -63,7 +63,7 @@ _NUMBER_PREFIX = b"\xff" * 7 + b"\xfe"
 
 def coefficient(value: float = math.nan) -> Node:
     """A constant to be fitted, starting from `value` if that is known."""
-    return _leaf(COEFFICIENT, value, _COEFFICIENT_KEY, _OPERATOR_TOKENS[COEFFICIENT])
+    return _leaf(COEFFICIENT, float(value), _COEFFICIENT_KEY, _OPERATOR_TOKENS[COEFFICIENT])
 
 
 def number(value: float) -> Node:

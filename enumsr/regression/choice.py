@@ -18,6 +18,7 @@ _CONTENDERS = 30
 _ROW_CONTENDERS = 1_000_000  # fewer contenders on long tables
 _OTHER_NOISE_COST = 3.0  # nats by which a noise model must beat constant noise
 _MOST_RELATIVE_NOISE = 0.6
+_LEADERS, _QUICK_TO_RESPELL = 3, 30  # longer formulas are respelled only if they lead
 _RESPELLING_GAIN = 30.0  # nats that a shorter spelling may save
 
 _by_length = attrgetter("description_length")
@@ -51,7 +52,11 @@ def choose(
             "Allow more work, a larger size or another grammar"
         )
     shown = _worth_showing(without_unsupported_poles(pruned, assess), top, _RESPELLING_GAIN)
-    shown = _worth_showing(_distinct([respelled(found, assess) for found in shown]), top, 0.0)
+    shown = [
+        respelled(found, assess) if at < _LEADERS or found.tree.size <= _QUICK_TO_RESPELL else found
+        for at, found in enumerate(shown)
+    ]
+    shown = _worth_showing(_distinct(shown), top, 0.0)
     shown = _distinct([snapped(found, assess, max_size) for found in shown])
     shown = [a for a in shown if not max_size or printed_size(a.tree) <= max_size] or shown
     return Choice(shown[:top], _pareto(shown, shown[0]), assess.likelihood)

@@ -9,6 +9,7 @@ import numpy as np
 from enumsr.expression.canonical import (
     add,
     apply,
+    build,
     factors,
     is_scalar,
     multiply,
@@ -114,15 +115,15 @@ def _prefer_positive(node: Node) -> Node:
 
 
 def _open_bracket(node: Node) -> Node:
-    """A constant times a sum, inside a sum, is multiplied out."""
-    if node.op != ADD:
+    """A constant times a sum is multiplied out, inside a sum or an exponential."""
+    if node.op not in (ADD, EXP):
         return node
     opened = []
     for term in node.args:
         scale, others = split_scale(term)
         alone = len(others) == 1 and others[0].op == ADD and term.unknowns
         opened.append(scale_terms(others[0], scale) if alone else term)
-    return add(*opened) if tuple(opened) != node.args else node
+    return build(node.op, opened) if tuple(opened) != node.args else node
 
 
 def normal_form(tree: Node, columns: np.ndarray) -> Node:

@@ -7,7 +7,7 @@ the result is still an instance of the sentence.
 
 import math
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from itertools import takewhile
 
 import numpy as np
@@ -97,16 +97,15 @@ def _is_improvement(trial: Assessment, current: Assessment) -> bool:
     return trial.exact if current.exact else trial.description_length < current.description_length
 
 
+@lru_cache(maxsize=4096)
+def _likely_constant(value: float) -> Node:
+    nearest = _nearest_constant(Estimate((), value, 1e-11 * abs(value), True), True)
+    return number(nearest[0]) if nearest and nearest[1] > _SNAP_MARGIN else coefficient(value)
+
+
 def _guess_snapped(tree: Node) -> Node:
     """What snapping will probably make of an exact formula, without a fit."""
-
-    def rule(node: Node) -> Node:
-        if node.op != COEFFICIENT or not math.isfinite(node.value):
-            return node
-        nearest = _nearest_constant(Estimate((), node.value, 1e-11 * abs(node.value), True), True)
-        return number(nearest[0]) if nearest and nearest[1] > _SNAP_MARGIN else node
-
-    return rewrite(tree, rule)
+    return rewrite(tree, lambda n: _likely_constant(n.value) if n.op == COEFFICIENT else n)
 
 
 def _digits(value: float) -> float:

@@ -47,7 +47,7 @@ def test_a_faulty_grammar_is_refused_by_rule(text, message):
 
 
 def test_an_unknown_name_lists_the_built_in_grammars():
-    with pytest.raises(InputError, match="classic, default, rational"):
+    with pytest.raises(InputError, match="classic, default, density, rational"):
         load_grammar("clasic")
 
 

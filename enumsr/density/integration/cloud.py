@@ -90,7 +90,10 @@ class Cloud(Struct, frozen=True, tag="cloud"):
     def _log_mixture(self, opened: np.ndarray, shares: np.ndarray) -> np.ndarray:
         inverses = np.linalg.inv(self.roots)
         heights = shares * np.linalg.det(inverses) / (2 * np.pi) ** (len(opened) / 2)
-        stacked, shifts = np.vstack(inverses), (inverses @ self.means[:, :, None]).reshape(-1, 1)
+        stacked, shifts = (
+            inverses.reshape(-1, len(opened)),
+            (inverses @ self.means[:, :, None]).reshape(-1, 1),
+        )
         total = np.empty(opened.shape[1])
         for start in range(0, len(total), _CHUNK):
             squares = (stacked @ opened[:, start : start + _CHUNK] - shifts) ** 2

@@ -5,7 +5,9 @@ import math
 import numpy as np
 
 SCALES = (30, 100, 300, 1000, 3000)  # how many of the outermost values a test looks at
-_MARGIN = 15  # spacings: a fresh draw then falls outside about once in a million runs of n
+# A bound lies as far out as this many values reach in. At a jump, one fresh draw in about
+# n * 2**spacings then falls past it, and the density is lower by spacings/n.
+_MARGIN, _MARGIN_OF_MANY, _MANY = 15, 7, 20_000
 _TAIL_INDEX = -0.22  # a normal's tail looks about like this, or longer
 
 
@@ -29,14 +31,14 @@ def lower_edge(values: np.ndarray, scales: tuple[int, ...] = SCALES) -> float:
 
 def safe_bound(values: np.ndarray) -> float:
     """A round number below all values, and below nearly all that the same source will give."""
-    spacings = min(_MARGIN, len(values) // 3)
+    spacings = min(_MARGIN, len(values) // 3) if len(values) < _MANY else _MARGIN_OF_MANY
     least, inner = np.partition(values, [0, spacings])[[0, spacings]].tolist()
     margin = max(inner - least, 1e-15 * abs(least), 1e-300)
     if 0 <= least <= margin:
         return 0.0
-    # A number this round would rarely lie so close by chance.
-    digits = -math.ceil(math.log10(10 * margin))
-    nearest = round(least - margin / 2, digits)
-    if least - margin <= nearest <= least:
-        return float(nearest)
-    return float(round(least - 1.1 * margin, digits + 3))
+    digits = -math.ceil(math.log10(margin))
+    for own in (digits - 1, digits):
+        # A number this round would rarely lie so close by chance.
+        if 0 <= least - (nearest := round(least, own)) <= min(margin, 10.0**-own / 15):
+            return float(nearest)
+    return float(round(least - 1.1 * margin, digits + 2))

@@ -52,9 +52,9 @@ class Support(Struct, frozen=True):
     region: Hull | LevelSet | None = None
 
     def contains(self, points: np.ndarray) -> np.ndarray:
-        inside = ((points >= self.low[:, None]) & (points <= self.high[:, None])).all(axis=0)
+        inside = np.asarray(((points >= self.low[:, None]) & (points <= self.high[:, None])).all(0))
         for condition in self.conditions:
             inside &= evaluate(condition, points) >= 0
         if self.region is not None:
             inside[inside] = self.region.contains(points[:, inside])
-        return np.asarray(inside)
+        return inside

@@ -10,6 +10,7 @@ from enumsr.search.lanes import Lane
 from enumsr.search.pieces import Library
 from enumsr.search.shortcuts import linear
 from enumsr.search.shortcuts.bends import bent_power_laws
+from enumsr.search.shortcuts.logarithms import logarithms_of_polynomials
 from enumsr.search.shortcuts.pairs import pairs_of_functions
 from enumsr.search.shortcuts.power_sums import sums_of_power_laws
 from enumsr.search.shortcuts.series import series
@@ -30,6 +31,7 @@ def rounds_of_seeds(
         sources.append((lane, _sums_of_monomials(lane, laws, library, bench)))
         sources.append((lane, linear.polynomials(lane.outer.data, meter)))
     sources += [(main, series(bench)), (main, pairs_of_functions(bench.variables))]
+    sources.append((main, logarithms_of_polynomials(bench)))
     for lane, source in sources:
         if (seeds := next(source, None)) is not None:
             sources.append((lane, source))

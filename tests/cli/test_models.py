@@ -1,0 +1,128 @@
+import io
+import json
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+from enumsr import InputError, SymbolicDensity, SymbolicRegressor, load
+from enumsr.cli.main import main
+
+STORED = Path(__file__).parents[1] / "data"
+
+
+def run(*arguments, **options):
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False, **options)
+
+
+def table(result):
+    return pd.read_csv(io.StringIO(result.stdout), float_precision="round_trip")
+
+
+@pytest.fixture(scope="module")
+def frame():
+    generator = np.random.default_rng(0)
+    t = generator.gamma(3, size=1500)
+    return pd.DataFrame({"t (s)": t, "=v": 2 * t + generator.normal(size=1500)})
+
+
+@pytest.fixture(scope="module")
+def path(frame, tmp_path_factory):
+    path = tmp_path_factory.mktemp("samples") / "sample.csv"
+    frame.assign(site="A", year=2000 + frame.index % 3).to_csv(path)
+    return path
+
+
+def test_a_density_from_file_to_draws(path, frame, tmp_path):
+    result = run("density", path, "--budget", 1000, "--output", tmp_path / "m.json")
+    for text in ("p(t, v) = ", "Support: t >= 0", "held-out rows", "Direct dependences: t - v"):
+        assert text in result.stdout
+    assert "Left out 1 discrete (at most 12 distinct values) column(s): 'year'" in result.stderr
+    model = load(tmp_path / "m.json")
+    logs = table(run("predict", tmp_path / "m.json", path))["log_density"]
+    np.testing.assert_allclose(logs, model.score_samples(frame[["=v", "t (s)"]]), rtol=1e-12)
+    assert logs.sum() == pytest.approx(model.ranking_[0].log_likelihood)
+    draws = table(run("sample", tmp_path / "m.json", "-n", 7, "--seed", 4))
+    assert list(draws) == ["t (s)", "'=v"]
+    np.testing.assert_array_equal(draws, model.sample(7, random_state=4))
+
+
+def test_density_json_is_byte_identical_across_jobs_and_hash_seeds(path):
+    def output(jobs, seed):
+        command = [sys.executable, "-m", "enumsr", "density", path, "--json", "--budget", "3000"]
+        environment = {**os.environ, "PYTHONHASHSEED": seed}
+        return subprocess.check_output([*command, "--jobs", jobs], env=environment)
+
+    first = output("1", "0")
+    assert first == output("3", "1")
+    assert {"size", "n_coefficients", "log_likelihood"} < set(json.loads(first)["front"][0])
+
+
+def test_a_timed_density_replays_with_its_budget(path):
+    command = ("density", path, "--columns", "t (s)", "--bounds", "t (s)=0:", "--json")
+    timed = json.loads(run(*command, "--time-limit", 0.2).stdout)
+    replayed = json.loads(run(*command, "--budget", timed["work"]).stdout)
+    assert replayed == {**timed, "stop_reason": "budget"}
+
+
+def test_a_saved_fit_predicts_by_name(path, frame, tmp_path):
+    run("fit", path, "--target", "=v", "--budget", 500, "--output", tmp_path / "m.json")
+    result = run("predict", tmp_path / "m.json", "-", input="other,t (s)\n9,1.5\n9,\n9,3\n")
+    model = load(tmp_path / "m.json")
+    expected = model.predict(pd.DataFrame({"t (s)": [1.5, 3], "year": 0}))
+    np.testing.assert_array_equal(table(result)["'=v"], [expected[0], np.nan, expected[1]])
+    assert run("sample", tmp_path / "m.json").exit_code == 2
+    assert "no column 't (s)'" in run("predict", tmp_path / "m.json", "-", input="a\n1\n").stderr
+
+
+def test_models_survive_saving_and_pickling(frame, tmp_path):
+    X = frame.to_numpy()
+    density = SymbolicDensity(budget=300, support="hull").fit(X)
+    regressor = SymbolicRegressor(budget=300).fit(X[:, :1], X[:, 1])
+    for model, values in (
+        (density, lambda m: m.score_samples(X)),
+        (regressor, lambda m: m.predict(X[:, :1])),
+    ):
+        model.save(tmp_path / "m.json")
+        for copy in (load(tmp_path / "m.json"), pickle.loads(pickle.dumps(model))):
+            np.testing.assert_array_equal(values(copy), values(model))
+            assert (copy.result_, copy.latex()) == (model.result_, model.latex())
+
+
+@pytest.mark.parametrize("kind", ["fit", "density"])
+def test_format_version_1_still_opens(kind):
+    model = load(STORED / f"{kind}-1.json")
+    expected = pd.read_csv(STORED / "expected-1.csv")
+    values = model.predict(expected) if kind == "fit" else model.score_samples(expected)
+    np.testing.assert_allclose(values, expected[kind], rtol=1e-12)
+    assert len(model.front_) > 1
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[:200], "damaged"),
+        (lambda text: "[1, 2]", "no enumsr model"),
+        (lambda text: text.replace('"version":1', '"version":2'), "version 2.*Upgrade"),
+        (lambda text: text.replace('"mul"', '"system"'), "'system' with"),
+        (lambda text: text.replace('["variable",0]', '["variable",7]'), "damaged"),
+    ],
+)
+def test_a_damaged_or_newer_model_is_refused(tmp_path, damage, message):
+    (tmp_path / "m.json").write_text(damage((STORED / "fit-1.json").read_text()))
+    with pytest.raises(InputError, match=message):
+        load(tmp_path / "m.json")
+
+
+def test_an_output_that_cannot_be_written_is_refused_first(path, tmp_path):
+    before = path.read_bytes()
+    for output in (tmp_path / "nowhere/m.json", tmp_path, path):
+        result = run("density", path, "--output", output)
+        assert (result.exit_code, result.stdout) == (2, "")
+    assert path.read_bytes() == before

@@ -1,0 +1,222 @@
+import itertools
+from functools import cache
+
+import numpy as np
+import pytest
+import sympy
+from scipy import integrate, stats
+
+from benchmarks.densities import DEVELOPMENT, THESIS, frozen, mixture, on_box
+from enumsr import InputError, SymbolicDensity
+from enumsr.density.model import factors_of
+
+SOURCES = {
+    **{name: DEVELOPMENT[name] for name in ("gamma", "student", "arcsine-like", "peak-on-decay")},
+    **{name: DEVELOPMENT[name] for name in ("banana", "annulus", "dirichlet")},
+    **{name: THESIS[name] for name in ("mixture", "product-4")},
+    "beta": frozen(stats.beta(2, 5)),
+    "levy": frozen(stats.levy()),
+    "blocks": mixture((0.3, stats.uniform(0, 1)), (0.7, stats.expon(3))),
+    "touches-zero": on_box(lambda x, y: x**2 + y**2, [-1, -1], [1, 1], 2),
+}
+ROWS = 12_000
+
+
+@cache
+def fitted(name):
+    X = SOURCES[name].draw(ROWS, np.random.default_rng(1))
+    return SymbolicDensity(budget=2500, top=4).fit(X), X
+
+
+def quick(X, sample_weight=None, **settings):
+    return SymbolicDensity(**{"budget": 300, "top": 3, **settings}).fit(
+        X, sample_weight=sample_weight
+    )
+
+
+def normal(rows, columns=1):
+    return np.random.default_rng(2).normal(size=(rows, columns))
+
+
+def integral_on_line(log_density, X):
+    breaks = np.unique(
+        [-np.inf, 0, 1, 3, *10.0 ** np.arange(2, 25), *np.quantile(X, np.linspace(0, 1, 9)), np.inf]
+    )
+
+    def density(x):
+        with np.errstate(all="ignore"):
+            return np.exp(log_density(np.array([[x]]))[0])
+
+    return sum(integrate.quad(density, *ends)[0] for ends in itertools.pairwise(breaks))
+
+
+@pytest.mark.xdist_group("fitted")
+@pytest.mark.filterwarnings("ignore::scipy.integrate.IntegrationWarning")
+@pytest.mark.parametrize("name", SOURCES)
+class TestKnownDensity:
+    def test_is_close_to_the_truth(self, name):
+        (model, _), source = fitted(name), SOURCES[name]
+        fresh = source.draw(50_000, np.random.default_rng(5))
+        logs = model.score_samples(fresh)
+        inside = np.isfinite(logs)
+        assert inside.mean() > 0.999
+        assert np.mean((source.logpdf(fresh) - logs)[inside]) < 0.004
+        assert model.result_.held_out.adequate
+
+    def test_every_row_integrates_to_one(self, name):
+        model, X = fitted(name)
+        if X.shape[1] == 1:
+            for row in model.front_ + model.ranking_:
+                assert integral_on_line(row.density.log_density, X) == pytest.approx(1, abs=1e-3)
+            return
+        # A box well beyond the samples, by Sobol points of another seed than the product's.
+        for factor in factors_of(model.result_.chosen.density):
+            own = X[:, factor.columns]
+            low, high = (
+                own.min(axis=0) - np.ptp(own, axis=0) / 3,
+                own.max(axis=0) + np.ptp(own, axis=0) / 3,
+            )
+            if name == "dirichlet":
+                low, high = np.zeros(3), np.ones(3)
+            points = np.zeros((X.shape[1], 2**21))
+            unit = stats.qmc.Sobol(len(low), rng=99).random_base2(21)
+            points[factor.columns] = (low + (high - low) * unit).T
+            with np.errstate(all="ignore"):
+                total = np.exp(factor.log_density(points)).mean() * np.prod(high - low)
+            assert total == pytest.approx(1, abs=1e-3)
+
+    def test_draws_follow_it(self, name):
+        model, _ = fitted(name)
+        draws = model.sample(4000, random_state=3)
+        truth = SOURCES[name].draw(4000, np.random.default_rng(6))
+        assert np.isfinite(model.score_samples(draws)).all()
+        pairs = [*zip(draws.T, truth.T, strict=True), (draws.prod(axis=1), truth.prod(axis=1))]
+        assert min(stats.ks_2samp(*pair).pvalue for pair in pairs) > 1e-3
+        np.testing.assert_array_equal(draws, model.sample(4000, random_state=3))
+
+    def test_the_printed_formula_is_the_density(self, name):
+        model, X = fitted(name)
+        symbols = {symbol: sympy.Symbol(symbol) for symbol in model.result_.variables}
+        expected = np.exp(model.score_samples(X[:200]))
+        texts = (model.formula_, 1e-9), (model.result_.chosen.rounded, 0.02)
+        parsed = [(sympy.parse_expr(text, symbols), tolerance) for text, tolerance in texts]
+        for expression, tolerance in (*parsed, (model.sympy(), 1e-9)):
+            values = sympy.lambdify(list(symbols.values()), expression)(*X[:200].T)
+            np.testing.assert_allclose(values, expected, rtol=tolerance)
+
+
+@pytest.mark.xdist_group("fitted")
+@pytest.mark.parametrize(
+    ("name", "kind", "family", "support"),
+    [
+        ("gamma", "formula", "gamma (shape 2.", "x0 >= 0"),
+        ("student", "formula", "Student's t", ""),
+        ("arcsine-like", "formula", "beta (a 0.", "x0 >= 0 and x0 <= 1"),
+        ("mixture", "mixture", "", ""),
+        ("product-4", "product", "", ""),
+        ("blocks", "mixture", "", "((x0 >= 0 and x0 <= 1) or (x0 >= 3))"),
+    ],
+)
+def test_the_structure_is_named(name, kind, family, support):
+    model, _ = fitted(name)
+    part = model.result_.decomposition
+    assert (part.kind, part.family[: len(family)], model.support_) == (kind, family, support)
+
+
+def test_draws_on_a_line_follow_the_formula_itself():
+    model = quick(np.random.default_rng(0).gamma(3, size=500))
+    grid = np.linspace(0, 40, 40_001)
+    cumulative = integrate.cumulative_trapezoid(np.exp(model.score_samples(grid)), grid, initial=0)
+    draws = model.sample(100_000, random_state=0)[:, 0]
+    assert stats.kstest(draws, lambda x: np.interp(x, grid, cumulative)).pvalue > 1e-3
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1e-30, 0), (1e30, 0), (3, 1.7e9)])
+def test_any_scale_and_origin(scale, shift):
+    X = normal(3000)
+    plain, other = quick(X), quick(scale * X + shift)
+    logs = other.score_samples(scale * X + shift) + np.log(scale)
+    assert np.abs(logs - plain.score_samples(X)).mean() < 0.03
+    assert other.result_.decomposition.family.startswith("normal")
+
+
+@pytest.mark.parametrize("source", [stats.norm(170, 8), stats.expon(0, 12)])
+def test_rounded_values_give_the_smooth_density(source):
+    X = 2 * np.round(source.rvs(30_000, random_state=0) / 2)
+    model = quick(X, budget=2000)
+    grid = source.ppf(np.linspace(0.01, 0.99, 99))
+    np.testing.assert_allclose(model.score_samples(grid), source.logpdf(grid), atol=0.05)
+    assert np.isfinite(model.score_samples(X)).all()
+
+
+def test_counts_stand_for_repeated_rows_in_any_order():
+    X, generator = normal(300), np.random.default_rng(0)
+    counts = generator.integers(0, 4, 300)
+    rows = generator.permutation(np.repeat(np.arange(300), counts))
+    assert quick(X, counts).formula_ == quick(X[rows]).formula_
+
+
+def test_weights_reshape_the_density():
+    X = normal(20_000)
+    draws = quick(X, np.exp(0.5 * X[:, 0])).sample(50_000, random_state=0)
+    assert (draws.mean(), draws.std()) == pytest.approx((0.5, 1), abs=0.04)
+
+
+def test_known_bounds_are_kept():
+    model = quick(np.random.default_rng(0).uniform(0.11, 0.93, 400), bounds={"x0": (0.1, None)})
+    assert model.support_.startswith("x0 >= 0.1 and")
+
+
+def test_a_small_sample_rarely_gives_a_fresh_draw_zero_density():
+    for source in (stats.uniform(2.37, 5), stats.beta(2, 2), stats.lognorm(0.5), stats.norm()):
+        model = quick(source.rvs(100, random_state=0))
+        assert np.isfinite(model.score_samples(source.rvs(20_000, random_state=1))).mean() > 0.998
+
+
+@pytest.mark.parametrize("support", ["hull", "level-set"])
+def test_a_chosen_kind_of_support(support):
+    source = on_box(lambda x, y: 1.0 * (x**2 + y**2 < 1), [-1, -1], [1, 1], 1)
+    model = quick(source.draw(10_000, np.random.default_rng(0)), support=support)
+    logs = model.score_samples(source.draw(20_000, np.random.default_rng(1)))
+    assert np.isfinite(logs).mean() > 0.999
+    assert np.median(logs) == pytest.approx(-np.log(np.pi), abs=0.08)
+    assert support.replace("-", " ") in model.support_
+    assert model.score_samples([[0.9, 0.9]])[0] == -np.inf
+
+
+def test_the_kde_objective_still_gives_a_density():
+    X = normal(3000)
+    model = quick(X, objective="kde")
+    assert integral_on_line(model.result_.predict, X) == pytest.approx(1, abs=1e-3)
+    assert model.score(X) / len(X) == pytest.approx(stats.norm.logpdf(X).mean(), abs=0.02)
+
+
+def test_an_inadequate_formula_is_called_so():
+    X = mixture((0.5, stats.norm(-2, 0.5)), (0.5, stats.norm(2, 0.5))).draw(
+        3000, np.random.default_rng(0)
+    )
+    assert not quick(X, clusters="off", max_size=6).result_.held_out.adequate
+
+
+def test_given_groups_are_factorised():
+    X = THESIS["normal-2"].draw(500, np.random.default_rng(0))
+    assert quick(X, groups=[[0], [1]]).result_.decomposition.kind == "product"
+
+
+@pytest.mark.parametrize(
+    ("X", "settings", "message"),
+    [
+        (normal(20), {}, "too few rows: 20"),
+        (normal(200, 2) @ [[1, 0, 2], [0, 1, 1]], {}, "'x0', 'x1', 'x2' are collinear"),
+        (np.hstack([normal(200), np.exp(normal(200))]), {}, "collinear"),
+        (np.hstack([normal(200), normal(200) > 0]), {}, "'x1' is discrete"),
+        (normal(400).clip(0), {}, "partly discrete: 5.% of its values are exactly 0"),
+        (normal(900, 9) + normal(900) * 2, {}, "too many dependent dimensions: 9"),
+        (normal(200), {"bounds": {"x0": (0, None)}}, "outside its bounds"),
+        (normal(200), {"bounds": {"y": (0, 1)}}, "'y' is none of"),
+        (normal(200), {"clusters": -1}, "clusters must be"),
+    ],
+)
+def test_bad_input_names_the_cause(X, settings, message):
+    with pytest.raises(InputError, match=message):
+        quick(X, **settings)
