@@ -5,12 +5,22 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.stats import norm
 
 from enumsr.density.normals import Normals, fit_normals
 from enumsr.density.sample import robust_scale
 from enumsr.density.support.edges import safe_bound
 from enumsr.density.support.shapes import Support
-from enumsr.expression.canonical import add, apply, multiply, negate, power, split_scale, terms
+from enumsr.expression.canonical import (
+    add,
+    apply,
+    invert,
+    multiply,
+    negate,
+    power,
+    split_scale,
+    terms,
+)
 from enumsr.expression.editing import scale_terms
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import ABS, COS, EXP, LOG, TANH
@@ -134,6 +144,27 @@ def _shapes_on_half_line(t: Node, values: np.ndarray) -> Iterator[Node]:
     yield multiply(raised(t, k - 1), raised(plus(times(middle**-k, raised(t, k)), 1), -2.0))  # Burr
 
 
+def peaks_on_backgrounds(values: np.ndarray, low: float, high: float) -> Iterator[Node]:
+    """The bump that stands out most, as a normal or a resonance, on each plain background."""
+    values = values[:_MIXTURE_ROWS]
+    normals = fit_normals(values[None], int(np.clip(len(values) // 50, 2, 5)), 5e-4)
+    means, widths = normals.means[:, 0], np.sqrt(normals.covariances[:, 0, 0])
+    heights = normals.weights * norm.pdf(means[:, None], means, widths)
+    inside = (low < means - 2 * widths) & (means + 2 * widths < high)
+    at = np.argmax(inside * np.diag(heights) / heights.sum(axis=1) * normals.weights / widths)
+    x, share, rest = variable(0), normals.weights[at], values[abs(values - means[at]) > widths[at]]
+    square = times(0.5 / widths[at] ** 2, squared(plus(x, -means[at])))
+    backgrounds = [ONE, plus(times(0, x), 1)] if math.isfinite(high - low) else []
+    if math.isfinite(low) and len(rest):
+        backgrounds.append(exp(times(-1 / (rest.mean() - low), x)))
+        backgrounds += [raised(x, -1 - 1 / np.log(rest / low).mean())] if low > 0 else []
+    grid = np.linspace(values.min(), values.max(), 1000)
+    for background in backgrounds:
+        level = (1 - share) / np.trapezoid(evaluate(background, grid[None]), grid)
+        for peak in (exp(negate(square)), invert(plus(square, 1))):
+            yield add(scale_terms(background, coefficient(level)), times(heights[at, at], peak))
+
+
 def edge_powers(support: Support) -> Iterator[Node]:
     """A power of the distance to each edge, as in the beta and Dirichlet densities."""
     faces = [
@@ -171,7 +202,8 @@ def elliptical(points: np.ndarray) -> Iterator[Node]:
 
 def familiar_shapes(points: np.ndarray, support: Support) -> list[Node]:
     if len(points) == 1:
-        own = list(shapes_on_line(points[0], support.low[0], support.high[0]))
+        line = points[0], support.low[0], support.high[0]
+        own = [*shapes_on_line(*line), *peaks_on_backgrounds(*line)]
     else:
         own = [ONE, *elliptical(points)]
     return [*own, *edge_powers(support), *mixtures(points, support)]

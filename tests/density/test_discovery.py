@@ -220,3 +220,12 @@ def test_given_groups_are_factorised():
 def test_bad_input_names_the_cause(X, settings, message):
     with pytest.raises(InputError, match=message):
         quick(X, **settings)
+
+
+@pytest.mark.parametrize(
+    ("background", "name"), [(stats.expon(0, 3.1), "exponential"), (stats.uniform(0, 9), "uniform")]
+)
+def test_a_broad_peak_is_told_from_its_background(background, name):
+    source = mixture((0.75, background), (0.25, stats.norm(5.5, 0.4)))
+    family = quick(source.draw(20_000, np.random.default_rng(3))).result_.decomposition.family
+    assert sorted(part.split(" (")[0] for part in family.split(" + ")) == sorted([name, "normal"])
