@@ -13,7 +13,7 @@ from enumsr.expression.canonical import (
     split_power,
 )
 from enumsr.expression.editing import parts, replace, rewrite, scale_terms
-from enumsr.expression.operators import ADD, COEFFICIENT, EXP, MUL, POW, VARIABLE
+from enumsr.expression.operators import ADD, CBRT, COEFFICIENT, EXP, FUNCTIONS, MUL, POW, VARIABLE
 from enumsr.expression.tree import Node, coefficient, number, variable
 from enumsr.fitting.fits import Trace
 from enumsr.search.probes import Move, probes_of_sum, root_site
@@ -89,6 +89,13 @@ def with_part_dropped(tree: Node, traced: Trace) -> Iterator[Node]:
             elif node.op == MUL and not is_scalar(operand.node) and is_scalar(node.args[-1]):
                 typical = coefficient(float(traced.values[operand.at, 0]))
                 yield replace(tree, site.path, multiply(*others, typical))
+
+
+def with_function_dropped(tree: Node) -> Iterator[Node]:
+    """An odd function of a small argument is that argument in disguise."""
+    for path, node in parts(tree):
+        if node.op in FUNCTIONS and FUNCTIONS[node.op].parity < 0 and node.op != CBRT:
+            yield replace(tree, path, node.args[0])
 
 
 def with_inner_intercepts(tree: Node) -> Node:

@@ -109,6 +109,7 @@ class Guided:
         if not ticket.visits:
             found += itertools.chain(
                 edits.with_part_dropped(tree, traced),
+                edits.with_function_dropped(tree),
                 edits.expanded(tree),
                 self._rounded([tree]),
                 edits.with_free_exponents(tree, free),

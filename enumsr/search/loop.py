@@ -190,6 +190,8 @@ class Search:
             patience = 15 * math.exp(complexity(best.shape) / 7)
             if min(shorter, default=1.0) > 1e-12 and best.loss < 1e-28:
                 patience = min(patience, 30 * complexity(best.shape))
+            elif best.loss > 1e-28:  # a law would leave nothing but rounding error
+                patience *= 4
             if not self._is_convincing(best):
                 patience = max(patience, _DOUBT)
             self._exact = complexity(best.shape), done + int(patience)
