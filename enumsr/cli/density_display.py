@@ -53,6 +53,8 @@ def print_result(result: DensityResult, with_ranking: bool) -> None:
     screen.print("\n".join(_outline(result.decomposition)))
     if result.links:
         screen.print("Direct dependences: " + ", ".join(map(" - ".join, result.links)))
+    if round(result.effective_rows) != result.rows:
+        screen.print(f"The {result.rows:,} weighted rows count as {result.effective_rows:,.0f}.")
     fits = result.counts["fits"]
     summary = search_summary(fits, result.exhaustive_size, result.stop_reason, result.work)
     screen.print(f"\n{verdict(result)}\n{summary}")

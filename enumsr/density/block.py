@@ -15,7 +15,7 @@ from enumsr.density.kde import tuned_kde
 from enumsr.density.options import DensityOptions
 from enumsr.density.rows import rows_in_space, rows_of_trend, rows_on_line
 from enumsr.density.sample import Sample
-from enumsr.density.seeds import edge_powers, familiar_shapes, shapes_on_line
+from enumsr.density.seeds import clear_of, edge_powers, familiar_shapes, shapes_on_line
 from enumsr.density.support.shapes import Support
 from enumsr.expression.canonical import add, is_scalar, multiply, terms
 from enumsr.expression.editing import of_scaled_variables, rewrite
@@ -74,8 +74,9 @@ class Block:
     def __init__(self, domain: Domain, setting: Setting) -> None:
         self.domain, self.setting = domain, setting
         self._training = domain.sample.training
+        self._edges = clear_of(domain.support, domain.sample.points)
         points = self._training.even(_SEED_ROWS)
-        self._seeds = setting.sentences(familiar_shapes(points, domain.support), MOST_SEED_NODES)
+        self._seeds = setting.sentences(familiar_shapes(points, self._edges), MOST_SEED_NODES)
         self.joint = setting.search(self._rows(), self._seeds)
         self.searches = [self.joint]
         self._steps = self._schedule()
@@ -105,7 +106,7 @@ class Block:
         return rows
 
     def _line(self, sample: Sample, axis: int) -> Search:
-        support = self.domain.support
+        support = self._edges
         values, low, high = sample.points[axis], support.low[axis], support.high[axis]
         seeds = [
             *shapes_on_line(sample.even(_SEED_ROWS)[axis], low, high),

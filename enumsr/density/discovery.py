@@ -59,6 +59,7 @@ def discover_density(
             front=_growing([_row(own, symbols, sample) for own in pareto(ranking)], chosen),
             ranking=[_row(own, symbols, sample) for own in ranking[: options.top]],
             rows=used.shape[1],
+            effective_rows=sample.total,
             decomposition=_part(chosen.density, symbols, sample.total),
             links=[(symbols[first], symbols[second]) for first, second in task.links],
             held_out=_held_out(chosen.trained, sample, bounds, options.bandwidth),

@@ -18,6 +18,7 @@ from enumsr.expression.operators import VARIABLE
 from enumsr.expression.tree import Node
 
 _TESTED_ROWS = 15_000
+_FEW_ROWS = 500  # in which a tail can pass for an edge
 _PER_EDGE_TERM = 5.0  # nats that it takes to state
 _WIDER_COST = 3.0  # nats that a wider support may lose
 
@@ -37,6 +38,10 @@ def widened(domain: Domain, tree: Node) -> tuple[Domain, float]:
         if domain.sample.total * (log_total(trial) - log_total(wider)) < price:
             wider, saving = trial, saving + price
     points, support = domain.sample.points, wider.support
+
+    def bounded(limits: np.ndarray) -> Domain:
+        return changed(wider, support=replace(support, low=limits[0], high=limits[1]))
+
     bounds = np.array([support.low, support.high])
     for side, axis in np.argwhere(np.isfinite(bounds) & ~domain.known):
         last = points[:, [(np.argmin, np.argmax)[side](points[axis])]]
@@ -46,8 +51,13 @@ def widened(domain: Domain, tree: Node) -> tuple[Domain, float]:
         assumed = lower_edge(points[axis] * (1, -1)[side]) == -np.inf  # as zero can be
         if -np.inf < at_bound < at_last - (0 if assumed else 1):
             bounds[side, axis] = (-np.inf, np.inf)[side]
+        elif bounds[side, axis] and domain.sample.total < _FEW_ROWS:
+            without = bounds.copy()
+            without[side, axis] = (-np.inf, np.inf)[side]
+            loss = log_total(bounded(without)) - log_total(bounded(bounds))
+            bounds = without if domain.sample.total * loss < _WIDER_COST else bounds
     if not np.array_equal(bounds, [support.low, support.high]):
-        trial = changed(wider, support=replace(support, low=bounds[0], high=bounds[1]))
+        trial = bounded(bounds)
         wider = trial if log_total(trial) < math.inf else wider
     return wider, saving
 

@@ -13,7 +13,7 @@ from enumsr.density.sample import robust_scale
 MOST_GRID_DIMENSIONS = 3
 _GRID_SIDES = {1: 16_384, 2: 512, 3: 80}
 _REACH = 4.0  # bandwidths
-_FACTORS = 2.0 ** np.arange(1, -6, -0.5)  # on Scott's rule
+_FACTORS = 2.0 ** np.arange(1, -8, -0.5)  # on Scott's rule
 _TUNING_ROWS = 20_000
 
 
@@ -23,11 +23,12 @@ class GridKde:
     def __init__(
         self, points: np.ndarray, bandwidth: float, low: np.ndarray, high: np.ndarray
     ) -> None:
-        middle, spread = robust_scale(points)
+        spread = robust_scale(points)[1]
         sides = _GRID_SIDES[len(points)]
         # FFTKDE is silently unnormalised if a step exceeds the bandwidth. So far tails are cut
         # off, and if that is not enough the bandwidth grows.
-        inner = np.quantile(points, [0.002, 0.998], axis=1)
+        tail = max(0.002, 3 / points.shape[1])
+        inner = np.quantile(points, [tail, 1 - tail], axis=1)
         room = np.maximum(sides * bandwidth * spread - (inner[1] - inner[0]), 0) / 3
         first = np.maximum(points.min(axis=1), inner[0] - room)
         last = np.minimum(points.max(axis=1), inner[1] + room)
@@ -38,16 +39,16 @@ class GridKde:
         self.first, last = first - _REACH * self.widths, last + _REACH * self.widths
         counts = np.minimum(sides, 3 * (last - self.first) / self.widths).astype(int)
         self.steps = (last - self.first) / (counts - 1)
-        axes = [np.linspace(*own) for own in zip(self.first, last, counts, strict=True)]
-        self.nodes = np.array(np.meshgrid(*axes, indexing="ij")).reshape(len(axes), -1)
+        cells = np.indices(counts).reshape(len(counts), -1).T  # stay even at any origin
+        self.nodes = (self.first + cells * self.steps).T
         mirrored = _reflected(points, low, high, _REACH * self.widths)
         margin = self.steps / 100  # the grid must strictly enclose the data
         kept = mirrored.T[
             ((self.first + margin < mirrored.T) & (last - margin > mirrored.T)).all(1)
         ]
-        estimate = FFTKDE(bw=self.bandwidth).fit((kept - middle) / spread)
-        values = estimate.evaluate((self.nodes.T - middle) / spread).clip(0)
-        self.values = values.reshape(counts) * len(kept) / points.shape[1] / spread.prod()
+        estimate = FFTKDE(bw=1).fit((kept - self.first) / self.widths)  # it fails on a large one
+        values = estimate.evaluate(cells * (self.steps / self.widths)).clip(0)
+        self.values = values.reshape(counts) * len(kept) / points.shape[1] / self.widths.prod()
         self._floor = 1 / (points.shape[1] * np.ptp(points, axis=1).prod())
 
     def density(self, points: np.ndarray) -> np.ndarray:
@@ -93,7 +94,8 @@ def tuned_kde(
         for factor in _FACTORS:
             trial = _estimate(rest, factor * rest.shape[1] ** (-1 / (dimensions + 4)), low, high)
             scores.append(float(trial(points[:, :aside]).mean()))
-            if scores[-1] <= max(scores[:-1], default=-np.inf):
+            # Many narrow modes give a second, higher peak. In more dimensions no KDE resolves them.
+            if dimensions > 2 and scores[-1] <= max(scores[:-1], default=-np.inf):
                 break
         bandwidth = float(_FACTORS[np.argmax(scores)] * rows ** (-1 / (dimensions + 4)))
     return _estimate(points, bandwidth, low, high), bandwidth

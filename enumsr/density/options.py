@@ -20,6 +20,10 @@ def _is_positive(value: object) -> bool:
     return isinstance(value, numbers.Real) and 0 < float(value) < math.inf
 
 
+def _is_list(value: object) -> bool:
+    return isinstance(value, list | tuple)
+
+
 def _position(column: Column, names: Sequence[str]) -> int:
     if column in names:
         return names.index(column)
@@ -48,8 +52,12 @@ class DensityOptions(SearchOptions):
             raise InputError(f"clusters must be auto, off or a radius, not {self.clusters!r}")
         if isinstance(self.groups, str):
             self._check_choice("groups", ("auto", "off"))
-        if self.bandwidth is not None and not _is_positive(self.bandwidth):
-            raise InputError(f"the bandwidth must be a positive number, not {self.bandwidth!r}")
+        elif not (_is_list(self.groups) and all(map(_is_list, self.groups))):
+            raise InputError(f"groups must be auto, off or lists of columns, not {self.groups!r}")
+        if self.bandwidth is not None and not (
+            _is_positive(self.bandwidth) and self.bandwidth < 100
+        ):
+            raise InputError(f"the bandwidth must lie between 0 and 100, not {self.bandwidth!r}")
         if not isinstance(self.bounds, Mapping | None):
             raise InputError("bounds must map each column to its (low, high)")
 
@@ -62,6 +70,8 @@ class DensityOptions(SearchOptions):
                 low, high = known[:, at] = np.array(limits, float)
             except (TypeError, ValueError):
                 raise InputError(f"the bounds of {column!r} must be (low, high)") from None
+            if low >= high:
+                raise InputError(f"the bounds of {column!r} must rise, not {low:g} to {high:g}")
             if outside := int(np.sum((points[at] < low) | (points[at] > high))):
                 raise InputError(
                     f"{outside:,} value(s) of column '{names[at]}' lie outside its bounds: "
@@ -72,7 +82,8 @@ class DensityOptions(SearchOptions):
     def given_groups(self, names: Sequence[str]) -> list[list[int]] | None:
         """Columns that are in no group form one more."""
         if isinstance(self.groups, str):
-            return None if self.groups == "auto" else [list(range(len(names)))]
+            learned = self.groups == "auto" and self.support in ("auto", "box")
+            return None if learned else [list(range(len(names)))]
         groups = [sorted(_position(column, names) for column in group) for group in self.groups]
         listed = [column for group in groups for column in group]
         if len(set(listed)) < len(listed):

@@ -67,6 +67,7 @@ class DensityResult:
     front: list[DensityFormula]
     ranking: list[DensityFormula]
     rows: int
+    effective_rows: float  # what they count for, given their weights
     decomposition: Part
     links: list[tuple[str, str]]  # the dependence graph
     held_out: HeldOut

@@ -63,15 +63,16 @@ def is_discrete(values: np.ndarray) -> bool:
 
 
 def prepare(points: np.ndarray, weights: np.ndarray | None, names: Sequence[str]) -> Sample:
-    """Whole weights are counts of equal rows. Others only say how rows compare."""
+    """Weights in wholes or quarters are counts of equal rows. Others say how rows compare."""
     if len(points) > MOST_COLUMNS:
         raise InputError(f"there are {len(points)} columns, and the limit is {MOST_COLUMNS}")
+    relative = weights is not None and not _are_counts(weights)
     points, weights = _written_out(points, weights)
     total, needed = weights.sum(), max(FEWEST_ROWS, 10 * len(points))
     if total < needed - 1e-6:
         raise InputError(
             f"too few rows: {total:.0f} sample(s), and a density of {len(points)} column(s) "
-            f"needs at least {needed}"
+            f"needs at least {needed}" + relative * ". If the weights are counts, round them"
         )
     generator = np.random.default_rng(0)
     order = np.argsort(points[0], kind="stable")
@@ -80,16 +81,23 @@ def prepare(points: np.ndarray, weights: np.ndarray | None, names: Sequence[str]
     order = order[generator.permutation(len(order))]
     points = points[:, order]
     spread = [_without_ties(own, name, generator) for own, name in zip(points, names, strict=True)]
-    _check_not_collinear(points[:, :_CHECKED_ROWS], names)
+    # One wild row, such as a code for missing values, would line up any columns.
+    tame = (np.abs(standardised(np.array(spread)[:, :_CHECKED_ROWS])) < 100).all(axis=0)
+    _check_not_collinear(points[:, :_CHECKED_ROWS][:, tame], names)
     held_out = np.arange(len(order)) < min(_HELD_OUT_SHARE * len(order), _MOST_HELD_OUT)
     return Sample(np.array(spread), weights[order], held_out)
+
+
+def _are_counts(weights: np.ndarray) -> bool:
+    """A binned table splits a row on a border between two or four bins."""
+    return not (weights % 1).any() or (not (weights % 0.25).any() and weights.mean() > 1)
 
 
 def _written_out(points: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     if weights is not None:
         if (weights < 0).any() or not weights.any():
             raise InputError("weights must not be negative, nor all zero")
-        if (weights % 1).any():
+        if not _are_counts(weights):
             points, weights = points[:, weights > 0], weights[weights > 0] / weights.max()
             return points, weights * weights.sum() / (weights @ weights)
         shrunk = np.cumsum(weights * min(1, _MOST_COPIES / weights.sum())).round().astype(int)
@@ -108,7 +116,7 @@ def _without_ties(values: np.ndarray, name: str, generator: np.random.Generator)
             "so it has no density. Leave it out, or fit each of its values apart"
         )
     before, after = np.r_[counts[1], counts[:-1]], np.r_[counts[1:], counts[-2]]
-    atoms = (counts > 0.05 * len(values) + 10) & (counts > 10 * np.maximum(before, after))
+    atoms = (counts > 0.02 * len(values) + 10) & (counts > 10 * np.maximum(before, after))
     if atoms.any():
         at = int(np.argmax(atoms))
         raise InputError(
@@ -131,6 +139,7 @@ def _without_ties(values: np.ndarray, name: str, generator: np.random.Generator)
     start = 1 - slopes / 2
     offsets = 2 * shares / (start + np.sqrt(start**2 + 2 * slopes * shares)) - 0.5
     offsets = offsets * parts[which] + inward[which] / 4
+    offsets[order[[0, -1]]] = 0.0  # so that the density is positive and finite at every level
     return np.asarray(values + np.where(counts[which] > 1, offsets * widths[which], 0.0))
 
 

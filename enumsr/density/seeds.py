@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+from msgspec.structs import replace
 from scipy.stats import norm
 
 from enumsr.density.normals import Normals, fit_normals
@@ -198,6 +199,19 @@ def elliptical(points: np.ndarray) -> Iterator[Node]:
     yield exp(times(-len(points) / radii.mean(), power(form, HALF)))
     yield exp(times(-0.5 / radii.var(), squared(plus(power(form, HALF), -radii.mean()))))
     yield exp(times(-0.5 / np.var(radii**2), squared(plus(form, -np.mean(radii**2)))))
+
+
+def clear_of(support: Support, points: np.ndarray) -> Support:
+    """With each bound moved off the rounded values on it, where a power of zero is no density."""
+
+    def lower(bound: float, values: np.ndarray) -> float:
+        if values.min() > bound:
+            return bound
+        return bound - float(f"{(values[values > bound].min() - bound) / 2:.1g}")
+
+    low = [lower(*own) for own in zip(support.low, points, strict=True)]
+    high = [-lower(*own) for own in zip(-support.high, -points, strict=True)]
+    return replace(support, low=np.array(low), high=np.array(high))
 
 
 def familiar_shapes(points: np.ndarray, support: Support) -> list[Node]:

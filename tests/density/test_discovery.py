@@ -215,6 +215,9 @@ def test_given_groups_are_factorised():
         (normal(200), {"bounds": {"x0": (0, None)}}, "outside its bounds"),
         (normal(200), {"bounds": {"y": (0, 1)}}, "'y' is none of"),
         (normal(200), {"clusters": -1}, "clusters must be"),
+        (normal(200, 2), {"groups": [0, 1]}, "lists of columns"),
+        (normal(200), {"bounds": {"x0": (5, -5)}}, "must rise"),
+        (normal(1000).clip(None, 1.7), {}, "partly discrete"),
     ],
 )
 def test_bad_input_names_the_cause(X, settings, message):
@@ -229,3 +232,43 @@ def test_a_broad_peak_is_told_from_its_background(background, name):
     source = mixture((0.75, background), (0.25, stats.norm(5.5, 0.4)))
     family = quick(source.draw(20_000, np.random.default_rng(3))).result_.decomposition.family
     assert sorted(part.split(" (")[0] for part in family.split(" + ")) == sorted([name, "normal"])
+
+
+def test_many_narrow_modes_are_not_called_adequate():
+    generator = np.random.default_rng(1)
+    centres = np.cumsum(generator.uniform(0.7, 1.3, 20))
+    held = quick(
+        generator.choice(centres, 1000) + 0.08 * generator.normal(size=1000)
+    ).result_.held_out
+    assert held.kde > -2.1
+    assert not held.adequate
+
+
+@pytest.mark.parametrize(
+    "source", [stats.lognorm(1, scale=3), stats.poisson(6), stats.gamma(0.5, scale=40)]
+)
+def test_values_rounded_onto_an_edge_have_a_density(source):
+    X = source.rvs(2000, random_state=0).round()
+    model = quick(X)
+    assert np.isfinite(model.score(X))
+    assert model.result_.held_out.adequate
+
+
+@pytest.mark.parametrize("columns", [1, 2])
+@pytest.mark.parametrize("wild", [999_999, 1e12])
+def test_one_wild_row_spoils_neither_the_fit_nor_the_kde(columns, wild):
+    held = quick(np.vstack([normal(499, columns), [wild] * columns])).result_.held_out
+    assert held.kde > -2 * columns
+
+
+def test_split_counts_are_counts():
+    grid = np.array(list(itertools.product(np.linspace(-4, 4, 17), repeat=2)))
+    counts = np.round(4 * 1000 * stats.multivariate_normal(cov=[[1, 0.2], [0.2, 1]]).pdf(grid)) / 4
+    result = quick(grid, counts).result_
+    assert result.effective_rows == pytest.approx(counts.sum(), abs=1)
+    assert result.decomposition.kind == "formula"
+
+
+def test_a_small_sample_gets_no_edge_that_its_formula_does_not_need():
+    generator = np.random.default_rng(0)
+    assert quick(generator.normal(size=60) + 8 * (generator.random(60) < 0.5)).support_ == ""
