@@ -94,6 +94,8 @@ def shapes(membership: Membership, rich: bool) -> list[Node]:
             found += [apply(op, scaled)] + [apply(op, line)] * (not phase_is_covered)
             if not any(membership.state(apply(op, inner)) for inner in (scaled, line)):
                 found.append(apply(op, u))
+    if SIN in membership.operators:  # 1 - cos, which no single wave screens like
+        found.append(power(apply(SIN, scaled), number(2)))
     square, growth = multiply(c, power(line, number(2))), multiply(c, apply(EXP, scaled))
     found += [add(growth, c), invert(add(growth, c))]  # saturation, and a logistic step
     if rich:
