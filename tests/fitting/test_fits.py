@@ -116,3 +116,13 @@ def test_threads_change_nothing():
     with ThreadPoolExecutor(3) as executor:
         together = Fitter(3, executor).fit(sentences, data, QUICK)
     assert [repr(fit[1:]) for fit in together] == [repr(fit[1:]) for fit in alone]
+
+
+def test_terms_that_cancel_do_not_fake_a_small_loss():
+    x = np.linspace(0.4, 2, 42)[None]
+    target = (1 - x[0] / 3) ** 7 / x[0] ** 5
+    data = weighted_rows(x, target, target**-0.5)
+    shifts = np.arange(1, 6, 0.1)
+    for fit in fit_trees([tree(f"c*tanh(7.0*x + {own}) + c") for own in shifts], data, QUICK):
+        misfit = data.weights * (target - evaluate(fit.tree(), x))
+        assert fit.loss > 0.9 * misfit @ misfit

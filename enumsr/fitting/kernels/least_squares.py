@@ -169,7 +169,9 @@ def _back_substitute(normal: np.ndarray, unknowns: np.ndarray, count: int) -> No
 def _measure(
     tape: np.ndarray, unknowns: np.ndarray, linear: int, data: Data, scratch: _Scratch, first: bool
 ) -> tuple[float, float]:
-    """One pass over the rows. Returns the loss after solving the linear part, and before."""
+    """One pass over the rows. Returns the loss after solving the linear part, and the largest
+    square that went into it: the loss before, or that of terms which cancel.
+    """
     normal, count = scratch.trial, len(unknowns)
     for i in range(count + 1):
         vector.fill(normal[i, i : count + 4], 0.0)
@@ -190,6 +192,9 @@ def _measure(
     if not before < math.inf:
         return math.inf, math.inf
     _eliminate(normal, unknowns, np.int64(0), linear)
+    _back_substitute(normal, unknowns, linear)
+    for i in range(linear):
+        before = max(before, 0.01 * unknowns[i].step ** 2 * unknowns[i].length)
     return max(normal[count, count], 1e-13 * before), before  # subtraction resolves no more
 
 
@@ -204,7 +209,6 @@ def _copy_triangle(source: np.ndarray, width: int, out: np.ndarray) -> None:
 def _accept(tape: np.ndarray, unknowns: np.ndarray, linear: int, scratch: _Scratch) -> None:
     """Keep the measured point, with its linear coefficients solved for."""
     count, normal = len(unknowns), scratch.trial
-    _back_substitute(normal, unknowns, linear)
     for i in range(count):
         unknown = unknowns[i]
         unknown.accepted = tape[unknown.node].value
