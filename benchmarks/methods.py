@@ -8,12 +8,14 @@ import numpy as np
 import sympy
 
 from benchmarks.suites import parse
-from enumsr.regression.discovery import Options, discover, observe
+from enumsr.regression.discovery import Options, discover
+from enumsr.regression.naming import Names
+from enumsr.regression.observing import observe
 
 
 def enumsr(X, y, variables, seconds, seed, grammar, priority="guided"):
     options = Options(grammar=grammar, time_limit=seconds, n_jobs=1, priority=priority)
-    return [parse(discover(observe(X.T, y), variables, options).chosen.formula, variables)]
+    return [parse(discover(observe(X.T, y), Names(variables), options).chosen.formula, variables)]
 
 
 def operon(X, y, variables, seconds, seed, grammar):

@@ -8,9 +8,11 @@ import numpy as np
 from benchmarks.densities import JOINT
 from enumsr.density.discovery import discover_density
 from enumsr.density.options import DensityOptions
+from enumsr.density.sample import Draws
 from enumsr.expression.canonical import multiply, terms
 from enumsr.expression.tree import coefficient
 from enumsr.fitting.fits import FINAL, fit_trees, weighted_rows
+from enumsr.regression.naming import Names
 
 _SPARE = 4  # coefficients beyond the truth's, which tidying would remove
 
@@ -39,7 +41,7 @@ def work_to_truth(source, coefficients, warm_start, settings):
         budget=settings.budget, warm_start=warm_start, clusters="off", n_jobs=1
     )
     with contextlib.suppress(Reached):
-        discover_density(X.T, None, list("xyz")[: X.shape[1]], options, on_step=watch)
+        discover_density(Draws(X.T), Names("xyz"[: X.shape[1]]), options, on_step=watch)
     return f"{work[0]:,}" if work else f"over {settings.budget:,}"
 
 

@@ -3,8 +3,9 @@
 import math
 import os
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -27,8 +28,15 @@ class _Header(msgspec.Struct):
     version: int
 
 
+class Origin(NamedTuple):
+    command: str  # that gives the result again
+    weights: str | None = None  # the columns that it read those from
+    sigma: str | None = None
+
+
 class Saved(_Header, omit_defaults=True):
     named: bool  # False if the columns were an array's, which match by position
+    origin: Origin
     fit: Result | None = None
     density: DensityResult | None = None
 
@@ -68,11 +76,13 @@ def _decoded(kind: type, value: Any) -> Any:
     return _tree(value) if kind is Node else np.array(value, float)
 
 
-def check_writable(path: str, source: str) -> None:
+def check_writable(path: str, in_use: Sequence[str]) -> None:
     """So that no search is wasted on a result that has nowhere to go, and no data are lost."""
     target = Path(path)
-    if target.exists() and (not target.is_file() or Path(source).resolve() == target.resolve()):
-        raise InputError(f"cannot write '{path}': it is the input, or is not a plain file")
+    if any(Path(other).resolve() == target.resolve() for other in in_use):
+        raise InputError(f"cannot write '{path}': this command also reads or writes that file")
+    if target.exists() and not target.is_file():
+        raise InputError(f"cannot write '{path}': it is not a plain file")
     if not target.parent.is_dir() or not os.access(target.parent, os.W_OK):
         raise InputError(f"cannot write '{path}': its folder is missing or read-only")
 
@@ -91,11 +101,13 @@ def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
         raise InputError(f"cannot write '{path}': {error.strerror}") from None
 
 
-def save(result: Result | DensityResult, path: str | os.PathLike[str], named: bool = True) -> None:
+def save(
+    result: Result | DensityResult, path: str | os.PathLike[str], origin: Origin, named: bool = True
+) -> None:
     if isinstance(result, Result):
-        saved = Saved(FORMAT, VERSION, named, fit=result)
+        saved = Saved(FORMAT, VERSION, named, origin, fit=result)
     else:
-        saved = Saved(FORMAT, VERSION, named, density=result)
+        saved = Saved(FORMAT, VERSION, named, origin, density=result)
     write_atomically(path, msgspec.json.encode(saved, enc_hook=_encoded) + b"\n")
 
 

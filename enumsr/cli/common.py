@@ -2,9 +2,11 @@
 
 import csv
 import json
+import shlex
 import sys
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
@@ -12,6 +14,8 @@ if TYPE_CHECKING:
     import numpy as np
 
     from enumsr.density.result import DensityResult
+    from enumsr.density.sample import Draws
+    from enumsr.fitting.likelihoods import Observations
     from enumsr.regression.result import Result
 
 BAD_INPUT, INTERRUPTED = 2, 130
@@ -34,6 +38,17 @@ def grammar_option(default: str) -> Decorator:
 
 
 _SEARCH_OPTIONS: list[Decorator] = [
+    click.option(
+        "--form",
+        multiple=True,
+        metavar="TEXT",
+        help='Fit only this, such as "a*exp(-b*x)". The search fills a hole such as <expr>.',
+    ),
+    click.option(
+        "--guess", multiple=True, metavar="TEXT", help="Start from this, and rank it with the rest."
+    ),
+    click.option("--holdout", type=float, metavar="FRACTION", help="Keep these rows to test on."),
+    click.option("--test", metavar="FILE", help="Further rows to test on."),
     click.option("--max-size", type=POSITIVE, metavar="S", help="The most nodes in a formula."),
     click.option(
         "--budget", type=POSITIVE, metavar="N", help="Work to spend. The default takes about 10 s."
@@ -56,6 +71,7 @@ _SEARCH_OPTIONS: list[Decorator] = [
         "--top", type=POSITIVE, metavar="N", help="Show the N best by description length too."
     ),
     click.option("--output", metavar="MODEL", help="Save the model, as JSON."),
+    click.option("--report", metavar="FILE.html", help="Write a report, with figures."),
     click.option("--json", "as_json", is_flag=True, help="Print the results as one JSON object."),
 ]
 
@@ -66,34 +82,76 @@ def search_options(command: Any) -> Any:
     return command
 
 
-def get_ready(file: str, output: str | None) -> None:
+class Outputs(NamedTuple):
+    output: str | None
+    report: str | None
+    as_json: bool
+
+
+def get_ready(inputs: Sequence[str | None], outputs: Sequence[str | None]) -> None:
     """Refuse an output that cannot be written, and compile the kernels if need be."""
     from enumsr.fitting.warm_up import warm_up
     from enumsr.storage import check_writable
 
-    if output is not None:
-        check_writable(output, source=file)
+    for at, output in enumerate(outputs):
+        if output is not None:
+            check_writable(output, in_use=list(filter(None, (*inputs, *outputs[:at]))))
     warm_up(lambda: notify("Compiling the kernels. This happens once, and takes about 30 s."))
 
 
-def finish(
-    result: "Result | DensityResult", output: str | None, show: Callable[[], None] | None
-) -> None:
-    """Save the model and print the result: as JSON, unless there is another way to `show` it."""
-    from enumsr.storage import save
+def _replaying_command(result: "Result | DensityResult") -> str:
+    """This command, with only the options that decide its result."""
+    context = click.get_current_context()
+    values = context.params | {"time_limit": None}
+    if result.stop_reason in ("time", "interrupted") or context.params["time_limit"]:
+        values["budget"] = result.work or None
+    words = ["enumsr", str(context.info_name), str(values.pop("file"))]
+    for option in context.command.params:
+        value = values.get(str(option.name))
+        if option.name in ("n_jobs", *Outputs._fields) or value in (
+            None,
+            option.get_default(context),
+        ):
+            continue
+        if isinstance(value, bool):
+            words += option.opts if value else option.secondary_opts
+        else:
+            for own in value if isinstance(value, tuple) else [value]:
+                words += [option.opts[0], str(own)]
+    return shlex.join(words)
 
-    try:
-        if output is not None:
-            save(result, output)
-    finally:
-        show() if show else click.echo(json.dumps(result.as_json(), indent=2))
+
+def finish(
+    result: "Result | DensityResult", data: "Observations | Draws", outputs: Outputs
+) -> None:
+    """Save, print and report. A full disk or a closed pipe costs only its own output."""
+    from enumsr import storage
+    from enumsr.cli.display import print_result
+
+    given, command = click.get_current_context().params, _replaying_command(result)
+
+    def write_report(path: str) -> None:
+        from enumsr.report.page import report
+
+        storage.write_atomically(path, report(result, data, command))
+
+    with ExitStack() as last_to_first:
+        if outputs.report is not None:
+            last_to_first.callback(write_report, outputs.report)
+        if outputs.as_json:
+            last_to_first.callback(click.echo, json.dumps(result.as_json(), indent=2))
+        else:
+            last_to_first.callback(print_result, result, with_ranking=bool(given["top"]))
+        if outputs.output is not None:
+            origin = storage.Origin(command, given["weights"], given.get("sigma"))
+            storage.save(result, outputs.output, origin)
     if result.stop_reason == "interrupted":
         sys.exit(INTERRUPTED)
 
 
 def print_csv(names: Sequence[str], columns: "np.ndarray") -> None:
     # A spreadsheet would run a name that begins like a formula.
-    header = [f"'{name}" if name.startswith(("=", "+", "-", "@")) else name for name in names]
+    header = [f"'{name}" if name.startswith(tuple("=+-@\t\r")) else name for name in names]
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(header)
     writer.writerows(zip(*columns.tolist(), strict=True))

@@ -1,12 +1,23 @@
 """`enumsr density`"""
 
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from enumsr.cli.common import finish, get_ready, grammar_option, notify, search_options
+from enumsr.cli.common import Outputs, finish, get_ready, grammar_option, notify, search_options
 from enumsr.errors import InputError
+
+if TYPE_CHECKING:
+    from enumsr.cli.terminal import Progress
+    from enumsr.density.decomposition import Decomposition
+    from enumsr.regression.forms.holes import HoleSearch
+
+
+def _show_step(progress: "Progress", task: "Decomposition | HoleSearch") -> None:
+    if progress.is_due:
+        below = "Searching the marginals, the slices and the joint density"
+        progress.search(task.work, f"{task.counts['fits']:,} fits", below)
 
 
 def _bounds(texts: tuple[str, ...]) -> dict[Any, tuple[float | None, float | None]]:
@@ -57,14 +68,13 @@ def density(
     file: str,
     columns: str | None,
     weights: str | None,
-    as_json: bool,
+    test: str | None,
     top: int | None,
-    output: str | None,
     **settings: Any,
 ) -> None:
     """Find a closed-form density for the rows of FILE."""
-    from enumsr.cli import density_display, terminal
-    from enumsr.cli.selection import select_sample, split_names
+    from enumsr.cli import terminal
+    from enumsr.cli.selection import draws_like, select_sample, split_names
     from enumsr.cli.tables import read_table
     from enumsr.density.discovery import discover_density
     from enumsr.density.options import DensityOptions
@@ -72,14 +82,14 @@ def density(
     settings |= {"bounds": _bounds(settings["bounds"]), "clusters": _radius(settings["clusters"])}
     if settings["groups"] not in ("auto", "off"):
         settings["groups"] = [split_names(group) for group in settings["groups"].split(";")]
+    outputs = Outputs(*[settings.pop(own) for own in Outputs._fields])
     options = DensityOptions(**settings, top=top or DensityOptions.top)
-    names, points, counts = select_sample(read_table(file, notify), columns, weights, notify)
-    get_ready(file, output)
+    draws, names = select_sample(read_table(file, notify), columns, weights, notify)
+    test_rows = None
+    if test is not None:
+        test_rows = draws_like(read_table(test, notify), names.columns, weights, notify)
+    get_ready([file, test], outputs[:2])
     with terminal.progress(options.limits) as progress:
-        on_step = partial(density_display.show_step, progress)
-        result = discover_density(points, counts, names, options, progress.stage, on_step)
-    finish(
-        result,
-        output,
-        None if as_json else partial(density_display.print_result, result, bool(top)),
-    )
+        on_step = partial(_show_step, progress)
+        result = discover_density(draws, names, options, test_rows, progress.stage, on_step)
+    finish(result, draws, outputs)

@@ -1,11 +1,25 @@
 """`enumsr fit`"""
 
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from enumsr.cli.common import finish, get_ready, grammar_option, notify, search_options
+from enumsr.cli.common import Outputs, finish, get_ready, grammar_option, notify, search_options
+
+if TYPE_CHECKING:
+    from enumsr.cli.terminal import Progress
+    from enumsr.regression.forms.holes import HoleSearch
+    from enumsr.search.loop import Search
+
+
+def _show_step(progress: "Progress", symbols: list[str], search: "Search | HoleSearch") -> None:
+    from enumsr.expression.printing import to_text
+
+    if progress.is_due:
+        status = f"{search.counts['fits']:,} fits, all up to size {search.exhaustive_size}"
+        formula = to_text(best, symbols, 4) if (best := search.best) else ""
+        progress.search(search.work, status, f"Best so far: {formula}")
 
 
 @click.command()
@@ -22,29 +36,28 @@ from enumsr.cli.common import finish, get_ready, grammar_option, notify, search_
     "--loss",
     default="auto",
     metavar="NAME",
-    help="squared (noise of one size), relative (in proportion), or auto (default) to decide.",
+    help="The noise: auto (default), squared, relative, poisson, or robust to outliers.",
 )
 @grammar_option("default")
 @click.option("--exhaustive", is_flag=True, help="Fit every formula up to --max-size.")
 @search_options
-def fit(file: str, as_json: bool, top: int | None, output: str | None, **settings: Any) -> None:
+def fit(file: str, test: str | None, top: int | None, **settings: Any) -> None:
     """Find formulas for a column of FILE: CSV, other text, .xlsx, or - for standard input."""
-    from enumsr.cli import fit_display, terminal
-    from enumsr.cli.selection import Roles, select
+    from enumsr.cli import terminal
+    from enumsr.cli.selection import Roles, observations_like, select
     from enumsr.cli.tables import read_table
-    from enumsr.regression.discovery import Options, discover, observe
-    from enumsr.regression.result import symbols_for
+    from enumsr.regression.discovery import Options, discover
+    from enumsr.regression.naming import symbols_for
 
     roles = Roles(*[settings.pop(role) for role in Roles._fields])
+    outputs = Outputs(*[settings.pop(own) for own in Outputs._fields])
     options = Options(**settings, top=top or Options.top)
-    data = select(read_table(file, notify), roles, notify)
-    observations = observe(data.columns, data.target, data.weights, data.sigma)
-    get_ready(file, output)
+    observations, names = select(read_table(file, notify), roles, options, notify)
+    used, test_rows = [*names.columns, names.target], None
+    if test is not None:
+        test_rows = observations_like(read_table(test, notify), used, roles.weights, None, notify)
+    get_ready([file, test], outputs[:2])
     with terminal.progress(options.limits) as progress:
-        on_step = partial(
-            fit_display.show_step, progress, symbols_for(data.names, data.target_name)
-        )
-        result = discover(observations, data.names, options, data.target_name, on_step)
-    finish(
-        result, output, None if as_json else partial(fit_display.print_result, result, bool(top))
-    )
+        on_step = partial(_show_step, progress, symbols_for(names.columns, names.target))
+        result = discover(observations, names, options, test_rows, on_step)
+    finish(result, observations, outputs)

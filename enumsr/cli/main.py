@@ -10,7 +10,7 @@ import click
 from enumsr.cli.common import BAD_INPUT, INTERRUPTED, POSITIVE, grammar_option, notify
 from enumsr.cli.density import density
 from enumsr.cli.fit import fit
-from enumsr.cli.models import predict, sample
+from enumsr.cli.models import export, predict, report, sample
 from enumsr.errors import InputError
 
 
@@ -28,7 +28,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[fit, density, predict, sample],
+    commands=[fit, density, predict, sample, export, report],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="enumsr")

@@ -70,6 +70,19 @@ def _with_scaled_terms(node: Node) -> Node:
     return add(*[t if is_scalar(t) else multiply(t, coefficient()) for t in terms(node)])
 
 
+def binned(domain: Domain, options: DensityOptions) -> Observations:
+    """The table that a search fits."""
+    training, low, high = domain.sample.training, domain.support.low, domain.support.high
+    if isinstance(domain.sampler, Cloud):
+        rows = rows_in_space(training, domain.support, domain.sampler, domain.rule(FINE))
+    else:
+        rows = rows_on_line(training.points[0], training.weights, low[0], high[0])
+    if options.objective == "kde":
+        logs = tuned_kde(training.even(100_000), low, high, options.bandwidth)[0](rows.columns)
+        rows = rows._replace(target=np.exp(logs - logs.max()) * (rows.target > 0), sigma=None)
+    return rows
+
+
 class Block:
     def __init__(self, domain: Domain, setting: Setting) -> None:
         self.domain, self.setting = domain, setting
@@ -77,7 +90,7 @@ class Block:
         self._edges = clear_of(domain.support, domain.sample.points)
         points = self._training.even(_SEED_ROWS)
         self._seeds = setting.sentences(familiar_shapes(points, self._edges), MOST_SEED_NODES)
-        self.joint = setting.search(self._rows(), self._seeds)
+        self.joint = setting.search(binned(domain, setting.options), self._seeds)
         self.searches = [self.joint]
         self._steps = self._schedule()
 
@@ -92,18 +105,6 @@ class Block:
     def seeds(self) -> list[Node]:
         """These go to the likelihood as they are too, since bins miss much in many dimensions."""
         return self._seeds if self.setting.options.objective == "likelihood" else []
-
-    def _rows(self) -> Observations:
-        domain, training, options = self.domain, self._training, self.setting.options
-        low, high = domain.support.low, domain.support.high
-        if isinstance(domain.sampler, Cloud):
-            rows = rows_in_space(training, domain.support, domain.sampler, domain.rule(FINE))
-        else:
-            rows = rows_on_line(training.points[0], training.weights, low[0], high[0])
-        if options.objective == "kde":
-            logs = tuned_kde(training.even(100_000), low, high, options.bandwidth)[0](rows.columns)
-            rows = rows._replace(target=np.exp(logs - logs.max()) * (rows.target > 0), sigma=None)
-        return rows
 
     def _line(self, sample: Sample, axis: int) -> Search:
         support = self._edges

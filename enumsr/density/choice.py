@@ -6,22 +6,27 @@ from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from enumsr.density.block import Block
 from enumsr.density.domain import Domain
 from enumsr.density.final_support import cut, widened
 from enumsr.density.integration.rule import FINE, MEDIUM
-from enumsr.density.likelihood import DensityAssessor
+from enumsr.density.likelihood import DensityAssessor, parameters_of
 from enumsr.density.model import Density, Factor
 from enumsr.density.normalisation import Integral
+from enumsr.density.options import DensityOptions
 from enumsr.density.sifting import shortlist
 from enumsr.expression.canonical import multiply
+from enumsr.expression.editing import coefficient_values, with_coefficients
 from enumsr.expression.printing import printed_size
 from enumsr.expression.tree import Node, coefficient
 from enumsr.regression.assessment import Assessment
 from enumsr.regression.tidying import snapped
 
 _ALL = 2**62
+_FEW_ROWS = 300
+_STEP = 1e-5  # standard errors
 
 
 class Candidate(NamedTuple):
@@ -31,12 +36,13 @@ class Candidate(NamedTuple):
     parameters: int
     cost: float  # the negative log-likelihood of all rows
     description_length: float
-    errors: dict[float, float]  # the standard error of each coefficient, by its value
+    form: Assessment | None = None  # the fit of its named coefficients, if it is a user's form
 
 
 class _Judge(NamedTuple):
     domain: Domain
     assess: DensityAssessor
+    errors: DensityAssessor  # coarser, and quick
     handicap: float
 
 
@@ -54,64 +60,89 @@ def pareto(candidates: Sequence[Candidate]) -> list[Candidate]:
     return shorter + front
 
 
+class Finals:
+    """Refits on all rows, and normalises on the support that suits each formula best."""
+
+    def __init__(self, domain: Domain, leader: Node, options: DensityOptions) -> None:
+        everything = np.ones(len(domain.sample.weights), bool)
+        wider, saving = widened(domain, leader)
+        self.refit = wider.assessor(
+            everything, _ALL, MEDIUM, 0 if options.objective == "kde" else 4
+        )
+        self._judges = [
+            _Judge(
+                own,
+                own.assessor(everything, _ALL, FINE, 0),
+                own.assessor(everything, _FEW_ROWS, MEDIUM, 0),
+                handicap,
+            )
+            for own, handicap in [(wider, 0.0), *[(domain, saving)] * (wider is not domain)]
+        ]
+
+    def candidate(self, final: Assessment, trained: Assessment) -> Candidate | None:
+        options = [
+            (own, found) for own in self._judges if (found := own.assess.integrate(final.tree))
+        ]
+        if not options:
+            return None
+        judge, integral = min(options, key=lambda own: own[0].assess.cost(own[1]) + own[0].handicap)
+        if (density := _normalised(judge.domain, integral)) is None:
+            return None
+        earlier = integral if final is trained else judge.assess.integrate(trained.tree)
+        cost, parameters = judge.assess.cost(integral), parameters_of(final)
+        return Candidate(
+            replace(density, directions=_directions(judge, integral, final)),
+            (earlier and _normalised(judge.domain, earlier)) or density,
+            printed_size(density.tree),
+            parameters,
+            cost,
+            cost + judge.handicap + judge.assess.penalty(final.tree, parameters),
+            final if final.tie else None,
+        )
+
+
+def _with_integral(tree: Node, log_total: float) -> Node:
+    return multiply(tree, coefficient(math.exp(-log_total)))
+
+
 def _normalised(domain: Domain, integral: Integral) -> Factor | None:
     if abs(integral.log_total) > 700:
         return None
-    tree = multiply(integral.tree, coefficient(math.exp(-integral.log_total)))
-    support = cut(domain.support, integral.edges)
-    return Factor(domain.columns, domain.origin, tree, support, domain.sampler)
+    tree, support = _with_integral(*integral[:2]), cut(domain.support, integral.edges)
+    return Factor(domain.columns, domain.origin, tree, support, domain.sampler, np.empty((0, 0)))
+
+
+def _directions(judge: _Judge, integral: Integral, final: Assessment) -> np.ndarray:
+    """The errors of the coefficients of the normalised formula."""
+    tree, log_total = integral[:2]
+    values, normalised = coefficient_values(tree), coefficient_values(_with_integral(*integral[:2]))
+    step, moved = _STEP * math.sqrt(judge.errors.total / judge.assess.total), [normalised]
+    for direction, growth in judge.errors.directions(tree, final.tie):
+        own = with_coefficients(tree, values + step * direction)
+        moved.append(coefficient_values(_with_integral(own, log_total + step * growth)))
+    return np.asarray(np.nan_to_num((np.array(moved)[1:] - normalised) / _STEP))
 
 
 def choose(block: Block, extra: Sequence[Node] = ()) -> list[Candidate]:
     """Best first. `extra` formulas compete with those that the search found."""
-    ranking, domain = shortlist(block, extra), block.domain
+    ranking, domain, options = shortlist(block, extra), block.domain, block.setting.options
     if not ranking:
         return []
-    everything = np.ones(len(domain.sample.weights), bool)
-    steps = 0 if block.setting.options.objective == "kde" else 4
-    wider, saving = widened(domain, ranking[0].tree)
-    refit = wider.assessor(everything, _ALL, MEDIUM, steps)
-    handicaps = [(wider, 0.0), *[(domain, saving)] * (wider is not domain)]
-    judges = [_Judge(own, own.assessor(everything, _ALL, FINE, 0), h) for own, h in handicaps]
+    finals = Finals(domain, ranking[0].tree, options)
     ranked: list[tuple[Candidate, Assessment, Assessment]] = []
     for trained in ranking:
         # Those that cannot win are not worth another pass over many rows.
         near = trained.description_length < ranking[0].description_length + 10
-        final = (refit(trained.tree) if near or len(domain.columns) == 1 else None) or trained
-        if own := _candidate(final, trained, judges):
+        final = (
+            finals.refit(trained.tree) if near or len(domain.columns) == 1 else None
+        ) or trained
+        if own := finals.candidate(final, trained):
             ranked.append((own, final, trained))
     ranked.sort(key=lambda entry: entry[0].description_length)
     candidates = [entry[0] for entry in ranked]
-    if ranked and steps:
+    if ranked and options.objective != "kde":
         best, final, trained = ranked[0]
-        tidy = snapped(final, refit, block.setting.options.max_size)
-        if own := _candidate(tidy, trained, judges):
+        if own := finals.candidate(snapped(final, finals.refit, options.max_size), trained):
             # It keeps its family's rank, which does not depend on the units.
             candidates[0] = own._replace(description_length=best.description_length)
     return candidates
-
-
-def _candidate(final: Assessment, trained: Assessment, judges: list[_Judge]) -> Candidate | None:
-    """On the support that suits the formula best."""
-    options = [(own, integral) for own in judges if (integral := own.assess.integrate(final.tree))]
-    if not options:
-        return None
-    judge, integral = min(options, key=lambda own: own[0].assess.cost(own[1]) + own[0].handicap)
-    if (density := _normalised(judge.domain, integral)) is None:
-        return None
-    earlier = integral if final is trained else judge.assess.integrate(trained.tree)
-    cost = judge.assess.cost(integral)
-    return Candidate(
-        density,
-        (earlier and _normalised(judge.domain, earlier)) or density,
-        printed_size(density.tree),
-        final.tree.unknowns,
-        cost,
-        cost + judge.handicap + judge.assess.penalty(final.tree),
-        {
-            own.value - shift: own.stderr
-            for own in final.estimates
-            for shift in (0.0, *density.origin.tolist())
-            if own.determined
-        },
-    )

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
@@ -20,7 +21,7 @@ from enumsr.density.writing import plain_tree
 from enumsr.errors import InputError
 from enumsr.expression.canonical import add, factors, terms
 from enumsr.expression.editing import with_variables
-from enumsr.expression.tree import ZERO, number, variable
+from enumsr.expression.tree import ZERO, Node, number, variable
 from enumsr.search.running import StopReason
 
 MOST_DEPENDENT = 8
@@ -60,13 +61,26 @@ class Decomposition:
             self.on_stage("Learning the structure")
             groups, self.links = learn_structure(sample)
         for group in groups:
-            if len(group) > MOST_DEPENDENT:
-                raise InputError(
-                    f"too many dependent dimensions: {len(group)} columns depend on each other "
-                    f"({', '.join(self.names[at] for at in group)}), and the limit is "
-                    f"{MOST_DEPENDENT}. Choose fewer columns"
-                )
+            self._check_size(group)
         return _product([self._clustered(group, sample) for group in groups])
+
+    def _check_size(self, group: list[int]) -> None:
+        if len(group) > MOST_DEPENDENT:
+            raise InputError(
+                f"too many dependent dimensions: {len(group)} columns depend on each other "
+                f"({', '.join(self.names[at] for at in group)}), and the limit is "
+                f"{MOST_DEPENDENT}. Choose fewer columns"
+            )
+
+    def joint_domain(self, sample: Sample) -> Domain:
+        """That of one formula for all columns and rows."""
+        self._check_size(columns := list(range(len(self.names))))
+        return Domain.of(columns, sample, self.bounds, self.setting.options.support, False)
+
+    def seed(self, root: Piece, trees: list[Node]) -> None:
+        """Hand formulas on the joint domain to its search, if there is one."""
+        if not isinstance(root, Independent):
+            self.setting.seed((root if isinstance(root, Block) else root.whole).joint, trees)
 
     def _clustered(self, columns: list[int], sample: Sample) -> Piece:
         choice, labels = self.setting.options.clusters, None
@@ -98,6 +112,17 @@ class Decomposition:
     @property
     def work(self) -> int:
         return sum(block.work for block in self.blocks)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        total = Counter[str]()
+        for search in (search for block in self.blocks for search in block.searches):
+            total.update(search.counts)
+        return dict(total)
+
+    @property
+    def exhaustive_size(self) -> int:
+        return min(block.joint.exhaustive_size for block in self.blocks)
 
     @property
     def ending(self) -> StopReason | None:
@@ -156,7 +181,7 @@ def _product(parts: list[Piece]) -> Piece:
 
 
 def _joined(parts: Sequence[Candidate], join: Callable[[list[Density]], Density]) -> Candidate:
-    densities, trained, sizes, parameters, costs, lengths, errors = zip(*parts, strict=True)
+    densities, trained, sizes, parameters, costs, lengths, _ = zip(*parts, strict=True)
     return Candidate(
         join(list(densities)),
         join(list(trained)),
@@ -164,12 +189,11 @@ def _joined(parts: Sequence[Candidate], join: Callable[[list[Density]], Density]
         sum(parameters),
         sum(costs),
         sum(lengths),
-        {value: error for own in errors for value, error in own.items()},
     )
 
 
 def _summed(parts: Sequence[Candidate], piece: Clustered) -> Candidate:
-    joined = _joined(parts, lambda densities: Mixture(densities, piece.shares))
+    joined = _joined(parts, lambda densities: Mixture(densities, piece.shares, piece.sample.total))
     # Each row pays for naming its cluster, less what the other clusters give it where they overlap.
     sample, few = piece.sample, piece.sample.take(slice(0, 50_000))
     logs = np.array([part.density.log_density(few.points) for part in parts])

@@ -1,73 +1,139 @@
 """A whole density search, from arrays to a result, for the command line and the estimator."""
 
-import math
-from collections import Counter
 from collections.abc import Callable, Sequence
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
 from enumsr.density.block import Setting
 from enumsr.density.choice import Candidate, pareto
 from enumsr.density.decomposition import Decomposition
-from enumsr.density.families import family_of
-from enumsr.density.kde import MOST_GRID_DIMENSIONS, tuned_kde
-from enumsr.density.model import Density, Factor, Mixture, factors_of
+from enumsr.density.describing import describe, held_out, outline, printed_size
+from enumsr.density.forms import FormFitter
 from enumsr.density.options import DensityOptions
-from enumsr.density.result import DensityFormula, DensityResult, HeldOut, Part
-from enumsr.density.sample import Sample, prepare
-from enumsr.density.support.estimation import find_box
-from enumsr.density.writing import TextWriter, describe_support, in_columns, write
+from enumsr.density.result import DensityResult
+from enumsr.density.sample import FEWEST_ROWS, Draws, Sample, prepare
 from enumsr.errors import InputError
-from enumsr.expression.editing import with_digits
-from enumsr.expression.evaluation import log_evaluate
-from enumsr.regression.result import coefficient_names, symbols_for
+from enumsr.regression.findings import numbered
+from enumsr.regression.forms.given import Given, given_forms
+from enumsr.regression.forms.holes import HoleSearch
+from enumsr.regression.naming import Names, symbols_for
+from enumsr.regression.observing import rows_to_hold_out
+from enumsr.regression.rivals import Disagreement, Rival, disagreements, probabilities
 from enumsr.search.running import repeatably, run
 
-_KDE_ROWS = 100_000
+OnStep = Callable[[Decomposition | HoleSearch], None] | None
+
+
+class _Searched(NamedTuple):
+    found: Sequence[Candidate]
+    given: list[Candidate]
+    task: Decomposition | HoleSearch | None = None
+    stop_reason: str = "exhausted"
 
 
 def discover_density(
-    points: np.ndarray,
-    weights: np.ndarray | None,
-    names: Sequence[str],
+    draws: Draws,
+    names: Names,
     options: DensityOptions,
+    test: Draws | None = None,
     on_stage: Callable[[str], None] = lambda _: None,
-    on_step: Callable[[Decomposition], None] | None = None,
+    on_step: OnStep = None,
 ) -> DensityResult:
-    """`points` has the shape (variables, rows)."""
-    grammar, symbols = options.loaded_grammar(), symbols_for(names)
-    used = points if weights is None else points[:, weights > 0]
-    bounds = options.known_bounds(used, names)
+    grammar, symbols = options.loaded_grammar(), symbols_for(names.columns)
+    given = given_forms(options, symbols, names.others)
+    options.check_test(test is not None)
+    bounds = options.known_bounds(draws.counted, names.columns)
+    if options.holdout:
+        draws, test = _split(draws, options.holdout)
     with repeatably(options.threads) as fitter:
-        sample = _within(prepare(points, weights, names), bounds)
-        task = Decomposition(Setting(options, grammar, fitter), names, bounds, on_stage)
-        root = task.split(sample)
-        stop_reason = run(task, options.limits, on_step)
-        ranking = task.candidates(root)
-        if not ranking:
+        sample = _within(prepare(*draws, names.columns), bounds)
+        whole = Decomposition(Setting(options, grammar, fitter), names.columns, bounds, on_stage)
+        found, own, task, stop_reason = _search(whole, sample, given, on_step)
+        if not (ranked := _ranked(found, own)):
             raise InputError(
                 "no formula that was tried is a density on these samples' support. "
                 "Allow more work, a larger size or another grammar, or give bounds"
             )
         on_stage("Comparing with a KDE")
-        chosen, counts = ranking[0], Counter[str]()
-        for search in (search for block in task.blocks for search in block.searches):
-            counts.update(search.bench.meter.counts)
+        shown = {id(entry) for entry in (*ranked[: options.top], *own)}
+        ranking = [entry for entry in ranked if id(entry) in shown]
+        shares = probabilities([entry.description_length for entry in ranked])
+        front = pareto([entry._replace(size=printed_size(entry.density)) for entry in ranked])
+        front = [next(e for e in ranked if e.density is entry.density) for entry in front]
+        entries, rows = numbered(front, ranking, rivals := ranked[: len(shares)])
         return DensityResult(
-            variables=dict(zip(symbols, names, strict=True)),
-            coefficients=_coefficients(chosen, symbols),
-            front=_growing([_row(own, symbols, sample) for own in pareto(ranking)], chosen),
-            ranking=[_row(own, symbols, sample) for own in ranking[: options.top]],
-            rows=used.shape[1],
-            effective_rows=sample.total,
-            decomposition=_part(chosen.density, symbols, sample.total),
-            links=[(symbols[first], symbols[second]) for first, second in task.links],
-            held_out=_held_out(chosen.trained, sample, bounds, options.bandwidth),
-            work=task.work,
+            variables=dict(zip(symbols, names.columns, strict=True)),
+            formulas=[describe(e, row, symbols, sample, test) for row, e in enumerate(entries, 1)],
+            front_length=len(front),
+            ranked_rows=[rows[id(entry)] for entry in ranking],
+            row=rows[id(ranking[0])],
+            rivals=[Rival(rows[id(entry)], p) for entry, p in zip(rivals, shares, strict=True)],
+            disagreements=_disagreements(rivals, shares, sample, symbols) if rivals else [],
+            rows=draws.counted.shape[1],
+            test_rows=test.counted.shape[1] if test else 0,
+            work=task.work if task else 0,
             stop_reason=stop_reason,
-            exhaustive_size=min(block.joint.exhaustive_size for block in task.blocks),
-            counts=dict(counts),
+            exhaustive_size=task.exhaustive_size if task else 0,
+            counts=task.counts if task else {},
+            effective_rows=sample.total,
+            decomposition=outline(ranking[0].density, symbols, sample.total),
+            links=[(symbols[first], symbols[second]) for first, second in whole.links],
+            held_out=held_out(ranking[0].trained, sample, bounds, options.bandwidth),
         )
+
+
+def _search(whole: Decomposition, sample: Sample, given: Given, on_step: OnStep) -> _Searched:
+    limits, starts, own = whole.setting.options.limits, [], []
+    if given.complete or given.with_holes:
+        whole.on_stage("Fitting the given formulas")
+        fitter = FormFitter(whole.joint_domain(sample), whole.setting)
+        starts = list(map(fitter.start, given.complete))
+        own = list(map(fitter.required, starts))
+        if given.with_holes:
+            stop_reason = run(search := fitter.hole_search(given.with_holes), limits, on_step)
+            return _Searched(fitter.filled(given.with_holes, search), own, search, stop_reason)
+    if given.replaces_search:
+        return _Searched([], own)
+    root = whole.split(sample)
+    whole.seed(root, [start.tree for start in starts])
+    stop_reason = run(whole, limits, on_step)
+    return _Searched(whole.candidates(root), own, whole, stop_reason)
+
+
+def _ranked(found: Sequence[Candidate], given: list[Candidate]) -> list[Candidate]:
+    """A formula that was also given appears once, as given, with the shorter length."""
+    by_length, others = attrgetter("description_length"), []
+    for entry in found:
+        same = [at for at, own in enumerate(given) if abs(own.cost - entry.cost) < 0.05]
+        for at in same:
+            given[at] = given[at]._replace(
+                description_length=min(map(by_length, (entry, given[at])))
+            )
+        others += [entry] * (not same)
+    return sorted(given + others, key=by_length)
+
+
+def _split(draws: Draws, share: float) -> tuple[Draws, Draws]:
+    """Those to fit, and those to test on, whatever the order of the rows."""
+    points, weights = draws
+    order = np.lexsort(points if weights is None else np.vstack([weights, points]))
+    aside = rows_to_hold_out(len(order), share, FEWEST_ROWS if weights is None else 1)
+    return draws.take(order[~aside]), draws.take(order[aside])
+
+
+def _disagreements(
+    rivals: list[Candidate], shares: list[float], sample: Sample, symbols: Sequence[str]
+) -> list[Disagreement]:
+    """Counts are noisy as the root of the density."""
+    return disagreements(
+        lambda points: np.exp([rival.density.log_density(points) for rival in rivals]),
+        lambda _, level: np.sqrt(level),
+        shares,
+        sample.points,
+        dict(enumerate(symbols)),
+    )
 
 
 def _within(sample: Sample, bounds: np.ndarray) -> Sample:
@@ -75,86 +141,3 @@ def _within(sample: Sample, bounds: np.ndarray) -> Sample:
     points, (low, high) = sample.points, bounds[:, :, None]
     points = np.where(points < low, 2 * low - points, points)
     return sample._replace(points=np.where(points > high, 2 * high - points, points))
-
-
-def _digits_needed(density: Density, points: np.ndarray) -> int:
-    """So many that rounding moves the log density by less than a thousandth."""
-    needed = 4
-    for factor in factors_of(density):
-        tree, own = in_columns(factor.tree, factor), points[:, factor.log_density(points) > -np.inf]
-        exact = log_evaluate(tree, own)
-        shares = np.exp(exact - exact.max(initial=-np.inf)) > 1e-6
-        while needed < 17:
-            moved = np.abs(log_evaluate(with_digits(tree, needed), own) - exact)[shares]
-            if not len(moved) or moved.mean() < 1e-3:
-                break
-            needed += 1
-    return needed
-
-
-def _row(candidate: Candidate, symbols: Sequence[str], sample: Sample) -> DensityFormula:
-    density = candidate.density
-    text, _, size = write(density, TextWriter(symbols))
-    digits = _digits_needed(density, sample.points[:, :1000])
-    return DensityFormula(
-        text,
-        write(density, TextWriter(symbols, digits)).text,
-        size,
-        candidate.parameters,
-        -candidate.cost,
-        candidate.description_length,
-        describe_support(density, symbols),
-        describe_support(density, symbols, digits),
-        density,
-    )
-
-
-def _growing(front: list[DensityFormula], chosen: Candidate) -> list[DensityFormula]:
-    """Joining parts can shorten them unevenly, so that a row no longer belongs on the front."""
-    at = next(at for at, row in enumerate(front) if row.density is chosen.density)
-    kept = [front[at]]
-    for row in reversed(front[:at]):
-        kept = [row, *kept] if row.size < kept[0].size else kept
-    for row in front[at + 1 :]:
-        kept += [row] * (row.size > kept[-1].size)
-    return kept
-
-
-def _coefficients(chosen: Candidate, symbols: Sequence[str]) -> dict[str, dict[str, float | None]]:
-    writer = TextWriter(symbols)
-    write(chosen.density, writer)
-    values = [node.value for node in writer.coefficients]
-    names = coefficient_names(len(values), symbols)
-    return {
-        name: {"value": value, "stderr": chosen.errors.get(value)}
-        for name, value in zip(names, values, strict=True)
-    }
-
-
-def _part(density: Density, symbols: Sequence[str], rows: float, weight: float = 1.0) -> Part:
-    columns = sorted({column for factor in factors_of(density) for column in factor.columns})
-    variables = [symbols[column] for column in columns]
-    if isinstance(density, Factor):
-        return Part("formula", variables, weight, family_of(density, rows * weight))
-    mixed = isinstance(density, Mixture)
-    weights = density.weights if isinstance(density, Mixture) else [1.0] * len(density.parts)
-    shares = zip(density.parts, weights, strict=True)
-    parts = [_part(part, symbols, rows * weight, share) for part, share in shares]
-    return Part("mixture" if mixed else "product", variables, weight, parts=parts)
-
-
-def _held_out(
-    trained: Density, sample: Sample, bounds: np.ndarray, bandwidth: float | None
-) -> HeldOut:
-    box = find_box(sample.points, *bounds)
-    kde, bandwidth = tuned_kde(sample.training.even(_KDE_ROWS), box.low, box.high, bandwidth)
-    # Without a grid, each row costs a pass over the sample.
-    most = 10_000 if len(sample.points) <= MOST_GRID_DIMENSIONS else 1000
-    aside = sample.take(np.flatnonzero(sample.held_out)[:most])
-    logs = np.array([trained.log_density(aside.points), kde(aside.points)])
-    # A row past the formula's own edge would otherwise decide alone.
-    logs[0] = np.where(np.isfinite(logs[0]), logs[0], logs[1] - 20)
-    shares = aside.weights / aside.total
-    formula, other = (logs @ shares).tolist()
-    stderr = math.sqrt(shares**2 @ (logs[0] - logs[1] - formula + other) ** 2)
-    return HeldOut(len(shares), formula, other, stderr, bandwidth)

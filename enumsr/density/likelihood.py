@@ -9,14 +9,14 @@ import numpy as np
 from enumsr.density.integration.rule import Rule
 from enumsr.density.normalisation import Integral, integrate
 from enumsr.expression.canonical import add, apply, multiply, split_scale, terms
-from enumsr.expression.editing import coefficient_values, parts, with_coefficients
+from enumsr.expression.editing import coefficient_values, with_coefficients
 from enumsr.expression.evaluation import log_evaluate
-from enumsr.expression.operators import ABS, ADD, COEFFICIENT
+from enumsr.expression.operators import ABS, ADD
 from enumsr.expression.tree import Node, coefficient, number
-from enumsr.fitting.fits import trace
-from enumsr.fitting.kernels.least_squares import Data
+from enumsr.fitting.fits import trace, unweighted
 from enumsr.fitting.likelihoods import Observations
-from enumsr.regression.assessment import Assessment, Estimate, structure_cost
+from enumsr.regression.assessment import Assessment, Tie, estimates_of, structure_cost
+from enumsr.regression.forms.form import Fitted
 from enumsr.regression.identities import without_spare_scales
 
 _CHUNK = 2048  # rows traced at once
@@ -33,17 +33,37 @@ class _Curvature(NamedTuple):
     eigenvalues: np.ndarray
     eigenvectors: np.ndarray
     score: np.ndarray
+    growth: np.ndarray  # the derivatives of the integral's logarithm
+
+    @property
+    def root(self) -> np.ndarray:
+        """Times its transpose, the covariance over the directions that the data determine."""
+        return np.asarray(self.eigenvectors / np.sqrt(self.eigenvalues) / self.units[:, None])
 
 
-def _log_derivatives(tree: Node, points: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+class _Free(NamedTuple):
+    """Like a fitted form, but each coefficient stands alone."""
+
+    tree: Node
+    tie: None = None
+
+    def moved(self, step: np.ndarray) -> "_Free":
+        return _Free(with_coefficients(self.tree, coefficient_values(self.tree) + step))
+
+
+def _log_derivatives(
+    tree: Node, tie: Tie | None, points: np.ndarray
+) -> Iterator[tuple[slice, np.ndarray]]:
     for start in range(0, points.shape[1], _CHUNK):
         rows = slice(start, start + _CHUNK)
-        own = np.ascontiguousarray(points[:, rows])
-        ones = np.ones(own.shape[1])
-        traced = trace(tree, Data(own, ones, ones))
+        traced = trace(tree, unweighted(points[:, rows]))
         derivatives = traced.jacobian / traced.values[-1]
         derivatives[~np.isfinite(derivatives)] = 0.0  # the formula underflows there
-        yield rows, derivatives
+        yield rows, tie.mixing.T @ derivatives if tie else derivatives
+
+
+def parameters_of(found: Assessment) -> int:
+    return found.root.shape[1] if found.tie else found.tree.unknowns
 
 
 def _without_scale(tree: Node, points: np.ndarray) -> Node:
@@ -85,30 +105,54 @@ class DensityAssessor:
         self._few = points[:, :: 1 + len(weights) // 256]
 
     def __call__(self, tree: Node, refit: bool = True) -> Assessment | None:
-        if (integral := self.integrate(_without_scale(tree, self._few))) is None:
+        return self._fitted(_Free(_without_scale(tree, self._few)), self._steps * refit)
+
+    def of_form(self, fitted: Fitted) -> Assessment | None:
+        return self._fitted(fitted, self._steps)
+
+    def _integral_at(self, point: _Free | Fitted) -> Integral | None:
+        """A user's form is not lifted."""
+        integral = self.integrate(tree := point.tree)
+        return (
+            integral if isinstance(point, _Free) or (integral and integral.tree is tree) else None
+        )
+
+    def _fitted(self, point: _Free | Fitted, steps: int) -> Assessment | None:
+        """By Fisher scoring."""
+        if (integral := self._integral_at(point)) is None:
             return None
-        curvature, damping = self._curvature(integral), 1e-7
-        for _ in range(self._steps if refit else 0):
+        curvature, damping = self._curvature(integral, point.tie), 1e-7
+        enough = _ENOUGH if isinstance(point, _Free) else _ENOUGH / 1000
+        for _ in range(steps):
             if curvature is None:
                 break
-            units, eigenvalues, eigenvectors, score = curvature
-            if 0.5 * score @ (score / (eigenvalues + damping)) < _ENOUGH:
+            units, eigenvalues, eigenvectors, score, _ = curvature
+            if 0.5 * score @ (score / (eigenvalues + damping)) < enough:
                 break
-            step = eigenvectors @ (score / (eigenvalues + damping)) / units
-            moved = coefficient_values(integral.tree) + step
-            trial = self.integrate(with_coefficients(integral.tree, moved))
+            point = _Free(integral.tree) if isinstance(point, _Free) else point
+            moved = point.moved(eigenvectors @ (score / (eigenvalues + damping)) / units)
+            trial = self._integral_at(moved)
             if trial is None or self.cost(trial) >= self.cost(integral):
                 along_score = float(score @ (score * eigenvalues) / (score @ score))
                 damping = max(10 * damping, along_score / 300)
                 continue
-            gain, integral = self.cost(integral) - self.cost(trial), trial
-            curvature, damping = self._curvature(integral), damping / 10
-            if gain < _ENOUGH:
+            gain, integral, point = self.cost(integral) - self.cost(trial), trial, moved
+            curvature, damping = self._curvature(integral, point.tie), damping / 10
+            if gain < enough:
                 break
-        if curvature is None and integral.tree.unknowns:
-            return None
-        estimates = _estimates(integral.tree, curvature) if curvature else []
-        return self._assessment(integral)._replace(estimates=estimates)
+        found = self._assessment(integral)._replace(tie=point.tie)
+        if curvature is None:
+            return None if integral.tree.unknowns else found
+        determined = np.sum(curvature.eigenvectors**2, axis=1) > 1 - 1e-6
+        estimates = estimates_of(integral.tree, found.tie, curvature.root, determined)
+        return found._replace(estimates=estimates, root=curvature.root)
+
+    def directions(self, tree: Node, tie: Tie | None) -> Iterator[tuple[np.ndarray, float]]:
+        """Independent errors of the tree's coefficients, each with that of its log integral."""
+        integral = self.integrate(tree)
+        if integral and integral.tree is tree and (curvature := self._curvature(integral, tie)):
+            for own in curvature.root.T:
+                yield tie.mixing @ own if tie else own, float(curvature.growth @ own)
 
     def as_it_is(self, tree: Node) -> Assessment | None:
         """Quicker than a call: no refit, and no standard errors."""
@@ -117,7 +161,8 @@ class DensityAssessor:
 
     def _assessment(self, integral: Integral) -> Assessment:
         tree, cost = integral.tree, self.cost(integral)
-        return Assessment(tree, [], False, False, cost, 1.0, cost, cost + self.penalty(tree))
+        length = cost + self.penalty(tree, tree.unknowns)
+        return Assessment(tree, [], False, False, cost, 1.0, cost, length)
 
     def integrate(self, tree: Node) -> Integral | None:
         return integrate(tree, self._rule, self._points, self._fitted_edges)
@@ -126,23 +171,23 @@ class DensityAssessor:
         """The negative log-likelihood."""
         return self.total * integral.log_total - float(self._weights @ integral.log_values)
 
-    def penalty(self, tree: Node) -> float:
+    def penalty(self, tree: Node, parameters: int) -> float:
         """The nats that it takes to state the formula, whatever the columns' units and origins."""
-        return _structure_cost(tree, len(self._points)) + 0.5 * math.log(self.total) * tree.unknowns
+        return _structure_cost(tree, len(self._points)) + 0.5 * math.log(self.total) * parameters
 
-    def _curvature(self, integral: Integral) -> _Curvature | None:
+    def _curvature(self, integral: Integral, tie: Tie | None) -> _Curvature | None:
         tree = integral.tree
         if not tree.unknowns:
             return None
         matter = integral.shares > 1e-14
         shares = integral.shares[matter]
         at_nodes = np.hstack(
-            [own for _, own in _log_derivatives(tree, self._rule.nodes[:, matter])]
+            [own for _, own in _log_derivatives(tree, tie, self._rule.nodes[:, matter])]
         )
         expected = at_nodes @ shares
         at_nodes = (at_nodes - expected[:, None]) * np.sqrt(self.total * shares)
         observed = sum(
-            own @ self._weights[rows] for rows, own in _log_derivatives(tree, self._points)
+            own @ self._weights[rows] for rows, own in _log_derivatives(tree, tie, self._points)
         )
         peaks = np.abs(at_nodes).max(axis=1).clip(1e-300)  # so that squares stay finite
         at_nodes /= peaks[:, None]
@@ -159,15 +204,4 @@ class DensityAssessor:
         kept = eigenvalues > _SINGULAR
         eigenvectors = eigenvectors[:, kept]
         units = (peaks * lengths).clip(1e-300)
-        return _Curvature(units, eigenvalues[kept], eigenvectors, score @ eigenvectors)
-
-
-def _estimates(tree: Node, curvature: _Curvature) -> list[Estimate]:
-    units, eigenvalues, eigenvectors, _ = curvature
-    errors = np.sqrt(eigenvectors**2 @ (1 / eigenvalues)) / units
-    determined = np.sum(eigenvectors**2, axis=1) > 1 - 1e-6
-    found = [(path, node.value) for path, node in parts(tree) if node.op == COEFFICIENT]
-    return [
-        Estimate(*own, error, known)
-        for own, error, known in zip(found, errors.tolist(), determined.tolist(), strict=True)
-    ]
+        return _Curvature(units, eigenvalues[kept], eigenvectors, score @ eigenvectors, expected)

@@ -20,6 +20,7 @@ class Factor(Struct, frozen=True, tag="formula"):
     tree: Node
     support: Support
     sampler: Line | Cloud
+    directions: np.ndarray  # independent errors of the tree's coefficients, one in each row
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         return self._own_log_density(points[self.columns] - self.origin[:, None])
@@ -51,6 +52,7 @@ class Product(Struct, frozen=True, tag="product"):
 class Mixture(Struct, frozen=True, tag="mixture"):
     parts: list["Density"]
     weights: list[float]
+    rows: float  # that the weights were counted on
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         logs = np.array([part.log_density(points) for part in self.parts])

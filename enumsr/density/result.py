@@ -6,43 +6,35 @@ from typing import Any
 import numpy as np
 
 from enumsr.density.model import Density
-
-
-@dataclass(frozen=True)
-class DensityFormula:
-    """One row of the front or the ranking."""
-
-    formula: str  # in full precision
-    rounded: str = field(repr=False)
-    size: int
-    n_coefficients: int
-    log_likelihood: float  # of all rows together
-    description_length: float
-    support: str  # empty if it is all of space
-    rounded_support: str = field(repr=False)
-    density: Density = field(repr=False, compare=False)
-
-    def as_json(self) -> dict[str, Any]:
-        keys = (
-            "formula",
-            "size",
-            "n_coefficients",
-            "log_likelihood",
-            "description_length",
-            "support",
-        )
-        return {key: getattr(self, key) for key in keys}
+from enumsr.density.uncertainty import log_density_errors, printed_coefficients
+from enumsr.regression.findings import Findings, Row
+from enumsr.regression.uncertainty import Coefficients, errors_in_interval
 
 
 @dataclass(frozen=True)
 class Part:
-    """A piece of the chosen density."""
+    """A piece of a density."""
 
     kind: str  # "formula", "product" or "mixture"
     variables: list[str]
     weight: float = 1.0  # in the mixture that holds it
     family: str = ""
     parts: list["Part"] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class DensityFormula(Row):
+    log_likelihood: float  # of all rows together
+    test_log_density: float | None  # the mean, over the test rows inside the support
+    test_outside: int
+    support: str  # empty if it is all of space
+    rounded_support: str = field(repr=False)
+    named: Coefficients | None = field(repr=False)  # if it is a user's form
+    density: Density = field(repr=False, compare=False)
+
+    def as_json(self) -> dict[str, Any]:
+        keys = ("log_likelihood", "support", "test_log_density", "test_outside")
+        return self._json(**{key: getattr(self, key) for key in keys})
 
 
 @dataclass(frozen=True)
@@ -61,39 +53,39 @@ class HeldOut:
 
 
 @dataclass(frozen=True)
-class DensityResult:
-    variables: dict[str, str]  # symbol to column name
-    coefficients: dict[str, dict[str, float | None]]
-    front: list[DensityFormula]
-    ranking: list[DensityFormula]
-    rows: int
-    effective_rows: float  # what they count for, given their weights
-    decomposition: Part
+class DensityResult(Findings[DensityFormula]):
+    effective_rows: float  # what the rows count for, given their weights
+    decomposition: Part  # this and `held_out` are the best formula's
     links: list[tuple[str, str]]  # the dependence graph
     held_out: HeldOut
-    work: int
-    stop_reason: str
-    exhaustive_size: int
-    counts: dict[str, int]
 
     @property
-    def chosen(self) -> DensityFormula:
-        return self.ranking[0]
+    def estimates(self) -> Coefficients:
+        with np.errstate(all="ignore"):
+            return self.chosen.named or printed_coefficients(self.chosen.density, [*self.variables])
 
     @property
     def columns_used(self) -> list[int]:
         return list(range(len(self.variables)))
 
     def check(self) -> None:
-        """Raises an error if this was read from a damaged file."""
-        with np.errstate(all="ignore"):
-            for row in (self.chosen, *self.front, *self.ranking):
-                row.density.log_density(np.ones((len(self.variables), 1)))
+        super().check()
+        for row in self.formulas:
+            self.with_row(row.row).predict(np.ones((len(self.variables), 1)))
+        self.estimates.as_json()
 
     def predict(self, columns: np.ndarray) -> np.ndarray:
         """Log densities: minus infinity outside the support."""
         with np.errstate(all="ignore"):
             return self.chosen.density.log_density(columns)
+
+    def interval(self, columns: np.ndarray, level: float) -> np.ndarray:
+        """The low and high ends, for the log density."""
+        with np.errstate(all="ignore"):
+            reach = errors_in_interval(level, None) * log_density_errors(
+                self.chosen.density, columns
+            )
+            return np.asarray(self.predict(columns) + np.array([-reach, reach]))
 
     def sample(self, count: int, generator: np.random.Generator) -> np.ndarray:
         draws = np.zeros((len(self.variables), count))
@@ -102,12 +94,10 @@ class DensityResult:
         return draws
 
     def as_json(self) -> dict[str, Any]:
-        return {
-            "formula": self.chosen.formula,
+        return super().as_json() | {
             "support": self.chosen.support,
-            **vars(self),
-            "front": [formula.as_json() for formula in self.front],
-            "ranking": [formula.as_json() for formula in self.ranking],
+            "effective_rows": self.effective_rows,
             "decomposition": asdict(self.decomposition),
+            "links": self.links,
             "held_out": {**asdict(self.held_out), "adequate": self.held_out.adequate},
         }

@@ -17,6 +17,20 @@ _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.2, 10_000
 _CHECKED_ROWS = 20_000
 
 
+class Draws(NamedTuple):
+    """The rows as they were given."""
+
+    points: np.ndarray  # (variables, rows)
+    weights: np.ndarray | None = None
+
+    @property
+    def counted(self) -> np.ndarray:
+        return self.points if self.weights is None else self.points[:, self.weights > 0]
+
+    def take(self, rows: np.ndarray) -> "Draws":
+        return Draws(self.points[:, rows], None if self.weights is None else self.weights[rows])
+
+
 class Sample(NamedTuple):
     """Rows in a fixed shuffled order, so that the first few are a fair subsample."""
 

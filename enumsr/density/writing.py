@@ -1,13 +1,13 @@
 """A density as one formula, and its support as inequalities."""
 
 import math
-from collections.abc import Sequence
-from typing import Generic, Protocol, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from enumsr.density.model import Density, Factor, Mixture, Product, factors_of
-from enumsr.expression.canonical import add, is_scalar, multiply, terms
+from enumsr.expression.canonical import add, is_scalar, multiply, split_scale, terms
 from enumsr.expression.editing import scale_terms, with_variables
-from enumsr.expression.printing import Printer, Text, to_text
+from enumsr.expression.printing import SUM, Digits, Printer, Text, to_text
 from enumsr.expression.tree import MINUS_ONE, Node, coefficient, number, variable
 
 Written = TypeVar("Written")
@@ -81,35 +81,53 @@ def write(density: Density, writer: Writer[Written]) -> Written:
     return writer.sum(summands)
 
 
-class TextWriter(Printer):
-    """Python text that SymPy parses."""
+def common_conditions(density: Density) -> list[Node]:
+    """Those that `write` leaves out."""
+    if isinstance(density, Factor):
+        return conditions_of(density)
+    if isinstance(density, Product):
+        return [own for part in density.parts for own in common_conditions(part)]
+    return [] if _parts_differ(density) else common_conditions(density.parts[0])
+
+
+def _piecewise(printer: Printer, part: Text, conditions: list[Node]) -> Text:
+    tests = " & ".join(f"({inequality(own, printer.names, printer.digits)})" for own in conditions)
+    return part._replace(text=f"Piecewise(({part.text}, {tests}), (0, True))")
+
+
+class TextWriter(NamedTuple):
+    """By default, Python text that SymPy parses."""
+
+    printer: Printer
+    guard: Callable[[Printer, Text, list[Node]], Text] = _piecewise
 
     def tree(self, tree: Node) -> Text:
-        return self.write(tree)
+        return self.printer.write(tree)
 
     def product(self, parts: list[Text]) -> Text:
-        return _joined("*", [f"({part.text})" for part in parts], parts)
+        return self.printer.product(parts)
 
     def sum(self, parts: list[Text]) -> Text:
-        return _joined(" + ", [part.text for part in parts], parts)
+        size = sum(part.size + 1 for part in parts) - 1
+        return Text(" + ".join(part.text for part in parts), SUM, size)
 
     def guarded(self, part: Text, conditions: list[Node]) -> Text:
-        tests = " & ".join(f"({inequality(own, self.names, self.digits)})" for own in conditions)
-        return part._replace(text=f"Piecewise(({part.text}, {tests}), (0, True))")
+        return self.guard(self.printer, part, conditions)
 
 
-def _joined(sign: str, texts: list[str], parts: list[Text]) -> Text:
-    return Text(sign.join(texts), 0, sum(part.size + 1 for part in parts) - 1)
-
-
-def inequality(condition: Node, symbols: Sequence[str], digits: int | None = None) -> str:
-    """Such as x + y <= 1."""
+def sides(condition: Node) -> tuple[Node, str, float]:
+    """Such as x + y, <= and 1."""
     limit = 0.0 - add(*filter(is_scalar, terms(condition))).value
-    rest, sign = add(*[term for term in terms(condition) if not is_scalar(term)]), ">="
-    if to_text(rest, symbols).startswith("-"):
-        rest, sign, limit = scale_terms(rest, MINUS_ONE), "<=", 0.0 - limit
+    rest = add(*[term for term in terms(condition) if not is_scalar(term)])
+    if all(split_scale(term)[0].value < 0 for term in terms(rest)):
+        return scale_terms(rest, MINUS_ONE), "<=", 0.0 - limit
+    return rest, ">=", limit
+
+
+def inequality(condition: Node, symbols: Sequence[str], digits: Digits = None) -> str:
+    rest, sign, limit = sides(condition)
     text = repr(limit).removesuffix(".0")
-    if digits and len(text) > 12:
+    if isinstance(digits, int) and len(text) > 12:
         text = f"{limit:.{digits + 2}g}"
     return f"{to_text(rest, symbols, digits)} {sign} {text}"
 

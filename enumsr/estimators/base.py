@@ -1,5 +1,6 @@
-"""What both estimators do alike: take tables, and be saved and typeset."""
+"""What both estimators do alike: take tables, and be saved, exported and shown."""
 
+import copy
 import os
 from typing import Any, Self
 
@@ -9,6 +10,9 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from enumsr import storage
 from enumsr.errors import InputError
+from enumsr.export import export
+from enumsr.export.latex import latex_formula
+from enumsr.regression.findings import Row
 
 
 class SymbolicEstimator(BaseEstimator):
@@ -26,9 +30,19 @@ class SymbolicEstimator(BaseEstimator):
     def _keep(self, result: Any) -> Self:
         self.result_, self.formula_ = result, result.chosen.formula
         self.front_, self.ranking_ = result.front, result.ranking
+        self.coefficients_, self.rivals_ = result.coefficients, result.as_json()["rivals"]
         return self
 
-    def _keep_or_raise(self, result: Any) -> Self:
+    def _keep_or_raise(self, result: Any, data: Any, arguments: dict[str, Any]) -> Self:
+        """`arguments` are those of `fit`."""
+        defaults, settings = type(self)().get_params(), self.get_params() | {"n_jobs": -1}
+        if self.time_limit or result.stop_reason == "interrupted":
+            settings |= {"budget": result.work or None, "time_limit": None}
+        changed = [f"{key}={own!r}" for key, own in settings.items() if own != defaults[key]]
+        given = [key for key, own in arguments.items() if own is not None]
+        given = [key if key in ("X", "y") else f"{key}={key}" for key in given]
+        call = f"{type(self).__name__}({', '.join(changed)}).fit({', '.join(given)})"
+        self._origin, self._data = storage.Origin(call), data
         self._keep(result)
         if result.stop_reason == "interrupted":
             raise KeyboardInterrupt
@@ -48,23 +62,76 @@ class SymbolicEstimator(BaseEstimator):
         estimator.n_features_in_, estimator._labels = len(names), names if saved.named else []
         if saved.named:
             estimator.feature_names_in_ = np.array(names, object)
+        estimator._origin, estimator._data = saved.origin, None
         return estimator._keep(saved.result)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Like a saved model, a pickled one holds no data."""
+        return {key: None if key == "_data" else own for key, own in super().__getstate__().items()}
+
+    def select(self, row: int | Row) -> Self:
+        """A copy that uses another formula: an entry of `front_` or `ranking_`, or its `row`."""
+        check_is_fitted(self)
+        other = copy.copy(self)
+        other._data = self._data
+        return other._keep(self.result_.with_row(row.row if isinstance(row, Row) else row))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for `enumsr.load` and the command line."""
         check_is_fitted(self)
-        storage.save(self.result_, path, named=hasattr(self, "feature_names_in_"))
+        storage.save(self.result_, path, self._origin, named=hasattr(self, "feature_names_in_"))
 
     def sympy(self) -> Any:
         """The chosen formula as a SymPy expression."""
         raise NotImplementedError
 
     def latex(self) -> str:
-        import sympy
+        """The chosen formula, with as many digits as its uncertainties allow."""
+        check_is_fitted(self)
+        return latex_formula(self.result_)
 
-        expression = self.sympy()
-        names = {s: sympy.latex(sympy.Symbol(s.name.strip("_"))) for s in expression.free_symbols}
-        return str(sympy.latex(expression, symbol_names=names))
+    def export(self, to: str) -> str:
+        """An equation for "latex", or the source of a function for "python" or "c"."""
+        check_is_fitted(self)
+        return export(self.result_, to)
+
+    def _rows(self, X: Any, *arguments: Any, **keywords: Any) -> Any:
+        """Further data, given as to `fit`."""
+        raise NotImplementedError
+
+    def _rows_to_show(self, *data: Any, **keywords: Any) -> Any:
+        check_is_fitted(self)
+        if not data and self._data is None:
+            raise InputError("a stored model holds no data: pass them here, as they were for `fit`")
+        return self._rows(*data, **keywords) if data else self._data
+
+    def plot(self, *data: Any, **keywords: Any) -> Any:
+        """A matplotlib figure: the formula with its data, or with data given as to `fit`."""
+        from matplotlib import pyplot
+
+        from enumsr.report.page import draw
+
+        rows = self._rows_to_show(*data, **keywords)
+        draw(figure := pyplot.figure(layout="constrained"), self.result_, rows)
+        return figure
+
+    def report(self, path: str | os.PathLike[str], *data: Any, **keywords: Any) -> None:
+        """Write one HTML file, with the data as for `plot`."""
+        from enumsr.report.page import report
+
+        rows = self._rows_to_show(*data, **keywords)
+        storage.write_atomically(path, report(self.result_, rows, self._origin.command))
+
+    def _repr_html_inner(self) -> str:
+        """What scikit-learn shows in a notebook."""
+        if not hasattr(self, "result_"):
+            return str(super()._repr_html_inner())
+        from enumsr.report.page import front_as_html
+
+        return front_as_html(self.result_)
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return {"text/plain": repr(self), "text/html": self._repr_html_inner()}
 
 
 def per_row(values: Any, name: str, rows: int) -> np.ndarray | None:

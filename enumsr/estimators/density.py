@@ -9,7 +9,10 @@ from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
 from enumsr.density.options import Bounds, Column, DensityOptions
+from enumsr.density.sample import Draws
 from enumsr.estimators.base import SymbolicEstimator, per_row
+from enumsr.regression.naming import Names
+from enumsr.search.options import Texts
 
 
 class SymbolicDensity(DensityMixin, SymbolicEstimator):
@@ -29,6 +32,9 @@ class SymbolicDensity(DensityMixin, SymbolicEstimator):
     objective : "likelihood", or "kde" for least squares on the KDE.
     warm_start : whether marginal and conditional searches seed the joint one.
     max_size : the most nodes in the formula of one group and cluster.
+    form : the text of a formula to fit in place of the search, or several. See docs/forms.md.
+    guess : the text of a formula to start from and to rank with the rest, or several.
+    holdout : the share of the rows to keep out of the fit, and to test on.
     top : the length of `ranking_`.
 
     Attributes
@@ -37,6 +43,8 @@ class SymbolicDensity(DensityMixin, SymbolicEstimator):
     support_ : that support, as inequalities. Empty if it is all of space.
     front_ : the densities that fit best for their size, by growing size.
     ranking_ : the best by description length, the chosen one first.
+    coefficients_ : each coefficient's name, with its value and standard error.
+    rivals_ : the formulas that the data cannot tell apart, with their probabilities.
     result_ : all that `enumsr density --json` reports.
     """
 
@@ -55,6 +63,9 @@ class SymbolicDensity(DensityMixin, SymbolicEstimator):
         objective: str = "likelihood",
         warm_start: bool = True,
         max_size: int | None = None,
+        form: Texts = None,
+        guess: Texts = None,
+        holdout: float | None = None,
         top: int = 10,
     ) -> None:
         self.grammar = grammar
@@ -69,19 +80,31 @@ class SymbolicDensity(DensityMixin, SymbolicEstimator):
         self.objective = objective
         self.warm_start = warm_start
         self.max_size = max_size
+        self.form = form
+        self.guess = guess
+        self.holdout = holdout
         self.top = top
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, test: Any = None) -> Self:
         """Search. Whole weights are counts; others say how rows compare. A 1-D X is one column.
 
+        `test` holds further rows, on which each density is tested.
         Ctrl-C keeps the best densities so far in the estimator, and is then raised.
         """
         from enumsr.density.discovery import discover_density
 
         options = DensityOptions(**self.get_params())
         X = validate_data(self, self._table_to_fit(_as_column(X)), dtype=np.float64)
-        weights = per_row(sample_weight, "sample_weight", len(X))
-        return self._keep_or_raise(discover_density(X.T, weights, self._names(), options))
+        draws = Draws(X.T, per_row(sample_weight, "sample_weight", len(X)))
+        test_rows = None if test is None else self._rows(test)
+        result = discover_density(draws, Names(self._names()), options, test_rows)
+        given = {"X": X, "sample_weight": sample_weight, "test": test}
+        return self._keep_or_raise(result, draws, given)
+
+    def _rows(self, X: Any, y: Any = None, sample_weight: Any = None) -> Draws:
+        check_is_fitted(self, "n_features_in_")
+        columns = self._columns(_as_column(X) if self.n_features_in_ == 1 else X)
+        return Draws(columns, per_row(sample_weight, "sample_weight", columns.shape[1]))
 
     def _keep(self, result: Any) -> Self:
         self.support_ = result.chosen.support
@@ -89,9 +112,13 @@ class SymbolicDensity(DensityMixin, SymbolicEstimator):
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Each row's log density: minus infinity outside the support."""
-        check_is_fitted(self)
-        columns = self._columns(_as_column(X) if self.n_features_in_ == 1 else X)
+        columns = self._rows(X).points
         return np.asarray(self.result_.predict(columns))
+
+    def score_interval(self, X: Any, level: float = 0.95) -> np.ndarray:
+        """The low and high end for each row's log density."""
+        columns = self._rows(X).points
+        return np.asarray(self.result_.interval(columns, level).T)
 
     def score(self, X: Any, y: Any = None) -> float:
         """The log-likelihood of all rows together, as for `KernelDensity`."""

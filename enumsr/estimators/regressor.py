@@ -7,8 +7,13 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from enumsr.errors import InputError
 from enumsr.estimators.base import SymbolicEstimator, per_row
-from enumsr.regression.discovery import Options, discover, observe
+from enumsr.fitting.likelihoods import Observations
+from enumsr.regression.discovery import Options, discover
+from enumsr.regression.naming import Names
+from enumsr.regression.observing import observe
+from enumsr.search.options import Texts
 
 
 class SymbolicRegressor(RegressorMixin, SymbolicEstimator):
@@ -20,9 +25,12 @@ class SymbolicRegressor(RegressorMixin, SymbolicEstimator):
     budget : the work to spend. The default takes about 10 s; an exact fit ends it sooner.
     time_limit : seconds to search for, in place of the default budget.
     n_jobs : threads; -1 is every usable core. They never change the result.
-    loss : "auto", or "squared" for noise of one size, or "relative" for noise in proportion.
+    loss : the noise: "auto", "squared", "relative", "poisson", or "robust" to outliers.
     max_size : the most nodes that a formula may have.
     exhaustive : fit every formula up to `max_size`, whatever it costs.
+    form : the text of a formula to fit in place of the search, or several. See docs/forms.md.
+    guess : the text of a formula to start from and to rank with the rest, or several.
+    holdout : the share of the rows to keep out of the fit, and to test on.
     top : the length of `ranking_`.
     priority : "guided", or "length-against-error" for the heuristic of Kammerer et al.
 
@@ -31,6 +39,8 @@ class SymbolicRegressor(RegressorMixin, SymbolicEstimator):
     formula_ : the chosen formula, in full precision.
     front_ : the formulas that fit best for their size, by growing size.
     ranking_ : the best by description length, the chosen one first.
+    coefficients_ : each coefficient's name, with its value and standard error.
+    rivals_ : the formulas that the data cannot tell apart, with their probabilities.
     result_ : all that `enumsr fit --json` reports.
     """
 
@@ -44,6 +54,9 @@ class SymbolicRegressor(RegressorMixin, SymbolicEstimator):
         loss: str = "auto",
         max_size: int | None = None,
         exhaustive: bool = False,
+        form: Texts = None,
+        guess: Texts = None,
+        holdout: float | None = None,
         top: int = 10,
         priority: str = "guided",
     ) -> None:
@@ -54,12 +67,18 @@ class SymbolicRegressor(RegressorMixin, SymbolicEstimator):
         self.loss = loss
         self.max_size = max_size
         self.exhaustive = exhaustive
+        self.form = form
+        self.guess = guess
+        self.holdout = holdout
         self.top = top
         self.priority = priority
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, sigma: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, sigma: Any = None, test: Any = None
+    ) -> Self:
         """Search. `sample_weight` says how rows compare, and `sigma` holds the error bars of y.
 
+        `test` is a further pair (X, y), on which each formula is tested.
         Ctrl-C keeps the best formulas so far in the estimator, and is then raised.
         """
         options = Options(**self.get_params())
@@ -68,12 +87,33 @@ class SymbolicRegressor(RegressorMixin, SymbolicEstimator):
         weights = per_row(sample_weight, "sample_weight", len(y))
         observations = observe(X.T, y.astype(float), weights, per_row(sigma, "sigma", len(y)))
         target_name = name if isinstance(name, str) and name not in self._names() else ""
-        return self._keep_or_raise(discover(observations, self._names(), options, target_name))
+        if test is not None and not (isinstance(test, tuple | list) and len(test) == 2):
+            raise InputError("test must be a pair (X, y)")
+        names = Names(self._names(), target_name)
+        result = discover(observations, names, options, self._rows(*test) if test else None)
+        given = {"X": X, "y": y, "sample_weight": sample_weight, "sigma": sigma, "test": test}
+        return self._keep_or_raise(result, observations, given)
+
+    def _rows(
+        self, X: Any, y: Any = None, sample_weight: Any = None, sigma: Any = None
+    ) -> Observations:
+        columns = self._columns(X)
+        if (target := per_row(y, "y", rows := columns.shape[1])) is None:
+            raise InputError("X needs its y")
+        weights = per_row(sample_weight, "sample_weight", rows)
+        return observe(columns, target, weights, per_row(sigma, "sigma", rows), fewest=1)
 
     def predict(self, X: Any) -> np.ndarray:
         """The chosen formula's values: NaN where it is undefined. Named columns match by name."""
         columns = self._columns(X)
         return np.asarray(self.result_.predict(columns))
+
+    def predict_interval(self, X: Any, level: float = 0.95, noise: bool = False) -> np.ndarray:
+        """Each row's low and high end: for the formula's value or, with `noise`, a new row's."""
+        columns = self._columns(X)
+        if noise and self.result_.has_error_bars:
+            raise InputError("a new row's noise is its own error bar, which the model cannot know")
+        return np.asarray(self.result_.interval(columns, level, noise).T)
 
     def sympy(self) -> Any:
         """The chosen formula as a SymPy expression."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from enumsr.expression.canonical import add, build, multiply, split_power, terms
 from enumsr.expression.operators import COEFFICIENT, NUMBER, VARIABLE
+from enumsr.expression.printing import Digits, rounded
 from enumsr.expression.tree import Node, branch, coefficient, number
 
 Path = tuple[int, ...]
@@ -69,9 +70,9 @@ def coefficient_values(tree: Node) -> np.ndarray:
     return np.array([node.value for node in tree.walk() if node.op == COEFFICIENT])
 
 
-def with_digits(tree: Node, digits: int) -> Node:
+def with_digits(tree: Node, digits: Digits) -> Node:
     """With each coefficient rounded as it would be printed."""
-    return with_scalars(tree, [float(f"{value:.{digits}g}") for value in tree.scalars])
+    return with_scalars(tree, [float(rounded(value, digits)) for value in tree.scalars])
 
 
 def with_variables(tree: Node, replacements: Sequence[Node]) -> Node:

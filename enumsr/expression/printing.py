@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from enumsr.expression.canonical import is_scalar, split_power, split_scale
@@ -11,7 +11,16 @@ from enumsr.expression.operators import ADD, FUNCTIONS, NUMBER, POW, VARIABLE
 from enumsr.expression.tree import Node
 
 # How tightly a piece of text binds.
-_SUM, _PRODUCT, _POWER, _ATOM = range(4)
+SUM, PRODUCT, POWER, ATOM = range(4)
+
+# For all coefficients, or for each by its magnitude. None is as many as it takes.
+Digits = int | Mapping[float, int] | None
+
+
+def rounded(value: float, digits: Digits) -> str:
+    if isinstance(digits, Mapping):
+        return f"{value:#.{digits[abs(value)]}g}" if abs(value) in digits else f"{value:.10g}"
+    return repr(value) if digits is None else f"{value:.{digits}g}"
 
 
 class Text(NamedTuple):
@@ -19,35 +28,31 @@ class Text(NamedTuple):
     binding: int
     size: int  # the nodes of the text as a binary tree
 
-    def within(self, binding: int) -> str:
-        return self.text if self.binding >= binding else f"({self.text})"
-
 
 _CONSTANT_FIRST = re.compile(r"\d[\d.e+-]*+(?!\*\*)")
-_ONE = Text("1", _ATOM, 1)
+_ONE = Text("1", ATOM, 1)
 
 
 class Printer:
-    """Writes trees. Coefficients get `digits` digits (all by default), or c0, c1, ... if unset."""
+    """Writes trees; unset coefficients as c0, c1, ... Other notations override the last methods."""
 
-    def __init__(self, names: Sequence[str], digits: int | None = None) -> None:
+    def __init__(self, names: Sequence[str], digits: Digits = None) -> None:
         self.names, self.digits = names, digits
         self.coefficients: list[Node] = []  # in reading order
 
     def write(self, node: Node) -> Text:
         if node.op == VARIABLE:
-            return Text(self.names[node.index], _ATOM, 1)
+            return Text(self.names[node.index], ATOM, 1)
         if node.op == ADD:
             return self._sum(node)
         if node.op in FUNCTIONS:
-            return _call(FUNCTIONS[node.op].name, self.write(node.args[0]))
+            return self.call(FUNCTIONS[node.op].name, self.write(node.args[0]))
         text = self._magnitude(node)
-        if not _is_negative(node):
+        if not self.has_minus(node):
             return text
         # A sign before a constant is part of it.
-        return Text(
-            f"-{text.within(_PRODUCT)}", _SUM, text.size + (not _CONSTANT_FIRST.match(text.text))
-        )
+        size = text.size + (not _CONSTANT_FIRST.match(text.text))
+        return Text(f"-{self.within(text, PRODUCT)}", SUM, size)
 
     def _sum(self, node: Node) -> Text:
         ordered = sorted(node.args, key=_term_order)
@@ -58,66 +63,86 @@ class Printer:
         text, _, size = self.write(ordered[0])
         for term in ordered[1:]:
             written = self._magnitude(term)
-            text += f" {'-' if _is_negative(term) else '+'} {written.within(_PRODUCT)}"
+            text += f" {'-' if self.has_minus(term) else '+'} {self.within(written, PRODUCT)}"
             size += written.size + 1
-        return Text(text, _SUM, size)
+        return Text(text, SUM, size)
 
     def _magnitude(self, term: Node) -> Text:
         """A product without its sign."""
         scale, others = split_scale(term)
-        above, below = self._constant(scale)
-        for factor in sorted(
-            others, key=lambda factor: (_is_divisor(factor), _factor_order(factor))
-        ):
+        if scale.op == NUMBER:
+            above, below = self.number(abs(scale.value))
+        else:
+            above, below = [self.coefficient(abs(scale.value))], []
+            self.coefficients.append(scale)
+        for factor in sorted(others, key=lambda own: (_is_divisor(own), _factor_order(own))):
             written = self._power(factor) if factor.op == POW else self.write(factor)
             (below if _is_divisor(factor) else above).append(written)
-        numerator = _product(above)
-        if not below:
-            return numerator
-        denominator = _product(below)
-        text = f"{numerator.within(_PRODUCT)}/{denominator.within(_POWER)}"
-        return Text(text, _PRODUCT, numerator.size + denominator.size + 1)
+        numerator, denominator = (
+            self.product(own) if len(own) > 1 else (*own, _ONE)[0] for own in (above, below)
+        )
+        return self.fraction(numerator, denominator) if below else numerator
 
     def _power(self, node: Node) -> Text:
         """A power or, for a divisor, its reciprocal."""
         base, exponent = self.write(node.args[0]), node.args[1]
         if exponent.op == NUMBER and abs(exponent.value) in (0.5, 1):
-            return base if abs(exponent.value) == 1 else _call("sqrt", base)
+            return base if abs(exponent.value) == 1 else self.call("sqrt", base)
         raised = self._magnitude(exponent) if _is_divisor(node) else self.write(exponent)
-        text = f"{base.within(_ATOM)}**{raised.within(_ATOM)}"
-        return Text(text, _POWER, base.size + raised.size + 1)
+        return self.raised(base, raised)
 
-    def _constant(self, scalar: Node) -> tuple[list[Text], list[Text]]:
-        """A scalar's magnitude, as factors above and below the line."""
-        magnitude = abs(scalar.value)
-        text = repr(magnitude)
-        if scalar.op == NUMBER:
-            text = text.removesuffix(".0")
-            # A short decimal reads better than a fraction.
-            if (text == "1" or len(text) > 5) and (exact := spelling(magnitude)):
-                return [*map(_spelled, exact.above)], [*map(_spelled, exact.below)]
-        else:
-            if math.isnan(magnitude):
-                text = f"c{len(self.coefficients)}"
-            elif self.digits is not None:
-                text = f"{magnitude:.{self.digits}g}"
-            self.coefficients.append(scalar)
-        return [Text(text, _ATOM, 1)], []
+    def has_minus(self, term: Node) -> bool:
+        return _is_negative(term)
+
+    def within(self, part: Text, binding: int) -> str:
+        return part.text if part.binding >= binding else f"({part.text})"
+
+    def call(self, name: str, argument: Text) -> Text:
+        return Text(f"{name}({argument.text})", ATOM, argument.size + 1)
+
+    def product(self, parts: list[Text]) -> Text:
+        text = "*".join(self.within(part, PRODUCT) for part in parts)
+        return Text(text, PRODUCT, sum(part.size + 1 for part in parts) - 1)
+
+    def fraction(self, above: Text, below: Text) -> Text:
+        text = f"{self.within(above, PRODUCT)}/{self.within(below, POWER)}"
+        return Text(text, PRODUCT, above.size + below.size + 1)
+
+    def raised(self, base: Text, exponent: Text) -> Text:
+        text = f"{self.within(base, ATOM)}**{self.within(exponent, ATOM)}"
+        return Text(text, POWER, base.size + exponent.size + 1)
+
+    def literal(self, text: str) -> Text:
+        """A decimal, or a constant such as pi**2."""
+        size = 1 if text[0].isdigit() else len(re.findall(r"\w+|\*+", text))
+        return Text(text, POWER if "**" in text else ATOM, size)
+
+    def number(self, magnitude: float) -> tuple[list[Text], list[Text]]:
+        """As factors above and below the line."""
+        text = repr(magnitude).removesuffix(".0")
+        # A short decimal reads better than a fraction.
+        if (text == "1" or len(text) > 5) and (exact := spelling(magnitude)):
+            return [*map(self.literal, exact.above)], [*map(self.literal, exact.below)]
+        return [self.literal(text)], []
+
+    def coefficient(self, magnitude: float) -> Text:
+        if math.isnan(magnitude):
+            return Text(f"c{len(self.coefficients)}", ATOM, 1)
+        return self.literal(rounded(magnitude, self.digits))
 
 
-def _spelled(text: str) -> Text:
-    return Text(text, _POWER if "**" in text else _ATOM, len(re.findall(r"\w+|\*+", text)))
+class FormPrinter(Printer):
+    """Names the coefficients, in the order in which `Printer` writes them. Names carry the sign."""
 
+    def __init__(self, names: Sequence[str], labels: Sequence[str]) -> None:
+        super().__init__(names)
+        self._labels = labels
 
-def _call(name: str, argument: Text) -> Text:
-    return Text(f"{name}({argument.text})", _ATOM, argument.size + 1)
+    def has_minus(self, term: Node) -> bool:
+        return _is_negative(term) and not split_scale(term)[0].unknowns
 
-
-def _product(factors: list[Text]) -> Text:
-    if len(factors) < 2:
-        return factors[0] if factors else _ONE
-    text = "*".join(factor.within(_PRODUCT) for factor in factors)
-    return Text(text, _PRODUCT, sum(factor.size + 1 for factor in factors) - 1)
+    def coefficient(self, magnitude: float) -> Text:
+        return Text(self._labels[len(self.coefficients)], ATOM, 1)
 
 
 def _is_negative(term: Node) -> bool:
@@ -146,7 +171,7 @@ def _term_order(term: Node) -> tuple[bool, list[tuple[tuple[int, int, int], floa
     ]
 
 
-def to_text(tree: Node, names: Sequence[str], digits: int | None = None) -> str:
+def to_text(tree: Node, names: Sequence[str], digits: Digits = None) -> str:
     return Printer(names, digits).write(tree).text
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from enumsr.expression.editing import with_scalars
 from enumsr.expression.operators import COEFFICIENT
-from enumsr.expression.tree import TOKEN_BYTES, Node
+from enumsr.expression.tree import TOKEN_BYTES, Node, variable
 from enumsr.fitting.kernels import interpreter
 from enumsr.fitting.kernels.least_squares import UNKNOWN, Data, Effort, fit_batch
 
@@ -120,3 +120,14 @@ def trace(tree: Node, data: Data) -> Trace:
     interpreter.trace(code, np.array(tree.scalars, float), data.columns, data.weights, tape, planes)
     coefficients = np.flatnonzero(code == COEFFICIENT)
     return Trace(planes[interpreter.VALUES], planes[interpreter.ADJOINTS], coefficients)
+
+
+def unweighted(columns: np.ndarray) -> Data:
+    ones = np.ones(columns.shape[1])
+    return Data(np.ascontiguousarray(columns, float), ones, ones)
+
+
+def slope(tree: Node, columns: np.ndarray, column: int) -> np.ndarray:
+    """The derivative by one variable, on each row."""
+    places = np.frombuffer(tree.code, np.int32) == np.frombuffer(variable(column).code, np.int32)
+    return np.asarray(trace(tree, unweighted(columns)).adjoints[places].sum(axis=0))

@@ -2,16 +2,19 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import gammaln, xlogy
 
+from enumsr.errors import InputError
 from enumsr.fitting.fits import length, weighted_rows
 from enumsr.fitting.kernels.least_squares import Data
 
 # Below this share of the target's weighted square, a residual is rounding error.
 EXACT_LOSS = 1e-24
 _OTHER_ERROR_BARS_COST = 5.0  # nats by which larger error bars must beat the given ones
+_FREEDOM = 3  # of Student's t: a quarter of the rows can then be outliers
 
 
 class Observations(NamedTuple):
@@ -20,48 +23,60 @@ class Observations(NamedTuple):
     weights: np.ndarray  # how much each row counts; 1 on average
     sigma: np.ndarray | None = None  # error bars
     steps: np.ndarray | None = None  # the worth of the target's last recorded digit
-    rows: int = 0  # how many were given, before equal ones were merged
-
-    def take(self, rows: np.ndarray) -> "Observations":
-        parts = self.columns, self.target, self.weights, self.sigma, self.steps
-        return Observations._make([*[None if p is None else p[..., rows] for p in parts], 0])
-
-
-class Likelihood(Protocol):
-    """A noise model whose fit is (iterated) weighted least squares."""
+    copies: np.ndarray | None = None  # how many equal rows were merged into each
+    labels: np.ndarray | None = None  # the number by which the user knows each
 
     @property
-    def name(self) -> str: ...
+    def rows(self) -> int:
+        return len(self.target) if self.copies is None else int(self.copies.sum())
 
-    def spread(self, observations: Observations, level: np.ndarray) -> np.ndarray:
-        """Each row's standard deviation where its mean is `level`, up to a common factor."""
+    def take(self, rows: np.ndarray | slice) -> "Observations":
+        return Observations._make([None if part is None else part[..., rows] for part in self])
 
-    def assess(self, observations: Observations, prediction: np.ndarray) -> tuple[float, float]:
-        """The negative log-likelihood, and that common factor."""
-
-
-def rows_for(likelihood: Likelihood, observations: Observations, level: np.ndarray) -> Data:
-    weights = np.sqrt(observations.weights) / likelihood.spread(observations, level)
-    return weighted_rows(observations.columns, observations.target, weights)
+    def thinned(self, most: int) -> "Observations":
+        return self.take(slice(None, None, math.ceil(len(self.target) / most)))
 
 
 @dataclass(frozen=True)
-class Gaussian:
-    """Normal noise: of an estimated size, or as the error bars say unless far too small.
+class Likelihood:
+    """A noise model whose fit is iterated weighted least squares.
 
-    With a `knee`, that size is proportional to the formula's value where this exceeds the knee.
+    With a `knee`, the noise is proportional to the formula's value where this exceeds the knee.
     """
 
     knee: float | None = None
+    follows_fit = False  # whether the target alone gives only rough weights
+
+    @property
+    def name(self) -> str:
+        raise NotImplementedError
+
+    def assess(self, observations: Observations, prediction: np.ndarray) -> tuple[float, float]:
+        """The negative log-likelihood, and the common factor on `spread`."""
+        raise NotImplementedError
+
+    def spread(self, observations: Observations, level: np.ndarray) -> np.ndarray:
+        """Each row's standard deviation where its mean is `level`, up to a common factor."""
+        if observations.sigma is not None:
+            return observations.sigma
+        return np.ones_like(level) if self.knee is None else np.hypot(level, self.knee)
+
+    def rows(self, observations: Observations, level: np.ndarray) -> Data:
+        """Weighted for the next fit of a formula whose values are now `level`."""
+        weights = np.sqrt(observations.weights) / self.spread(observations, level)
+        return weighted_rows(observations.columns, observations.target, weights)
+
+    def rough_rows(self, observations: Observations, level: np.ndarray | None = None) -> Data:
+        """Weighted for any formula, given at most another formula's values."""
+        return self.rows(observations, observations.target if level is None else level)
+
+
+class Gaussian(Likelihood):
+    """Normal noise: of an estimated size, or as the error bars say unless far too small."""
 
     @property
     def name(self) -> str:
         return "squared" if self.knee is None else "relative"
-
-    def spread(self, observations: Observations, level: np.ndarray) -> np.ndarray:
-        if observations.sigma is not None:
-            return observations.sigma
-        return np.ones_like(level) if self.knee is None else np.hypot(level, self.knee)
 
     def assess(self, observations: Observations, prediction: np.ndarray) -> tuple[float, float]:
         counts, target = observations.weights, observations.target
@@ -70,11 +85,84 @@ class Gaussian:
         weights = np.sqrt(counts / total) / spread
         misfit = max(length(weights * (target - prediction)), rounding_error(weights, target))
         base = float(counts @ np.log(spread)) + 0.5 * total * math.log(2 * math.pi)
-        estimated = base + total * (0.5 + math.log(misfit))
         if observations.sigma is None:
-            return estimated, misfit
-        given = base + 0.5 * total * misfit * misfit, 1.0
-        return min(given, (estimated + _OTHER_ERROR_BARS_COST, misfit)) if misfit > 1 else given
+            return base + total * (0.5 + math.log(misfit)), misfit
+        return _given_or_wider(base, total, misfit)
+
+
+class Poisson(Likelihood):
+    """Counts. If they scatter far more than that, their errors are scaled up."""
+
+    follows_fit = True
+
+    @property
+    def name(self) -> str:
+        return "poisson"
+
+    def spread(self, observations: Observations, level: np.ndarray) -> np.ndarray:
+        return np.asarray(np.sqrt(np.abs(level) + 1e-6))
+
+    def rough_rows(self, observations: Observations, level: np.ndarray | None = None) -> Data:
+        return self.rows(
+            observations, np.abs(observations.target if level is None else level) + 0.5
+        )
+
+    def assess(self, observations: Observations, prediction: np.ndarray) -> tuple[float, float]:
+        counts, target, total = (
+            observations.weights,
+            observations.target,
+            observations.weights.sum(),
+        )
+        if (prediction < np.where(target > 0, 0, -0.05)).any():  # a fit may graze zero
+            return math.inf, 1.0
+        mean = np.abs(prediction).clip(1e-300)
+        saturated = counts @ (target - xlogy(target, target) + gammaln(target + 1))
+        deviance = 2 * counts @ (mean - target + xlogy(target, target / mean))
+        return _given_or_wider(float(saturated), float(total), math.sqrt(max(deviance, 0) / total))
+
+
+class Robust(Likelihood):
+    """Student's t, under which a gross outlier costs little and hardly pulls the fit."""
+
+    follows_fit = True
+
+    @property
+    def name(self) -> str:
+        return "robust"
+
+    def _scaled(self, observations: Observations, level: np.ndarray) -> tuple[np.ndarray, float]:
+        """Each residual's square in units of the likeliest scale, and that scale."""
+        spread, shares = self.spread(observations, level), observations.weights
+        residual, shares = np.abs(observations.target - level) / spread, shares / shares.sum()
+        least = rounding_error(np.sqrt(shares) / spread, observations.target)
+        scale = max(float(np.median(residual)), least)
+        for _ in range(12):
+            squares = (residual / scale).clip(0, 1e100) ** 2
+            change = shares @ ((_FREEDOM + 1) * squares / (_FREEDOM + squares))
+            scale = max(scale * change**0.9, least)  # 0.5 is the plain, slower iteration
+        return (residual / scale).clip(0, 1e100) ** 2, scale
+
+    def rows(self, observations: Observations, level: np.ndarray) -> Data:
+        trust = 1 / (_FREEDOM + self._scaled(observations, level)[0])
+        return super().rows(observations._replace(weights=observations.weights * trust), level)
+
+    def assess(self, observations: Observations, prediction: np.ndarray) -> tuple[float, float]:
+        """The factor is that of normal noise which would leave the fit as uncertain."""
+        (squares, scale), counts = self._scaled(observations, prediction), observations.weights
+        peak = math.gamma((_FREEDOM + 1) / 2) / math.gamma(_FREEDOM / 2)
+        width = scale * self.spread(observations, prediction) * math.sqrt(_FREEDOM * math.pi) / peak
+        cost = counts @ (np.log(width) + (_FREEDOM + 1) / 2 * np.log1p(squares / _FREEDOM))
+        trust = counts / counts.sum() / (_FREEDOM + squares) ** 2
+        pull, stiffness = trust @ squares, trust @ (_FREEDOM - squares)
+        return float(cost), scale * max(math.sqrt(pull) / max(stiffness, 0.05), 1.0)
+
+
+def _given_or_wider(base: float, total: float, misfit: float) -> tuple[float, float]:
+    """For a misfit in units of errors that are known."""
+    given = base + 0.5 * total * misfit * misfit, 1.0
+    if misfit <= 1:
+        return given
+    return min(given, (base + total * (0.5 + math.log(misfit)) + _OTHER_ERROR_BARS_COST, misfit))
 
 
 def rounding_error(weights: np.ndarray, target: np.ndarray) -> float:
@@ -83,17 +171,28 @@ def rounding_error(weights: np.ndarray, target: np.ndarray) -> float:
     return min(math.sqrt(EXACT_LOSS) * size, max(1e-6 * variation, 4e-16 * size)) or 1e-12
 
 
-LOSSES = ("auto", "squared", "relative")
+LOSSES: dict[str, type[Likelihood]] = {
+    "auto": Gaussian,
+    "squared": Gaussian,
+    "relative": Gaussian,
+    "poisson": Poisson,
+    "robust": Robust,
+}
 
 
 def likelihoods_for(loss: str, observations: Observations) -> list[Likelihood]:
     """The noise models that a loss leaves open. The search starts with the first."""
-    magnitudes = np.abs(observations.target[observations.target != 0])
-    if loss == "squared" or observations.sigma is not None or not len(magnitudes):
-        return [Gaussian()]
-    if observations.target.min() > 0 or observations.target.max() < 0:
+    target, has_bars = observations.target, observations.sigma is not None
+    if has_bars and loss in ("relative", "poisson"):
+        raise InputError(f"error bars already say how large the noise is: drop the {loss} loss")
+    if loss == "poisson" and len(odd := target[(target < 0) | (target % 1 != 0)]):
+        raise InputError(f"the poisson loss is for counts, but the target holds {odd[0]:g}")
+    magnitudes = np.abs(target[target != 0])
+    if loss in ("squared", "poisson") or has_bars or not len(magnitudes):
+        return [LOSSES[loss]()]
+    if target.min() > 0 or target.max() < 0:
         relative, mixed = 1e-3 * magnitudes.min(), np.median(magnitudes)
     else:  # near a zero of the target, a purely relative error means nothing
         relative, mixed = 1e-2 * np.median(magnitudes), np.quantile(magnitudes, 0.85)
     knees = [float(relative)] if loss == "relative" else [float(mixed), None, float(relative)]
-    return [Gaussian(knee) for knee in knees]
+    return [LOSSES[loss](knee) for knee in knees]

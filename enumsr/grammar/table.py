@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from enumsr.expression.canonical import add, apply, invert, multiply, negate, power
-from enumsr.expression.operators import FUNCTIONS
-from enumsr.expression.tree import HALF, Node, coefficient, number, variable
+from enumsr.expression.operators import FUNCTIONS, HOLE
+from enumsr.expression.tree import HALF, Node, coefficient, hole, number, variable
 
 
 class Alias(NamedTuple):
@@ -58,3 +58,24 @@ class Grammar:
     names: tuple[str, ...]
     rules: tuple[tuple[Production, ...], ...]
     minimum_sizes: tuple[int, ...]
+
+    def starting_at(self, name: str) -> "Grammar":
+        return _with_start(self, self.names.index(name))
+
+
+@lru_cache(maxsize=16)
+def _with_start(grammar: Grammar, start: int) -> Grammar:
+    order = list(range(len(grammar.rules)))
+    order[0], order[start] = start, 0
+
+    def renumbered(production: Production) -> Production:
+        operands = [
+            hole(order[own.index]) if own.op == HOLE else own for own in production.operands
+        ]
+        return production._replace(operands=tuple(operands))
+
+    return Grammar(
+        tuple(grammar.names[at] for at in order),
+        tuple(tuple(map(renumbered, grammar.rules[at])) for at in order),
+        tuple(grammar.minimum_sizes[at] for at in order),
+    )

@@ -10,22 +10,15 @@ from enumsr.expression.editing import Path, coefficient_values, part_at, parts, 
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import ADD, COEFFICIENT, FUNCTIONS, MUL, NUMBER, POW, VARIABLE
 from enumsr.expression.tree import MINUS_ONE, Node
-from enumsr.fitting.fits import FINAL, fit_trees, length, trace, triangular_factor
+from enumsr.fitting.fits import FINAL, fit_trees, length
 from enumsr.fitting.kernels.least_squares import Data
-from enumsr.fitting.kernels.screening import normalise_rows
-from enumsr.fitting.likelihoods import (
-    EXACT_LOSS,
-    Likelihood,
-    Observations,
-    rounding_error,
-    rows_for,
-)
+from enumsr.fitting.likelihoods import EXACT_LOSS, Likelihood, Observations, rounding_error
+from enumsr.fitting.linearisation import linearise, loss_of
+from enumsr.regression.uncertainty import row_lengths
 
 # In nats: about the logarithm of how many choices there are at such a node.
 _LEAF, _ARITHMETIC, _POWER = 0.7, 1.0, 2.0
 _LONG_NUMBER = 10.0
-_CHUNK = 16_384  # rows traced at once
-_SINGULAR = 1e-11
 _HALF_STEP = 0.55  # a least-squares fit of the true law overshoots a little
 
 
@@ -38,6 +31,16 @@ class Estimate(NamedTuple):
     determined: bool  # False if other coefficients can make up for any change in it
 
 
+class Tie(NamedTuple):
+    """The named coefficients of a user's form, from which its tree's coefficients follow."""
+
+    form: str
+    is_guess: bool
+    names: list[str]
+    values: np.ndarray
+    mixing: np.ndarray  # the derivatives of the tree's coefficients, (coefficients, names)
+
+
 class Assessment(NamedTuple):
     tree: Node
     estimates: list[Estimate]
@@ -47,6 +50,20 @@ class Assessment(NamedTuple):
     noise: float  # the likelihood's common factor
     negative_log_likelihood: float
     description_length: float
+    root: np.ndarray = np.empty((0, 0))  # times its transpose, the covariance of the estimates
+    tie: Tie | None = None
+    unsnapped: "Assessment | None" = None
+
+
+def estimates_of(
+    tree: Node, tie: Tie | None, root: np.ndarray, known: np.ndarray
+) -> list[Estimate]:
+    places = [(path, node.value) for path, node in parts(tree) if node.op == COEFFICIENT]
+    if tie is not None:
+        paths = [places[own.argmax()][0] if places else () for own in np.abs(tie.mixing.T)]
+        places = list(zip(paths, tie.values.tolist(), strict=True))
+    errors = row_lengths(root).tolist()
+    return [Estimate(*own[0], *own[1:]) for own in zip(places, errors, known.tolist(), strict=True)]
 
 
 def structure_cost(tree: Node, variables: int) -> float:
@@ -76,47 +93,14 @@ def is_exponent(tree: Node, path: Path) -> bool:
     return bool(path) and path[-1] == 1 and part_at(tree, path[:-1]).op == POW
 
 
-class _Linearised(NamedTuple):
-    """A fit's Jacobian as lengths * (left @ diag(singular) @ right), and the residual on left."""
-
-    lengths: np.ndarray
-    singular: np.ndarray
-    right: np.ndarray
-    overlaps: np.ndarray
-
-
-def _linearise(tree: Node, data: Data) -> _Linearised | None:
-    triangles = []
-    for start in range(0, len(data.target), _CHUNK):
-        chunk = Data(*(np.ascontiguousarray(part[..., start : start + _CHUNK]) for part in data))
-        traced = trace(tree, chunk)
-        matrix = np.vstack([traced.jacobian, chunk.weights * (chunk.target - traced.values[-1])])
-        if not np.isfinite(matrix).all():
-            return None
-        triangles.append(triangular_factor(matrix.T))
-    stacked = np.ascontiguousarray(np.vstack(triangles).T)
-    lengths = normalise_rows(stacked[:-1])
-    left, singular, right = np.linalg.svd(stacked[:-1].T, full_matrices=False)
-    rank = int(np.sum(singular > _SINGULAR))
-    return _Linearised(
-        lengths.clip(1e-300), singular[:rank], right[:rank], (stacked[-1] @ left)[:rank]
-    )
-
-
-def _loss(tree: Node, data: Data) -> float:
-    misfit = length(data.weights * (data.target - evaluate(tree, data.columns)))
-    return misfit * misfit
-
-
 def _polish(tree: Node, data: Data) -> Node:
     """Gauss-Newton steps by SVD, for the last digits that normal equations cannot give."""
-    best, least = tree, _loss(tree, data)
+    best, least = tree, loss_of(tree, data)
     for _ in range(6):
-        if (linear := _linearise(tree, data)) is None:
+        if (linear := linearise(tree, data)) is None:
             break
-        step = (linear.overlaps / linear.singular) @ linear.right / linear.lengths
-        tree = with_coefficients(tree, coefficient_values(tree) + step)
-        if (loss := _loss(tree, data)) < least:
+        tree = with_coefficients(tree, coefficient_values(tree) + linear.step())
+        if (loss := loss_of(tree, data)) < least:
             best, least = tree, loss
         if least < 1e-4 * EXACT_LOSS:
             break
@@ -134,8 +118,8 @@ class Judge(Protocol):
 class Assessor:
     def __init__(self, observations: Observations, likelihood: Likelihood) -> None:
         self.observations, self.likelihood = observations, likelihood
-        self._data = rows_for(likelihood, observations, observations.target)
-        self._spread = likelihood.spread(observations, observations.target)
+        self.rounds = 30 if likelihood.follows_fit else 4  # of weighing the rows and fitting
+        self._data = likelihood.rough_rows(observations)
         shares = observations.weights / observations.weights.sum()
         self._rmse_weights = np.sqrt(shares)
         self._rounding = rounding_error(self._data.weights, observations.target)
@@ -145,23 +129,36 @@ class Assessor:
         with np.errstate(all="ignore"):
             if refit and tree.unknowns:
                 tree = self._refit(tree)
-            return self._assess(tree)
+            return self.as_it_is(tree)
+
+    def first_rows(self, tree: Node) -> Data:
+        """Weighted for the first fit of a formula."""
+        if self.likelihood.follows_fit:
+            level = evaluate(tree, self.observations.columns)
+            if np.isfinite(level).all():
+                return self.likelihood.rough_rows(self.observations, level)
+        return self._data
+
+    def next_rows(self, tree: Node, last: Data) -> Data | None:
+        """The noise may depend on the formula's values. None once the weights have settled."""
+        if self.likelihood.knee is None and not self.likelihood.follows_fit:
+            return None
+        data = self.likelihood.rows(self.observations, evaluate(tree, self.observations.columns))
+        return data if np.abs(data.weights / last.weights - 1).max() > 1e-4 else None
 
     def _refit(self, tree: Node) -> Node:
-        fit = fit_trees([tree], self._data, FINAL)[0]
-        if fit.loss < 1e-13:
-            return _polish(fit.tree(), self._data) if fit.loss > 1e-30 else fit.tree()
-        for _ in range(3):  # the noise may depend on the formula's value
-            level = evaluate(fit.tree(), self.observations.columns)
-            spread = self.likelihood.spread(self.observations, level)
-            if fit.loss == math.inf or np.array_equal(spread, self._spread):
+        data = self.first_rows(tree)
+        for _ in range(self.rounds):
+            fit = fit_trees([tree], data, FINAL)[0]
+            tree = fit.tree()
+            if fit.loss < 1e-13:
+                return _polish(tree, data) if fit.loss > 1e-30 else tree
+            if (following := self.next_rows(tree, data)) is None:
                 break
-            fit = fit_trees(
-                [fit.tree()], rows_for(self.likelihood, self.observations, level), FINAL
-            )[0]
-        return fit.tree()
+            data = following
+        return tree
 
-    def _assess(self, tree: Node) -> Assessment | None:
+    def as_it_is(self, tree: Node, tie: Tie | None = None) -> Assessment | None:
         observations = self.observations
         prediction = evaluate(tree, observations.columns)
         if not np.isfinite(prediction).all():
@@ -169,10 +166,13 @@ class Assessor:
         cost, factor = self.likelihood.assess(observations, prediction)
         spread = factor * self.likelihood.spread(observations, prediction)
         data = self._data._replace(weights=np.sqrt(observations.weights) / spread)
-        linear = _linearise(tree, data)
+        linear = linearise(tree, data, tie and tie.mixing)
         if linear is None or not math.isfinite(cost):
             return None
-        estimates = self._estimates(tree, linear, estimated_noise=factor != 1.0)
+        root, total = linear.root, float(observations.weights.sum())
+        if factor != 1.0:  # it was estimated
+            root *= math.sqrt(total / max(total - len(linear.singular), 1))
+        estimates = estimates_of(tree, tie, root, linear.determined)
         residual = observations.target - prediction
         least, matches = self._least_cost(residual)
         # Digits that were never recorded earn nothing, and need no precise coefficients.
@@ -188,7 +188,9 @@ class Assessor:
         spare_rows = len(linear.singular) < len(residual)  # else it could fit anything
         exact = spare_rows and length(self._data.weights * residual) <= self._rounding
         rmse = length(self._rmse_weights * residual)
-        return Assessment(tree, estimates, exact, matches, rmse, factor, cost, description)
+        return Assessment(
+            tree, estimates, exact, matches, rmse, factor, cost, description, root, tie
+        )
 
     def _least_cost(self, residual: np.ndarray) -> tuple[float, bool]:
         """The negative log-likelihood of giving every recorded digit, and whether this does."""
@@ -197,17 +199,3 @@ class Assessor:
             return -math.inf, False
         least = float(self.observations.weights @ np.log(steps))
         return least, bool((np.abs(residual) <= _HALF_STEP * steps).all())
-
-    def _estimates(self, tree: Node, linear: _Linearised, estimated_noise: bool) -> list[Estimate]:
-        errors = np.linalg.norm(linear.right / linear.singular[:, None], axis=0) / linear.lengths
-        if estimated_noise:
-            total = float(self.observations.weights.sum())
-            errors *= math.sqrt(total / max(total - len(linear.singular), 1))
-        determined = np.sum(linear.right**2, axis=0) > 1 - 1e-6
-        coefficients = [(path, node.value) for path, node in parts(tree) if node.op == COEFFICIENT]
-        return [
-            Estimate(path, value, error, known)
-            for (path, value), error, known in zip(
-                coefficients, errors.tolist(), determined.tolist(), strict=True
-            )
-        ]

@@ -1,15 +1,15 @@
 """From a search's archive to a front, a ranking and one chosen formula."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
 from enumsr.errors import InputError
 from enumsr.expression.printing import printed_size
-from enumsr.expression.tree import Node
 from enumsr.fitting.likelihoods import Likelihood, Observations
 from enumsr.regression.assessment import Assessment, Assessor
+from enumsr.regression.forms.holes import Filling, tidied
 from enumsr.regression.poles import without_unsupported_poles
 from enumsr.regression.tidying import prune, respelled, snapped
 from enumsr.search.loop import Outcome
@@ -19,6 +19,7 @@ _ROW_CONTENDERS = 1_000_000  # fewer contenders on long tables
 _OTHER_NOISE_COST = 3.0  # nats by which a noise model must beat constant noise
 _MOST_RELATIVE_NOISE = 0.6
 _LEADERS, _QUICK_TO_RESPELL = 3, 30  # longer formulas are respelled only if they lead
+_SLIGHT, _NEAR = 1.0, 20.0  # nats
 _RESPELLING_GAIN = 30.0  # nats that a shorter spelling may save
 
 _by_length = attrgetter("description_length")
@@ -27,54 +28,18 @@ _by_length = attrgetter("description_length")
 class Choice(NamedTuple):
     ranking: list[Assessment]  # the chosen formula first
     front: list[Assessment]
-    likelihood: Likelihood
 
 
-def choose(
-    outcome: Outcome,
+def best_assessor(
+    leaders: Callable[[Assessor], Iterable[Assessment | None]],
     observations: Observations,
     likelihoods: Sequence[Likelihood],
-    top: int,
-    max_size: int | None,
-) -> Choice:
-    exact = outcome.exact
-    count = top + min(0 if exact else _CONTENDERS, _ROW_CONTENDERS // len(observations.target))
-    leaders = outcome.ranked[: max(count, 6)]
-    if exact:
-        assess = Assessor(observations, outcome.likelihood)
-    else:
-        assess = _best_assessor(leaders[:4], observations, likelihoods)
-    trees = {(tree.key, tree.scalars): tree for tree in (*leaders, *outcome.front)}
-    pruned = _distinct([found for tree in trees.values() if (found := prune(tree, assess))])
-    if not pruned:
-        raise InputError(
-            "no formula that was tried is defined on every row. "
-            "Allow more work, a larger size or another grammar"
-        )
-    shown = _worth_showing(without_unsupported_poles(pruned, assess), top, _RESPELLING_GAIN)
-    shown = [
-        respelled(found, assess) if at < _LEADERS or found.tree.size <= _QUICK_TO_RESPELL else found
-        for at, found in enumerate(shown)
-    ]
-    shown = _worth_showing(_distinct(shown), top, 0.0)
-    shown = _distinct([snapped(found, assess, max_size) for found in shown])
-    shown = [a for a in shown if not max_size or printed_size(a.tree) <= max_size] or shown
-    return Choice(shown[:top], _pareto(shown, shown[0]), assess.likelihood)
-
-
-def _worth_showing(ranking: list[Assessment], top: int, reach: float) -> list[Assessment]:
-    """The top, the front, and those that may yet win: exact ones, and those within `reach`."""
-    limit = ranking[0].description_length + reach
-    rivals = [a for a in ranking if a.exact or a.description_length < limit][:_CONTENDERS]
-    return _distinct([*ranking[:top], *rivals, *_pareto(ranking, ranking[0])])
-
-
-def _best_assessor(
-    trees: list[Node], observations: Observations, likelihoods: Sequence[Likelihood]
 ) -> Assessor:
+    """That of the noise model under which one of the leading formulas is shortest."""
+
     def length(assess: Assessor) -> float:
-        fits = [found for tree in trees if (found := assess(tree))]
-        if assess.likelihood.name != "relative":
+        fits = list(filter(None, leaders(assess)))
+        if assess.likelihood.knee is None:
             return min([found.description_length for found in fits], default=math.inf)
         # Under noise as large as its own values, a formula would only describe that noise.
         lengths = [a.description_length for a in fits if a.noise < _MOST_RELATIVE_NOISE]
@@ -84,29 +49,110 @@ def _best_assessor(
     return min(assessors, key=length) if len(assessors) > 1 else assessors[0]
 
 
+def tidy_sentences(
+    outcome: Outcome, assess: Assessor, top: int, max_size: int | None
+) -> list[Assessment]:
+    rows = len(assess.observations.target)
+    count = top + min(0 if outcome.exact else _CONTENDERS, _ROW_CONTENDERS // rows)
+    leaders = outcome.ranked[: max(count, 6)]
+    front, closest = outcome.front, []
+    if not outcome.exact:  # the front also shows what a term buys that is not worth its length
+        closest = [found for tree in front if (found := prune(tree, assess, _SLIGHT))]
+        front = [found.tree for found in closest]
+    trees = {(tree.key, tree.scalars): tree for tree in (*leaders, *front)}
+    pruned = _distinct([found for tree in trees.values() if (found := prune(tree, assess))])
+    if not pruned:
+        return []
+    shown = _worth_showing(without_unsupported_poles(pruned, assess), assess, top, _RESPELLING_GAIN)
+    shown = [
+        respelled(found, assess) if at < _LEADERS or found.tree.size <= _QUICK_TO_RESPELL else found
+        for at, found in enumerate(shown)
+    ]
+    shown = _worth_showing(_distinct(shown), assess, top, 0.0)
+    shown = _distinct([snapped(found, assess, max_size) for found in shown])
+    shown = _distinct(shown + _near_misses(shown[0], closest, assess))
+    return [a for a in shown if not max_size or printed_size(a.tree) <= max_size] or shown
+
+
+def _near_misses(best: Assessment, others: list[Assessment], assess: Assessor) -> list[Assessment]:
+    """Those that fit better than the best formula, though not by enough."""
+    near = [
+        own
+        for own in _distinct(others)
+        if own.negative_log_likelihood < best.negative_log_likelihood - _SLIGHT
+        and 0 < own.description_length - best.description_length < _NEAR
+    ]
+    return near and without_unsupported_poles([best, *near], assess)
+
+
+def tidy_fillings(fillings: list[Filling], assess: Assessor, top: int) -> list[Assessment]:
+    sizes = [sum(tree.size for tree in filling.trees) for filling in fillings]
+    kept = [f for at, f in enumerate(fillings) if at < 2 * top or sizes[at] < min(sizes[:at])]
+    pruned = [own for filling in kept if (own := tidied(filling, assess, fully=False))]
+    by_assessment = {id(found): filling for filling, found in pruned}
+    found = _distinct([own for _, own in pruned])
+    tidy = [tidied(by_assessment[id(own)], assess, fully=True) for own in found[:top]]
+    found = _distinct([own[1] for own in tidy if own] + found[top:])
+    return found and without_unsupported_poles(found, assess)
+
+
+def choose(found: list[Assessment], given: list[Assessment], assess: Assessor) -> Choice:
+    """The user's own formulas always stay. One that was also found takes the shorter length."""
+    for own in found:
+        given = [
+            other._replace(description_length=min(map(_by_length, (own, other))))
+            if _is_same(other, own)
+            else other
+            for other in given
+        ]
+    others = [own for own in found if not any(_is_same(own, other) for other in given)]
+    if not (ranking := sorted(given + others, key=_by_length)):
+        raise InputError(
+            "no formula that was tried is defined on every row. "
+            "Allow more work, a larger size or another grammar"
+        )
+    return Choice(ranking, _pareto(ranking, assess))
+
+
+def _worth_showing(
+    ranking: list[Assessment], assess: Assessor, top: int, reach: float
+) -> list[Assessment]:
+    """The top, the front, and those that may yet win: exact ones, and those within `reach`."""
+    limit = ranking[0].description_length + reach
+    rivals = [a for a in ranking if a.exact or a.description_length < limit][:_CONTENDERS]
+    return _distinct([*ranking[:top], *rivals, *_pareto(ranking, assess)])
+
+
+def _is_same(first: Assessment, second: Assessment) -> bool:
+    """Whether they are one function, as far as fitting converges."""
+    if first.exact or second.exact:
+        return first.tree.key == second.tree.key and first.exact == second.exact
+    costs = first.negative_log_likelihood, second.negative_log_likelihood
+    return math.isclose(first.rmse, second.rmse, rel_tol=1e-3) and abs(costs[0] - costs[1]) < 1e-3
+
+
 def _distinct(assessments: list[Assessment]) -> list[Assessment]:
     """By description length, without those that repeat a shorter one's function."""
-    kept: dict[object, Assessment] = {}
+    kept: list[Assessment] = []
     for found in sorted(assessments, key=_by_length):
-        kept.setdefault(found.tree.key if found.exact else f"{found.rmse:.8g}", found)
-    return list(kept.values())
+        if not any(_is_same(found, other) for other in kept):
+            kept.append(found)
+    return kept
 
 
-def _pareto(assessments: list[Assessment], chosen: Assessment) -> list[Assessment]:
-    """The front of size against error that passes through the chosen formula."""
-    chosen_size = printed_size(chosen.tree)
+def _pareto(ranking: list[Assessment], assess: Assessor) -> list[Assessment]:
+    """The front of size against error that passes through the first formula."""
+    by_likelihood = assess.observations.sigma is not None or assess.likelihood.follows_fit
+    error = attrgetter("negative_log_likelihood" if by_likelihood else "rmse")
+    chosen, chosen_size = ranking[0], printed_size(ranking[0].tree)
     front: list[Assessment] = []
-    sized = sorted((printed_size(a.tree), a.rmse, at) for at, a in enumerate(assessments))
-    for size, rmse, at in sized:
-        if assessments[at] is chosen:
-            front.append(chosen)
-        elif size < chosen_size:
-            if (
-                not assessments[at].exact
-                and chosen.rmse < rmse
-                and (not front or rmse < front[-1].rmse)
-            ):
-                front.append(assessments[at])
-        elif size > chosen_size and not front[-1].exact and rmse < front[-1].rmse:
-            front.append(assessments[at])
+    for size, own, at in sorted(
+        (printed_size(a.tree), error(a), at) for at, a in enumerate(ranking)
+    ):
+        improves = not front or own < error(front[-1])
+        if size < chosen_size:
+            belongs = improves and not ranking[at].exact and error(chosen) < own
+        else:
+            belongs = at == 0 or (size > chosen_size and improves and not front[-1].exact)
+        front += [ranking[at]] * belongs
     return front

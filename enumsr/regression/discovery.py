@@ -1,20 +1,31 @@
 """A whole fit, from arrays to a result. The command line and the estimator both call this."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.spatial import KDTree
 
 from enumsr.errors import InputError
+from enumsr.expression.editing import columns_used
 from enumsr.expression.evaluation import evaluate
-from enumsr.fitting.fits import length
-from enumsr.fitting.likelihoods import LOSSES, Observations, likelihoods_for
-from enumsr.fitting.resolution import recorded_steps
-from enumsr.regression.assessment import Assessment
-from enumsr.regression.choice import choose
-from enumsr.regression.diagnostics import FEWEST_ROWS_TO_TEST, columns_with_structure
-from enumsr.regression.result import ChiSquared, Formula, Result, named_coefficients, symbols_for
+from enumsr.expression.tree import Node
+from enumsr.fitting.fits import Fitter
+from enumsr.fitting.likelihoods import LOSSES, Likelihood, Observations, likelihoods_for
+from enumsr.regression.assessment import Assessment, Assessor
+from enumsr.regression.choice import best_assessor, choose, tidy_fillings, tidy_sentences
+from enumsr.regression.describing import Describer
+from enumsr.regression.findings import numbered
+from enumsr.regression.forms.fitting import assess_form, fit_form
+from enumsr.regression.forms.form import Fitted
+from enumsr.regression.forms.given import Given, given_forms, seeds_from
+from enumsr.regression.forms.holes import HoleSearch
+from enumsr.regression.naming import Names, symbols_for
+from enumsr.regression.observing import split
+from enumsr.regression.outliers import find_outliers
+from enumsr.regression.result import Result
+from enumsr.regression.rivals import MOST_RIVALS, Disagreement, Rival, disagreements, probabilities
 from enumsr.search.guided import Guided
 from enumsr.search.length_against_error import LengthAgainstError
 from enumsr.search.loop import Plan, Search
@@ -26,9 +37,7 @@ PRIORITIES: dict[str, Callable[[Workbench], Priority]] = {
     "guided": Guided,
     "length-against-error": LengthAgainstError,
 }
-FEWEST_ROWS = 3
-MOST_COLUMNS = 500
-_LARGEST = 1e250  # so that squares and rounding errors stay within double precision
+OnStep = Callable[[Search | HoleSearch], None] | None
 
 
 @dataclass(frozen=True)
@@ -50,100 +59,131 @@ class Options(SearchOptions):
         return Limits(self.budget, self.time_limit) if self.exhaustive else super().limits
 
 
-def observe(
-    columns: np.ndarray,
-    target: np.ndarray,
-    weights: np.ndarray | None = None,
-    sigma: np.ndarray | None = None,
-) -> Observations:
-    """Rows in a standard order, with equal ones merged, so that neither changes the result.
-
-    Weights and repeats only say how rows compare: a copy of a row is no new evidence.
-    """
-    counts = np.ones(len(target)) if weights is None else weights
-    if (counts < 0).any() or not counts.any():
-        raise InputError("weights must not be negative, nor all zero")
-    if sigma is not None and not (sigma > 0).all():
-        raise InputError("error bars must be positive")
-    table = np.vstack([*([] if sigma is None else [sigma]), columns, target])[:, counts > 0] + 0.0
-    counts = counts[counts > 0]
-    if (peak := np.abs(table[-1]).max()) and not 1 / _LARGEST < peak < _LARGEST:
-        raise InputError(f"the target reaches {peak:.0e}. Rescale it to within 1e-250 to 1e250")
-    if len(columns) > MOST_COLUMNS:
-        raise InputError(f"there are {len(columns)} input columns, and the limit is {MOST_COLUMNS}")
-    order = np.argsort(table[-1], kind="stable")
-    if not np.diff(table[-1, order]).all():
-        order = np.lexsort(table)
-    table, counts = table[:, order], counts[order]
-    firsts = np.flatnonzero(np.r_[True, (table[:, 1:] != table[:, :-1]).any(axis=0)])
-    if len(firsts) < FEWEST_ROWS:
-        raise InputError(
-            f"too few rows: {len(firsts)} sample(s) differ, and a fit needs at least {FEWEST_ROWS}"
-        )
-    table, counts = np.ascontiguousarray(table[:, firsts]), np.add.reduceat(counts, firsts)
-    sigma, steps = (None, recorded_steps(table[-1])) if sigma is None else (table[0], None)
-    columns = table[-1 - len(columns) : -1]
-    return Observations(columns, table[-1], counts / counts.mean(), sigma, steps, len(order))
+class _Searched(NamedTuple):
+    found: list[Assessment]
+    assess: Assessor
+    task: Search | HoleSearch | None = None
+    stop_reason: str = "exhausted"
 
 
 def discover(
     observations: Observations,
-    names: Sequence[str],
+    names: Names,
     options: Options,
-    target_name: str = "",
-    on_step: Callable[[Search], None] | None = None,
+    test: Observations | None = None,
+    on_step: OnStep = None,
 ) -> Result:
-    if options.loss == "relative" and observations.sigma is not None:
-        raise InputError("error bars already say how large the noise is: drop the relative loss")
+    symbols = symbols_for(names.columns, names.target)
+    given = given_forms(options, symbols, [names.target, *names.others])
+    options.check_test(test is not None)
+    if options.holdout:
+        observations, test = split(observations, options.holdout)
     likelihoods = likelihoods_for(options.loss, observations)
-    plan = Plan(
-        options.loaded_grammar(),
-        likelihoods,
-        priority=None if options.exhaustive else PRIORITIES[options.priority],
-        max_size=options.max_size,
-        kept_per_size=max(4, options.top),
-    )
+    if options.loss == "poisson":  # equal counts are no copies, and their digits say nothing
+        evidence = observations.weights * observations.rows / len(observations.target)
+        observations = observations._replace(weights=evidence, steps=None)
     with repeatably(options.threads) as fitter:
-        search = Search(observations, plan, fitter)
-        stop_reason = run(search, options.limits, on_step)
-        outcome = search.outcome()
-        choice = choose(outcome, observations, likelihoods, options.top, options.max_size)
-        symbols, chosen, meter = symbols_for(names, target_name), choice.ranking[0], outcome.meter
-        structure: list[int] | None = None
-        if chosen.exact or chosen.matches_digits:
-            structure = []
-        elif len(observations.target) >= FEWEST_ROWS_TO_TEST:
-            structure = columns_with_structure(chosen.tree, observations, choice.likelihood)
+        own = [fit_form(form, observations, likelihoods[0]) for form in given.complete]
+        found, assess, task, stop_reason = _search(
+            observations, likelihoods, given, own, options, fitter, on_step
+        )
+        choice = choose(found, [_assessed(fitted, assess) for fitted in own], assess)
+        ranking = [
+            entry
+            for at, entry in enumerate(choice.ranking)
+            if at < options.top or (entry.tie and entry.tie.form in map(str, given.complete))
+        ]
+        shares = probabilities([entry.description_length for entry in choice.ranking])
+        rivals = choice.ranking[: len(shares)]
+        entries, rows = numbered(choice.front, ranking, rivals)
+        describe = Describer(observations, test, assess.likelihood, symbols)
         return Result(
-            target=target_name,
-            variables=dict(zip(symbols, names, strict=True)),
-            coefficients=named_coefficients(chosen, symbols),
-            front=[Formula.of(found, symbols, observations) for found in choice.front],
-            ranking=[Formula.of(found, symbols, observations) for found in choice.ranking],
+            variables=dict(zip(symbols, names.columns, strict=True)),
+            formulas=[describe(entry, row) for row, entry in enumerate(entries, 1)],
+            front_length=len(choice.front),
+            ranked_rows=[rows[id(entry)] for entry in ranking],
+            row=rows[id(ranking[0])],
+            rivals=[Rival(rows[id(entry)], p) for entry, p in zip(rivals, shares, strict=True)],
+            disagreements=_disagreements(rivals, shares, assess, symbols) if rivals else [],
             rows=observations.rows,
-            loss=choice.likelihood.name,
-            exact=chosen.exact,
-            r2=_explained(chosen.rmse, observations),
-            matches_digits=chosen.matches_digits,
-            chi2=_chi_squared(chosen, observations),
-            structure=None if structure is None else [symbols[column] for column in structure],
-            work=meter.work,
+            test_rows=test.rows if test else 0,
+            work=task.work if task else 0,
             stop_reason=stop_reason,
-            exhaustive_size=outcome.exhaustive_size,
-            counts=meter.counts,
+            exhaustive_size=task.exhaustive_size if task else 0,
+            counts=task.counts if task else {},
+            target=names.target,
+            loss=assess.likelihood.name,
+            knee=assess.likelihood.knee,
+            has_error_bars=observations.sigma is not None,
+            outliers=find_outliers(ranking[0], observations, assess.likelihood),
         )
 
 
-def _chi_squared(found: Assessment, observations: Observations) -> ChiSquared | None:
-    if observations.sigma is None:
-        return None
-    residual = observations.target - evaluate(found.tree, observations.columns)
-    value = float(observations.weights @ (residual / observations.sigma) ** 2)
-    freedom = max(len(residual) - len(found.estimates), 1)
-    return ChiSquared(value, freedom, float(chdtrc(freedom, value)))
+def _search(
+    observations: Observations,
+    likelihoods: Sequence[Likelihood],
+    given: Given,
+    own: list[Fitted],
+    options: Options,
+    fitter: Fitter,
+    on_step: OnStep,
+) -> _Searched:
+    def assessor(forms: list[Fitted], trees: Sequence[Node] = ()) -> Assessor:
+        def leaders(assess: Assessor) -> Iterator[Assessment | None]:
+            yield from map(assess, trees[:4])
+            yield from (assess_form(fitted, assess) for fitted in own + forms[:4])
+
+        return best_assessor(leaders, observations, likelihoods)
+
+    if given.replaces_search:
+        return _Searched([], assessor([]))
+    grammar, top = options.loaded_grammar(), max(options.top, MOST_RIVALS)
+    plan = Plan(
+        grammar,
+        likelihoods,
+        seeds=seeds_from(own, grammar, options.max_size),
+        priority=None if options.exhaustive else PRIORITIES[options.priority],
+        max_size=options.max_size,
+        kept_per_size=top,
+    )
+    if given.with_holes:
+        filler = HoleSearch(given.with_holes, observations, plan, fitter)
+        stop_reason = run(filler, options.limits, on_step)
+        fillings = filler.fillings()
+        assess = assessor([filling.fitted for filling in fillings[:4]])
+        return _Searched(tidy_fillings(fillings, assess, top), assess, filler, stop_reason)
+    search = Search(observations, plan, fitter)
+    stop_reason = run(search, options.limits, on_step)
+    if (outcome := search.outcome()).exact:
+        assess = Assessor(observations, outcome.likelihood)
+    else:
+        assess = assessor([], outcome.ranked)
+    found = tidy_sentences(outcome, assess, top, options.max_size)
+    return _Searched(found, assess, search, stop_reason)
 
 
-def _explained(rmse: float, observations: Observations) -> float:
-    shares, target = observations.weights / observations.weights.sum(), observations.target
-    spread = length(np.sqrt(shares) * (target - shares @ target))
-    return 1 - (rmse / spread) ** 2 if np.ptp(target) else 1.0
+def _assessed(fitted: Fitted, assess: Assessor) -> Assessment:
+    if found := assess_form(fitted, assess):
+        return found
+    negative = " or negative" * (assess.likelihood.name == "poisson")
+    raise InputError(f"{fitted.form} is undefined{negative} on some row, at its best fit")
+
+
+def _disagreements(
+    rivals: list[Assessment], shares: list[float], assess: Assessor, symbols: Sequence[str]
+) -> list[Disagreement]:
+    rows = assess.observations.thinned(4096)
+    used = sorted({column for rival in rivals for column in columns_used(rival.tree)})
+
+    def values_at(points: np.ndarray) -> np.ndarray:
+        return np.array([evaluate(rival.tree, points) for rival in rivals])
+
+    def noise_at(points: np.ndarray, level: np.ndarray) -> np.ndarray:
+        nearest = np.zeros(len(level), int)
+        if rows.sigma is not None:
+            units = np.ptp(rows.columns[used], axis=1).clip(1e-300)
+            nearest = KDTree(rows.columns[used].T / units).query(points[used].T / units)[1]
+        return rivals[0].noise * assess.likelihood.spread(rows.take(nearest), level)
+
+    named = {column: symbols[column] for column in used}
+    return disagreements(values_at, noise_at, shares, rows.columns, named) if used else []

@@ -1,6 +1,7 @@
 """Poles among the rows, and whether the rows support them."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,39 +9,41 @@ from enumsr.expression.canonical import split_power
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.tree import Node
 from enumsr.regression.assessment import Assessment, Assessor
+from enumsr.regression.surroundings import between_rows
 
-_BETWEEN = 2048
 _CROSSINGS = 8
 _DECISIVE_GAIN = 0.7  # nats a row: the residual is halved
+
+
+class Pole(NamedTuple):
+    divisor: Node
+    points: np.ndarray  # a few at which it is zero
 
 
 def without_unsupported_poles(ranking: list[Assessment], assess: Assessor) -> list[Assessment]:
     """A pole needs a target that stands out on both its sides, or a far better fit all over."""
     columns, target = assess.observations.columns, assess.observations.target
-    # Points on lines between pairs of rows. Unlike a box, these respect correlated columns.
-    generator = np.random.default_rng(0)
-    first, second = generator.integers(len(target), size=(2, _BETWEEN))
-    share = generator.random(_BETWEEN)
-    points = np.hstack([columns, share * columns[:, first] + (1 - share) * columns[:, second]])
+    points = np.hstack([columns, between_rows(columns)])
     deviations = np.abs(target - np.median(target))
 
-    def is_plain(found: Assessment) -> bool:
-        divisors = _poles(found.tree, points, float(np.abs(target).max()))
-        return found.exact or all(_stands_out(own[: len(target)], deviations) for own in divisors)
+    def unsupported(found: Assessment) -> list[Node]:
+        divisors = [own.divisor for own in poles(found.tree, points, float(np.abs(target).max()))]
+        return [own for own in divisors if not _stands_out(evaluate(own, columns), deviations)]
 
-    plain = [is_plain(found) for found in ranking]
+    doubts = [[] if found.exact else unsupported(found) for found in ranking]
+    plain = [not own for own in doubts]
     if not any(plain):
         return ranking
     best = plain.index(True)
     return [
         found
         for at, found in enumerate(ranking)
-        if plain[at] or (at < best and _wins_all_over(found, ranking[best], assess))
+        if plain[at] or (at < best and _wins_all_over(found, doubts[at], ranking[best], assess))
     ]
 
 
-def _poles(tree: Node, points: np.ndarray, peak: float) -> Iterator[np.ndarray]:
-    """The values of each divisor that passes through zero and takes the formula to infinity."""
+def poles(tree: Node, points: np.ndarray, peak: float) -> Iterator[Pole]:
+    """Each divisor that passes through zero among the points, and takes the formula to infinity."""
     for node in tree.walk():
         base, exponent = split_power(node)
         if exponent.value >= 0:
@@ -56,7 +59,7 @@ def _poles(tree: Node, points: np.ndarray, peak: float) -> Iterator[np.ndarray]:
                 positive = evaluate(base, middle) > 0
                 above, below = np.where(positive, middle, above), np.where(positive, below, middle)
             if not (np.abs(evaluate(tree, above)) < 2 * peak).all():
-                yield values
+                yield Pole(base, above)
 
 
 def _stands_out(divisor: np.ndarray, deviations: np.ndarray) -> bool:
@@ -68,7 +71,9 @@ def _stands_out(divisor: np.ndarray, deviations: np.ndarray) -> bool:
     return True
 
 
-def _wins_all_over(found: Assessment, rival: Assessment, assess: Assessor) -> bool:
+def _wins_all_over(
+    found: Assessment, divisors: list[Node], rival: Assessment, assess: Assessor
+) -> bool:
     """Even without the row that the rival misses most, which may be an outlier."""
     observations = assess.observations
     misses = np.abs(observations.target - evaluate(rival.tree, observations.columns))
@@ -77,4 +82,5 @@ def _wins_all_over(found: Assessment, rival: Assessment, assess: Assessor) -> bo
     own, other = on_rest(found.tree), on_rest(rival.tree)
     if own is None or other is None:
         return False
-    return own.description_length < other.description_length - _DECISIVE_GAIN * len(rest)
+    movable = any(divisor.unknowns for divisor in divisors)  # else it cannot chase a few rows
+    return own.description_length < other.description_length - movable * _DECISIVE_GAIN * len(rest)

@@ -126,6 +126,10 @@ def respellings(tree: Node) -> Iterator[Node]:
     for path, term in _terms(tree):
         for other in (*_other_scales(term), *_divided_out(term)):
             yield replace(tree, path, other)
+        for factor in factors(term):
+            rest = multiply(*[own for own in factors(term) if own is not factor])
+            for other in _other_functions(factor):
+                yield replace(tree, path, scale_terms(other, rest))
         for bracket, exponent, rest in brackets(term):
             if exponent is ONE and rest.unknowns == split_scale(rest)[0].unknowns:
                 yield replace(tree, path, scale_terms(bracket, rest))

@@ -16,7 +16,7 @@ from enumsr.expression.canonical import split_power
 from enumsr.expression.constants import Constant, constants_near, spelling
 from enumsr.expression.editing import replace, rewrite
 from enumsr.expression.evaluation import evaluate
-from enumsr.expression.operators import COEFFICIENT
+from enumsr.expression.operators import ADD, COEFFICIENT
 from enumsr.expression.printing import printed_size
 from enumsr.expression.tree import Node, coefficient, number
 from enumsr.regression.assessment import Assessment, Estimate, Judge, is_exponent
@@ -68,22 +68,26 @@ def _simplifications(current: Assessment) -> list[Node]:
             if sigmas < _MOST_SIGMAS:
                 moves[estimate.path, value] = sigmas
         if not estimate.determined:
-            for value in (math.copysign(1, estimate.value), 0.0):
-                moves.setdefault((estimate.path, value), 1.0)
+            moves.setdefault((estimate.path, math.copysign(1, estimate.value)), 1.0)
+            is_intercept = current.tree.op == ADD and len(estimate.path) == 1
+            moves.setdefault((estimate.path, 0.0), 0.0 if is_intercept else 1.0)
     likeliest = sorted(moves, key=moves.__getitem__)[
         : _TRIES + 2 * sum(not e.determined for e in current.estimates)
     ]
     return [replace(current.tree, path, number(value)) for path, value in likeliest]
 
 
-def prune(tree: Node, assess: Judge) -> Assessment | None:
-    """Drop terms and fix exponents for as long as the description gets shorter."""
+def prune(tree: Node, assess: Judge, most_loss: float = math.inf) -> Assessment | None:
+    """Drop terms and fix exponents for as long as the description gets shorter.
+
+    No step costs the likelihood more than `most_loss`.
+    """
     with np.errstate(all="ignore"):
         current = assess(_normalised(tree, assess)) or assess(tree)
         while current is not None:
             for simpler in _simplifications(current):
                 trial = assess(_normalised(simpler, assess))
-                if trial and _is_improvement(trial, current):
+                if trial and _is_improvement(trial, current, most_loss):
                     current = trial
                     break
             else:
@@ -91,10 +95,13 @@ def prune(tree: Node, assess: Judge) -> Assessment | None:
     return current
 
 
-def _is_improvement(trial: Assessment, current: Assessment) -> bool:
+def _is_improvement(trial: Assessment, current: Assessment, most_loss: float) -> bool:
     if trial.tree.unknowns >= current.tree.unknowns:
         return False
-    return trial.exact if current.exact else trial.description_length < current.description_length
+    if current.exact:
+        return trial.exact
+    loss = trial.negative_log_likelihood - current.negative_log_likelihood
+    return trial.description_length < current.description_length and loss < most_loss
 
 
 @lru_cache(maxsize=4096)
@@ -226,4 +233,4 @@ def snapped(pruned: Assessment, assess: Judge, max_size: int | None) -> Assessme
             # Any polynomial through a few rounded rows has fairly simple constants.
             constants = [spelling(abs(value)) for value in current.tree.scalars]
             length += sum(constant.cost for constant in constants if constant)
-    return current._replace(description_length=length)
+    return current._replace(description_length=length, unsnapped=pruned)

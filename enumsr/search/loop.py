@@ -10,9 +10,11 @@ import numpy as np
 
 from enumsr.expression.canonical import add, multiply
 from enumsr.expression.editing import of_scaled_variables
+from enumsr.expression.evaluation import evaluate
 from enumsr.expression.tree import Node, coefficient, variable
 from enumsr.fitting.fits import CAREFUL, QUICK, STEADY, Fit, Fitter, fit_trees
-from enumsr.fitting.likelihoods import EXACT_LOSS, Likelihood, Observations, rows_for
+from enumsr.fitting.kernels.least_squares import Data
+from enumsr.fitting.likelihoods import EXACT_LOSS, Likelihood, Observations
 from enumsr.grammar.derivation import Enumerator
 from enumsr.grammar.membership import membership
 from enumsr.grammar.scaling import is_unit_free
@@ -23,12 +25,12 @@ from enumsr.search.guided import Guided
 from enumsr.search.rows import STAGES, NoiseGauge, likeliest, well_spread
 from enumsr.search.running import StopReason
 from enumsr.search.scoring import complexity
-from enumsr.search.work import Meter
 from enumsr.search.workbench import MOST_NODES, Priority, Workbench
 
 _SHORTEST_FIRST_SHARE = 0.1
 _PHRASES_PER_STEP = 60
 _FIRST_REVIEW = 400
+_OUTGROWN = 0.15  # the scatter of the weights' logarithms that is worth a restart
 _DOUBT = 10_000  # work after an exact fit that so few digits could give by chance
 
 
@@ -50,8 +52,6 @@ class Outcome(NamedTuple):
     front: list[Node]
     exact: bool
     likelihood: Likelihood
-    exhaustive_size: int
-    meter: Meter
 
 
 class Search:
@@ -63,7 +63,9 @@ class Search:
         if is_unit_free(plan.grammar):
             self._units = np.abs(observations.columns).mean(axis=1)
             self._units[self._units == 0] = 1.0
-        self._offset = _offset(observations.target, plan.grammar)
+        self._offset = 0.0
+        if not plan.likelihoods[0].follows_fit:
+            self._offset = _offset(observations.target, plan.grammar)
         observations = observations._replace(
             columns=observations.columns / self._units[:, None],
             target=observations.target - self._offset,
@@ -73,7 +75,7 @@ class Search:
         # Proofs that nothing shorter fits should not rest on a small sample.
         self._row_level = max(plan.first_stage, plan.priority is None)
         self._sample = well_spread(observations, STAGES[self._row_level].rows)
-        data = rows_for(self._likelihood, self._sample, self._sample.target)
+        data = self._likelihood.rough_rows(self._sample)
         archive = Archive(len(data.target), plan.kept_per_size)
         self.bench = Workbench(plan.grammar, plan.max_size, fitter, data, archive)
         self._priority = plan.priority(self.bench) if plan.priority else None
@@ -92,6 +94,10 @@ class Search:
     @property
     def work(self) -> int:
         return self.bench.meter.work
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return self.bench.meter.counts
 
     @property
     def ending(self) -> StopReason | None:
@@ -115,8 +121,6 @@ class Search:
             [self._in_given_units(fit) for fit in archive.front()],
             best is not None and self._is_exact(best) and self._is_convincing(best),
             self._likelihood,
-            self.exhaustive_size,
-            self.bench.meter,
         )
 
     @property
@@ -208,11 +212,11 @@ class Search:
         observations = self._observations
         if best.loss > EXACT_LOSS or best.shape.unknowns >= self.bench.rows:
             return False
-        if self._sample is observations:
+        if self._sample is observations and not self._likelihood.follows_fit:
             return True
         if best is self._refuted:
             return False
-        data = rows_for(self._likelihood, observations, observations.target)
+        data = self._likelihood.rough_rows(observations)
         if fit_trees([best.tree()], data, QUICK)[0].loss <= EXACT_LOSS:
             return True
         self._refuted = best
@@ -235,18 +239,33 @@ class Search:
             smoothness < stage.smoothness and bench.meter.work >= stage.work
             for stage in STAGES[self._row_level + 1 :][:1]
         )
-        if likelihood is self._likelihood and not more_rows:
+        if (
+            likelihood is self._likelihood
+            and not more_rows
+            and not self._has_outgrown_weights(best)
+        ):
             return
         if more_rows:
             self._row_level += 1
             self._sample = well_spread(self._observations, STAGES[self._row_level].rows)
         self._likelihood, bench.noisy = likelihood, noisy
-        bench.data = rows_for(likelihood, self._sample, self._sample.target)
+        bench.data = self._rows_near(best)
         bench.archive = Archive(bench.rows, self._plan.kept_per_size)
         if self._priority:
             self._priority.restart([fit.tree() for fit in kept])
         else:
             bench.fit_sentences([fit.tree() for fit in kept], CAREFUL)
+
+    def _rows_near(self, best: Fit) -> Data:
+        level = evaluate(best.tree(), self._sample.columns)
+        follows = self._likelihood.follows_fit and np.isfinite(level).all()
+        return self._likelihood.rough_rows(self._sample, level if follows else None)
+
+    def _has_outgrown_weights(self, best: Fit) -> bool:
+        if not self._likelihood.follows_fit:
+            return False
+        changes = np.log(self._rows_near(best).weights / self.bench.data.weights)
+        return bool(changes.std() > _OUTGROWN)
 
 
 def _offset(target: np.ndarray, grammar: Grammar) -> float:

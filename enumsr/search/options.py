@@ -3,7 +3,7 @@
 import math
 import numbers
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from enumsr.errors import InputError
@@ -11,6 +11,12 @@ from enumsr.grammar.loading import load_grammar
 from enumsr.grammar.table import Grammar
 from enumsr.search.running import Limits
 from enumsr.search.work import DEFAULT_BUDGET
+
+Texts = str | Sequence[str] | None
+
+
+def texts_of(given: Texts) -> list[str]:
+    return list(dict.fromkeys([given] if isinstance(given, str) else given or ()))
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,9 @@ class SearchOptions:
     time_limit: float | None = None
     n_jobs: int | None = -1
     top: int = 10
+    form: Texts = None
+    guess: Texts = None
+    holdout: float | None = None
 
     def __post_init__(self) -> None:
         for name in ("max_size", "budget", "top"):
@@ -35,6 +44,19 @@ class SearchOptions:
             raise InputError(f"the number of jobs must be whole and not 0, not {self.n_jobs!r}")
         if not isinstance(self.grammar, str | os.PathLike):
             raise InputError(f"the grammar must be a name or a path, not {self.grammar!r}")
+        for name, given in (("form", self.form), ("guess", self.guess)):
+            texts = given if isinstance(given, list | tuple) else [given] * (given is not None)
+            if not all(isinstance(text, str) for text in texts):
+                raise InputError(
+                    f"{name} must be a formula's text or a list of such, not {given!r}"
+                )
+        share = self.holdout
+        if share is not None and not (isinstance(share, numbers.Real) and 0 < share < 1):
+            raise InputError(f"holdout must lie between 0 and 1, such as 0.2, not {share!r}")
+
+    def check_test(self, has_test: bool) -> None:
+        if has_test and self.holdout:
+            raise InputError("give either test rows or a share to hold out, not both")
 
     def _check_choice(self, name: str, known: Collection[object]) -> None:
         if (value := getattr(self, name)) not in tuple(known):

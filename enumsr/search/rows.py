@@ -71,7 +71,7 @@ def likeliest(
 ) -> Likelihood:
     """The noise model that best explains a formula's residuals, if it clearly beats the current."""
     residual = sample.target - evaluate(tree, sample.columns)
-    if not np.isfinite(residual).all():
+    if current.follows_fit or not np.isfinite(residual).all():
         return current
 
     def cost(likelihood: Likelihood) -> float:

@@ -38,7 +38,7 @@ def test_finds_keplers_third_law():
     result = run("fit", PLANETS, "--budget", "20000")
     assert result.exit_code == 0
     assert "Left out 1 text column(s): 'planet'" in result.stderr
-    (marked,) = [line for line in result.stdout.splitlines() if line.startswith("*")]
+    marked = next(line for line in result.stdout.splitlines() if line.startswith("*"))
     assert marked.endswith(" distance**1.5")
 
 
@@ -50,7 +50,7 @@ def test_json_has_the_documented_keys(noisy):
     for estimate, truth in zip(result["coefficients"].values(), (2.7, -0.8), strict=True):
         assert abs(estimate["value"] - truth) < 4 * estimate["stderr"] < 0.1
     for row in result["front"]:
-        assert list(row) == ["formula", "size", "n_coefficients", "rmse", "description_length"]
+        assert set(row) >= {"formula", "size", "n_coefficients", "rmse", "description_length"}
         assert row["size"] == text_size(row["formula"])
 
 

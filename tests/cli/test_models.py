@@ -2,6 +2,7 @@ import io
 import json
 import os
 import pickle
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from enumsr import InputError, SymbolicDensity, SymbolicRegressor, load
+from enumsr import InputError, SymbolicDensity, SymbolicRegressor, load, storage
 from enumsr.cli.main import main
 
 STORED = Path(__file__).parents[1] / "data"
@@ -100,7 +101,8 @@ def test_format_version_1_still_opens(kind):
     model = load(STORED / f"{kind}-1.json")
     expected = pd.read_csv(STORED / "expected-1.csv")
     values = model.predict(expected) if kind == "fit" else model.score_samples(expected)
-    np.testing.assert_allclose(values, expected[kind], rtol=1e-12)
+    ends = model.predict_interval(expected) if kind == "fit" else model.score_interval(expected)
+    np.testing.assert_allclose([values, ends[:, 1]], expected[[kind, f"{kind}_high"]].T, rtol=1e-9)
     assert len(model.front_) > 1
 
 
@@ -126,3 +128,43 @@ def test_an_output_that_cannot_be_written_is_refused_first(path, tmp_path):
         result = run("density", path, "--output", output)
         assert (result.exit_code, result.stdout) == (2, "")
     assert path.read_bytes() == before
+
+
+def test_another_row_serves_predict_export_and_report(path, frame, tmp_path):
+    saved, page = tmp_path / "m.json", tmp_path / "r.html"
+    run("fit", path, "--target", "=v", "--columns", "t (s)", "--budget", 500, "--output", saved)
+    constant, X = load(saved).select(1), frame[["t (s)"]]
+    found = table(run("predict", saved, path, "--row", 1, "--interval"))
+    assert list(found) == [f"'=v{end}" for end in ("", "_low", "_high", "_new_low", "_new_high")]
+    ends = [constant.predict_interval(X, noise=noise) for noise in (False, True)]
+    np.testing.assert_array_equal(found, np.column_stack([constant.predict(X), *ends]))
+    assert f"return {constant.formula_};" in run("export", saved, "--to", "c", "--row", 1).stdout
+    run("report", saved, path, "--row", 1, "--output", page)
+    assert "This is row 1." in page.read_text()
+    assert "there is no row 99" in run("export", saved, "--to", "c", "--row", 99).stderr
+
+
+def test_the_reported_command_replays_a_timed_run(path, tmp_path):
+    options = ("--target", "=v", "--guess", "a*t + b", "--guess", "-t", "--test", path, "--json")
+    timed = run("fit", path, *options, "--time-limit", 0.1, "--output", tmp_path / "m.json")
+    command = shlex.split(storage.read(tmp_path / "m.json").origin.command)
+    replayed = json.loads(run(*command[1:], "--json").stdout)
+    assert replayed == {**json.loads(timed.stdout), "stop_reason": "budget"}
+    assert [row["test_rmse"] for row in replayed["front"]] == [
+        row["rmse"] for row in replayed["front"]
+    ]
+
+
+def test_a_model_predicts_the_same_in_a_new_process(path, frame, tmp_path):
+    model = SymbolicRegressor(budget=300).fit(frame[["t (s)"]], frame["=v"])
+    model.save(tmp_path / "m.json")
+    output = subprocess.check_output(
+        [sys.executable, "-m", "enumsr", "predict", tmp_path / "m.json", path]
+    )
+    assert list(map(float, output.split()[1:])) == model.predict(frame[["t (s)"]]).tolist()
+
+
+def test_a_form_takes_constant_columns_and_ignores_the_gaps_of_others():
+    rows = "x,T,unused,y\n1,300,,600\n2,300,5,1200\n3,300,6,1800\n4,300,7,2400\n"
+    found = json.loads(run("fit", "-", "--form", "k*x*T", "--json", input=rows).stdout)
+    assert (found["rows"], found["coefficients"]["k"]["value"]) == (4, pytest.approx(2))

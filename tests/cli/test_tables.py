@@ -4,6 +4,7 @@ import pytest
 from enumsr import InputError
 from enumsr.cli.selection import Roles, select
 from enumsr.cli.tables import read_table
+from enumsr.search.options import SearchOptions
 
 CLEAN = "T (K),RH %,lambda\n1.5,1200.25,3\n2.5,-4,0.007\n3.25,10,5\n4,11.5,6.5\n"
 NAMES = ["T (K)", "RH %", "lambda"]
@@ -17,9 +18,11 @@ def read(tmp_path):
     def read(content, **roles):
         path, notices = tmp_path / "table", []
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        data = select(read_table(str(path), notices.append), Roles(**roles), notices.append)
-        values = [*data.columns.tolist(), data.target.tolist()]
-        return [*data.names, data.target_name], values, " ".join(notices)
+        table = read_table(str(path), notices.append)
+        rows, names = select(table, Roles(**roles), SearchOptions(), notices.append)
+        rows = rows.take(rows.labels.argsort())
+        values = [*rows.columns.tolist(), rows.target.tolist()]
+        return [*names.columns, names.target], values, " ".join(notices)
 
     return read
 

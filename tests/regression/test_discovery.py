@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from enumsr.regression.discovery import Options, discover, observe
-from enumsr.regression.result import symbols_for
+from enumsr.regression.discovery import Options, discover
+from enumsr.regression.naming import Names, symbols_for
+from enumsr.regression.observing import observe
 from tests.reference import NAMES, text_values
 
 
@@ -18,7 +19,7 @@ def draw(law, low=0.5, high=4.0, rows=200, variables=None):
 def fit(columns, target, weights=None, sigma=None, **options):
     names = NAMES[: len(columns)] + [f"v{at}" for at in range(len(NAMES), len(columns))]
     options = Options(**{"budget": 6000, "n_jobs": 1, **options})
-    return discover(observe(columns, target, weights, sigma), names, options)
+    return discover(observe(columns, target, weights, sigma), Names(names), options)
 
 
 @pytest.mark.parametrize(
@@ -45,7 +46,7 @@ def fit(columns, target, weights=None, sigma=None, **options):
 def test_an_exact_law_comes_back_as_it_was_written(law, low, high):
     columns, target, _ = draw(law, low, high)
     result = fit(columns, target, budget=30_000)
-    assert (result.exact, result.stop_reason) == (True, "exact")
+    assert (result.chosen.exact, result.stop_reason) == (True, "exact")
     assert sorted(result.chosen.formula.split(" + ")) == sorted(law.split(" + "))
 
 
@@ -86,7 +87,7 @@ def test_pure_noise_gives_a_constant(rows):
 
 def test_noise_that_only_varies_in_size_gives_a_constant():
     columns, _, generator = draw("x", rows=400)
-    assert fit(columns, columns[0] ** 2 * generator.normal(0, 1, 400)).r2 < 0.05
+    assert fit(columns, columns[0] ** 2 * generator.normal(0, 1, 400)).chosen.r2 < 0.05
 
 
 @pytest.mark.parametrize("loss", ["squared", "relative"])
@@ -94,13 +95,13 @@ def test_the_kind_of_noise_is_found(loss):
     columns, target, generator = draw("1.37*x**3")
     spread = 0.05 * target if loss == "relative" else 0.5
     result = fit(columns, target + spread * generator.normal(size=200))
-    assert (result.loss, result.exact, result.structure) == (loss, False, [])
+    assert (result.loss, result.chosen.exact, result.chosen.structure) == (loss, False, [])
     assert result.chosen.formula.endswith("*x**3")
 
 
 def test_structure_left_in_the_residual_is_reported():
     columns, target, _ = draw("x + 0.3*sin(5*y)")
-    assert fit(columns, target, max_size=3).structure == ["y"]
+    assert fit(columns, target, max_size=3).chosen.structure == ["y"]
 
 
 def test_a_constant_that_the_data_exclude_is_not_snapped():
@@ -123,7 +124,8 @@ def test_counts_stand_for_repeated_rows_in_any_order():
     columns, target, generator = draw("1.37*x*exp(-y)", rows=40)
     target, counts = target + generator.normal(0, 0.02, 40), generator.integers(0, 4, 40)
     rows = generator.permutation(np.repeat(np.arange(40), counts))
-    assert fit(columns[:, rows], target[rows]).front == fit(columns, target, 1.0 * counts).front
+    repeated, weighted = fit(columns[:, rows], target[rows]), fit(columns, target, 1.0 * counts)
+    assert repeated.as_json()["front"] == weighted.as_json()["front"]
 
 
 @pytest.mark.parametrize("noise", [0, 0.02])
@@ -186,7 +188,7 @@ def test_a_pole_in_a_gap_or_a_removable_one_is_kept(law, x, noise):
 )
 def test_a_few_digits_do_not_make_an_exact_law(target):
     result = fit(np.arange(1.0, len(target) + 1)[None], np.array(target, float))
-    assert not result.exact
+    assert not result.chosen.exact
     assert result.chosen.size <= 8
 
 
@@ -199,7 +201,7 @@ def test_a_small_table_of_whole_numbers_is_still_exact(law, rows):
 def test_rounding_is_not_fitted_as_signal():
     x = np.arange(1, 201) / 20
     result = fit(x[None], np.round(x / 4.7, 1))
-    assert (result.chosen.size, result.matches_digits) == (3, True)
+    assert (result.chosen.size, result.chosen.matches_digits) == (3, True)
 
 
 def test_a_faint_drift_on_a_large_value_is_seen():
@@ -214,12 +216,12 @@ def test_overstated_precision_does_not_buy_a_fit_to_the_noise(given):
     settings = {name: np.full(40, value) for name, value in given.items()}
     result = fit(columns, target + generator.normal(0, 0.5, 40), **settings)
     assert result.chosen.size <= 5
-    assert result.chi2 is None or result.chi2.p_value < 1e-9
+    assert result.chosen.chi2 is None or result.chosen.chi2.p_value < 1e-9
 
 
 def test_structure_across_columns_is_reported():
     columns, target, _ = draw("x + y + 0.3*sin(4*x)*sin(4*y)", rows=400)
-    assert fit(columns, target, max_size=7).structure
+    assert fit(columns, target, max_size=7).chosen.structure
 
 
 def test_symbols_are_distinct_identifiers():

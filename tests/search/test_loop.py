@@ -10,7 +10,7 @@ from enumsr.fitting.likelihoods import Gaussian
 from enumsr.grammar.derivation import Enumerator
 from enumsr.grammar.loading import load_grammar, parse_grammar
 from enumsr.grammar.membership import membership
-from enumsr.regression.discovery import observe
+from enumsr.regression.observing import observe
 from enumsr.search.length_against_error import LengthAgainstError
 from enumsr.search.loop import Plan, Search
 from enumsr.search.running import Limits, repeatably, run
@@ -23,7 +23,8 @@ def search(data, plan=CLASSIC, budget=3000):
     with repeatably(1) as fitter:
         task = Search(data, plan, fitter)
         reason = run(task, Limits(budget))
-        return SimpleNamespace(**task.outcome()._asdict(), stop_reason=reason)
+        outcome = task.outcome()._asdict()
+        return SimpleNamespace(**outcome, stop_reason=reason, exhaustive_size=task.exhaustive_size)
 
 
 def observations(text, noise=0.0, rows=80, variables=2):

@@ -1,0 +1,58 @@
+"""A result as people read it in a terminal."""
+
+from rich import box
+from rich.table import Table
+
+from enumsr.cli.terminal import console
+from enumsr.density.result import DensityResult
+from enumsr.regression.result import Result
+from enumsr.report import sentences, tables
+
+_RULE = 100
+_LENGTH = " (length: description length in nats, beyond the chosen *)"
+
+
+def _print_table(content: tables.Table, chosen_row: int = 0) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for heading in ("", *content.headings):
+        table.add_column(heading, justify="right", no_wrap=True)
+    if content.formulas:
+        table.add_column("formula", overflow="fold")
+    for at, cells in enumerate(content.cells):
+        formula = content.formulas[at] if content.formulas else None
+        marked = formula is not None and formula.row == chosen_row
+        last = [formula.rounded + "  (guess)" * bool(formula.guess)] if formula else []
+        table.add_row("*" * marked, *cells, *last, style="bold" if marked else None)
+    screen = console()
+    screen.print(content.title + _LENGTH * ("length" in content.headings and bool(chosen_row)))
+    with screen.capture() as captured:
+        screen.print(table)
+    for line in captured.get().split("\n"):
+        print(line.rstrip() if screen.is_terminal or line.strip("─-") else line[:_RULE])
+
+
+def _print_lines(*lines: str) -> None:
+    console().print("\n".join(lines), soft_wrap=True)
+
+
+def print_result(result: Result | DensityResult, with_ranking: bool) -> None:
+    if len(result.formulas) > 1:
+        _print_table(tables.front(result), result.row)
+        if with_ranking or any(own.guess for own in result.ranking) or not result.work:
+            _print_table(tables.ranking(result), result.row)
+    left = result.target if isinstance(result, Result) else f"p({', '.join(result.variables)})"
+    console().print(f"{left} = {result.chosen.rounded}", style="bold", soft_wrap=True)
+    for symbol, name in result.variables.items():
+        if symbol != name:
+            _print_lines(f"  {symbol} is the column '{name}'")
+    if isinstance(result, DensityResult):
+        _print_lines(f"Support: {result.chosen.rounded_support or 'unbounded'}", "")
+        _print_lines(*sentences.outline(result.decomposition))
+        if result.links:
+            _print_lines("Direct dependences: " + ", ".join(map(" - ".join, result.links)))
+    print()
+    if (coefficients := tables.coefficients(result)).cells:
+        _print_table(coefficients)
+    if rivalry := sentences.rivalry(result):
+        _print_table(tables.rivals(result)._replace(title=rivalry[0]), result.row)
+    _print_lines(*rivalry[1:], *sentences.verdict(result), sentences.searched(result))

@@ -1,0 +1,96 @@
+"""A user's own formula as a density: started on the bins, and fitted by likelihood."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from enumsr.density.block import Setting, binned
+from enumsr.density.choice import Candidate, Finals
+from enumsr.density.domain import Domain
+from enumsr.density.integration.rule import MEDIUM
+from enumsr.errors import InputError
+from enumsr.expression.canonical import add, apply, multiply
+from enumsr.expression.editing import with_variables
+from enumsr.expression.operators import EXP
+from enumsr.expression.tree import number, variable
+from enumsr.fitting.likelihoods import Gaussian
+from enumsr.fitting.linearisation import loss_of
+from enumsr.regression.assessment import Assessor
+from enumsr.regression.forms.fitting import fit_form, search_values
+from enumsr.regression.forms.form import Fitted, Form
+from enumsr.regression.forms.holes import HoleSearch, tidied
+from enumsr.regression.forms.starts import rescaled
+from enumsr.search.loop import Plan
+
+_FITTED_ROWS = 100_000
+
+
+class FormFitter:
+    """Forms are in all columns, and need no normalising constant."""
+
+    def __init__(self, domain: Domain, setting: Setting) -> None:
+        self._domain, self._setting = domain, setting
+        self._rows = binned(domain, setting.options)
+        steps = 0 if setting.options.objective == "kde" else 60
+        self._assess = domain.assessor(~domain.sample.held_out, _FITTED_ROWS, MEDIUM, steps)
+
+    def _from_origin(self, form: Form) -> Form:
+        shifts = [*self._domain.origin.tolist(), *[0.0] * len(form.names)]
+        axes = [add(variable(at), number(shift)) for at, shift in enumerate(shifts)]
+        named = zip(form.symbols, shifts, strict=False)
+        symbols = [f"({symbol} - {shift!r})" if shift else symbol for symbol, shift in named]
+        return replace(form, template=with_variables(form.template, axes), symbols=symbols)
+
+    def start(self, form: Form) -> Fitted:
+        form, noise = self._from_origin(form), Gaussian()
+        fits = [fit_form(_scaled(form), self._rows, noise)]
+        if rescaled(form.shape, 2) and (own := search_values(form, self._rows, noise)):
+            fits.append(own)  # which no second factor can turn negative
+        best = min(fits, key=lambda own: loss_of(own.tree, noise.rough_rows(self._rows)))
+        return Fitted(form, best.values[: len(form.names)])
+
+    def candidate(self, start: Fitted) -> Candidate | None:
+        if (trained := self._assess.of_form(start)) is None or trained.tie is None:
+            return None
+        finals = Finals(self._domain, trained.tree, self._setting.options)
+        final = finals.refit.of_form(Fitted(start.form, trained.tie.values))
+        return finals.candidate(final or trained, trained)
+
+    def required(self, start: Fitted) -> Candidate:
+        if found := self.candidate(start):
+            return found
+        raise InputError(
+            f"{start.form} is no density on these samples' support: at its best fit it is zero at "
+            "a sample, or negative somewhere, or has no finite integral. Bounds may help"
+        )
+
+    def hole_search(self, form: Form) -> HoleSearch:
+        options, grammar, fitter = self._setting
+        plan = Plan(grammar, [Gaussian()], max_size=options.max_size, first_stage=2)
+        return HoleSearch(_scaled(self._from_origin(form)), self._rows, plan, fitter)
+
+    def filled(self, form: Form, search: HoleSearch) -> Sequence[Candidate]:
+        form, assess, top = self._from_origin(form), Assessor(self._rows, Gaussian()), 12
+        starts = {}
+        for filling in search.fillings()[: 3 * top]:
+            filling = (tidied(filling, assess, fully=False) or [filling])[0]
+            start = filling._replace(form=form, values=filling.values[:-1]).fitted
+            starts[start.form.shape.key] = start
+        trained = [
+            (own, start) for start in starts.values() if (own := self._assess.of_form(start))
+        ]
+        trained.sort(key=lambda pair: pair[0].description_length)
+        costs = np.array([own.negative_log_likelihood for own, _ in trained])
+        new = [
+            start
+            for at, (_, start) in enumerate(trained)
+            if all(abs(costs[:at] - costs[at]) > 0.03)
+        ]
+        return [found for start in new[:top] if (found := self.candidate(start))]
+
+
+def _scaled(form: Form) -> Form:
+    """With one more name, for the positive factor that the bins' heights have."""
+    factor = apply(EXP, variable(len(form.symbols) + len(form.names)))
+    return replace(form, template=multiply(form.template, factor), names=[*form.names, "_"])

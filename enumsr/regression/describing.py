@@ -1,0 +1,150 @@
+"""From an assessment to a row of the result, with all that is reported of it."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import chdtrc
+
+from enumsr.expression.editing import coefficient_values, part_at, with_digits
+from enumsr.expression.evaluation import evaluate
+from enumsr.expression.printing import FormPrinter, Printer, to_text
+from enumsr.fitting.fits import length
+from enumsr.fitting.likelihoods import Likelihood, Observations
+from enumsr.regression.assessment import Assessment
+from enumsr.regression.diagnostics import FEWEST_ROWS_TO_TEST, columns_with_structure
+from enumsr.regression.naming import coefficient_names
+from enumsr.regression.result import Band, ChiSquared, Formula
+from enumsr.regression.uncertainty import Coefficients, digits_allowed, row_lengths
+
+_ROUNDING_ROWS, _STRUCTURE_ROWS = 2048, 20_000
+
+
+class Describer:
+    def __init__(
+        self,
+        observations: Observations,
+        test: Observations | None,
+        likelihood: Likelihood,
+        symbols: Sequence[str],
+    ) -> None:
+        self._observations, self._test = observations, test
+        self._likelihood, self._symbols = likelihood, symbols
+        self._few = observations.thinned(_ROUNDING_ROWS)
+        # Equal rows count once for a formula, but as replicates for its errors.
+        self._copies = observations.rows / float(observations.weights.sum())
+        shares, target = observations.weights / observations.weights.sum(), observations.target
+        self._variation = length(np.sqrt(shares) * (target - shares @ target)) * bool(
+            np.ptp(target)
+        )
+
+    def __call__(self, found: Assessment, row: int) -> Formula:
+        text, _, size = Printer(self._symbols).write(found.tree)
+        digits, family = self._digits_needed(found), found.unsnapped or found
+        snapped = len(family.estimates) > len(found.estimates)
+        return Formula(
+            row=row,
+            formula=text,
+            rounded=to_text(found.tree, self._symbols, digits),
+            size=size,
+            n_coefficients=len(found.estimates),
+            description_length=found.description_length,
+            guess=found.tie.form if found.tie and found.tie.is_guess else None,
+            rmse=found.rmse,
+            test_rmse=self._test_rmse(found),
+            r2=1 - (found.rmse / self._variation) ** 2 if self._variation else 1.0,
+            chi2=self._chi_squared(found),
+            exact=found.exact,
+            matches_digits=found.matches_digits,
+            structure=self._structure(found),
+            negative_log_likelihood=found.negative_log_likelihood,
+            noise=found.noise * math.sqrt(self._observations.rows / self._freedom(found))
+            if found.noise != 1.0
+            else 1.0,
+            estimates=self._estimates(found),
+            unsnapped=self._estimates(family) if snapped and not found.exact else None,
+            digits={} if found.exact and found.noise != 1.0 else self._digits_allowed(found),
+            tree=found.tree,
+            band=Band(family.tree, np.nan_to_num(self._root_of_tree(family))),
+        )
+
+    def _freedom(self, found: Assessment) -> int:
+        return max(self._observations.rows - found.root.shape[1], 1)
+
+    def _root(self, found: Assessment) -> np.ndarray:
+        if found.noise == 1.0:
+            return found.root / math.sqrt(self._copies)
+        distinct = max(self._observations.weights.sum() - found.root.shape[1], 1)
+        return found.root * math.sqrt(distinct / self._freedom(found))
+
+    def _root_of_tree(self, found: Assessment) -> np.ndarray:
+        return found.tie.mixing @ self._root(found) if found.tie else self._root(found)
+
+    def _estimates(self, found: Assessment) -> Coefficients:
+        if found.tie:
+            form, names, order = found.tie.form, found.tie.names, list(range(len(found.estimates)))
+        else:
+            names = coefficient_names(len(found.estimates), self._symbols)
+            printer = FormPrinter(self._symbols, names)
+            form = printer.write(found.tree).text
+            places = {id(part_at(found.tree, e.path)): at for at, e in enumerate(found.estimates)}
+            order = [places[id(node)] for node in printer.coefficients]
+        return Coefficients.of(
+            form,
+            {name: found.estimates[at].value for name, at in zip(names, order, strict=True)},
+            self._root(found)[order],
+            [found.estimates[at].determined for at in order],
+            None if found.noise == 1.0 else self._freedom(found),
+        )
+
+    def _digits_needed(self, found: Assessment) -> int:
+        """So many that rounding moves the predictions by little beside the residual."""
+        columns, target = self._few.columns, self._few.target
+        prediction = evaluate(found.tree, columns)
+        allowed = max(0.05 * length(target - prediction), 1e-10 * length(target - target[0]))
+
+        def moved(digits: int) -> float:
+            return length(evaluate(with_digits(found.tree, digits), columns) - prediction)
+
+        return next((digits for digits in range(4, 17) if moved(digits) <= allowed), 17)
+
+    def _digits_allowed(self, found: Assessment) -> dict[float, int]:
+        """Rounding raises χ² by less than 1."""
+        few, prediction = self._few, evaluate(found.tree, self._few.columns)
+        spread = found.noise * self._likelihood.spread(few, prediction)
+        weights = np.sqrt(few.weights * self._observations.rows / few.weights.sum()) / spread
+
+        def is_close(digits: dict[float, int]) -> bool:
+            rounded = evaluate(with_digits(found.tree, digits), few.columns)
+            return length(weights * (rounded - prediction)) < 1
+
+        errors = row_lengths(self._root_of_tree(found)).tolist()
+        return digits_allowed(coefficient_values(found.tree).tolist(), errors, is_close)
+
+    def _test_rmse(self, found: Assessment) -> float | None:
+        if (test := self._test) is None:
+            return None
+        residual = test.target - evaluate(found.tree, test.columns)
+        rmse = length(np.sqrt(test.weights / test.weights.sum()) * residual)
+        return rmse if math.isfinite(rmse) else None
+
+    def _chi_squared(self, found: Assessment) -> ChiSquared | None:
+        rows = self._observations
+        if rows.sigma is None and self._likelihood.name != "poisson":
+            return None
+        prediction = evaluate(found.tree, rows.columns)
+        scaled = (rows.target - prediction) / self._likelihood.spread(rows, prediction)
+        value, freedom = (
+            min(self._copies * float(rows.weights @ scaled**2), 1e308),
+            self._freedom(found),
+        )
+        return ChiSquared(value, freedom, float(chdtrc(freedom, value)))
+
+    def _structure(self, found: Assessment) -> list[str] | None:
+        if found.exact or found.matches_digits:
+            return []
+        if len(self._observations.target) < FEWEST_ROWS_TO_TEST:
+            return None
+        rows = self._observations.thinned(_STRUCTURE_ROWS)
+        columns = columns_with_structure(found.tree, rows, self._likelihood)
+        return [self._symbols[column] for column in columns]

@@ -1,0 +1,101 @@
+"""How well a formula's coefficients are known."""
+
+import math
+import numbers
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from enumsr.errors import InputError
+
+
+def errors_in_interval(level: float, freedom: int | None) -> float:
+    """How many standard errors reach to each end. `freedom` is that of an estimated noise."""
+    if not (isinstance(level, numbers.Real) and 0 < level < 1):
+        raise InputError(f"the level must lie between 0 and 1, such as 0.95, not {level!r}")
+    share = (1 + level) / 2
+    return float(ndtri(share) if freedom is None else stdtrit(freedom, share))
+
+
+def row_lengths(root: np.ndarray) -> np.ndarray:
+    return np.asarray(np.hypot.reduce(root, axis=1, initial=0.0))
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    form: str  # the formula with these names in it
+    names: list[str]
+    values: list[float]
+    stderrs: list[float | None]  # None if other coefficients can make up for any change
+    correlations: list[list[float | None]]
+    freedom: int | None
+
+    @classmethod
+    def of(
+        cls,
+        form: str,
+        values: dict[str, float],
+        root: np.ndarray,
+        determined: Sequence[bool],
+        freedom: int | None = None,
+    ) -> "Coefficients":
+        """`root` times its transpose is the covariance."""
+        errors = row_lengths(root)
+        known = np.array(determined, bool) & (errors > 0) & (errors < math.inf)
+        directions = np.where(known[:, None], root, 0) / np.where(known, errors, 1)[:, None]
+        correlations = (directions @ directions.T).clip(-1, 1).round(12).astype(object)
+        correlations[~np.outer(known, known)] = None
+        stderrs = [
+            error if own else None for error, own in zip(errors.tolist(), known, strict=True)
+        ]
+        return cls(form, [*values], [*values.values()], stderrs, correlations.tolist(), freedom)
+
+    def items(self) -> list[tuple[str, float, float | None]]:
+        return list(zip(self.names, self.values, self.stderrs, strict=True))
+
+    @property
+    def undetermined(self) -> list[str]:
+        """Those that the data leave free, or do not even give the sign of."""
+        return [name for name, value, error in self.items() if error is None or error > abs(value)]
+
+    def intervals(self, level: float = 0.95) -> dict[str, tuple[float, float] | None]:
+        reach = errors_in_interval(level, self.freedom)
+        return {
+            name: None if error is None else (value - reach * error, value + reach * error)
+            for name, value, error in self.items()
+        }
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "form": self.form,
+            "coefficients": {
+                name: {"value": v, "stderr": error} for name, v, error in self.items()
+            },
+            "intervals": self.intervals(),
+            "correlations": self.correlations,
+            "undetermined": self.undetermined,
+        }
+
+
+def _last_place(error: float) -> int:
+    """The power of ten of the last digit worth stating: an error under 3.55 keeps two digits."""
+    return math.floor(math.log10(error / 3.55))
+
+
+def digits_allowed(
+    values: Sequence[float], errors: Sequence[float], is_close: Callable[[dict[float, int]], bool]
+) -> dict[float, int]:
+    """By magnitude: the digits that the errors allow, and more while rounding spoils the fit."""
+    needed = {
+        abs(value): math.floor(math.log10(abs(value))) + 1 - _last_place(error)
+        for value, error in zip(values, errors, strict=True)
+        if value and 0 < error < math.inf
+    }
+    for extra in range(17):
+        digits = {abs(v): min(max(needed.get(abs(v), 4), 1) + extra, 17) for v in values}
+        if is_close(digits):
+            break
+    return digits

@@ -1,0 +1,142 @@
+"""The report: one HTML file that needs no network, and a result's table for notebooks."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import jinja2
+import matplotlib.style
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import TextPath
+
+from enumsr.density.result import DensityResult
+from enumsr.density.sample import Draws
+from enumsr.export.latex import latex_formula, latex_sides
+from enumsr.expression.printing import to_text
+from enumsr.fitting.likelihoods import Observations
+from enumsr.regression.poles import poles
+from enumsr.regression.result import Result
+from enumsr.regression.surroundings import in_and_near
+from enumsr.report import sentences, tables
+from enumsr.report.density_figures import draw_density, draw_dependences
+from enumsr.report.figures import draw_front
+from enumsr.report.fit_figures import draw_fit
+
+# Text is left to the browser, which has fonts for every script.
+_STYLE: Any = {"svg.hashsalt": "enumsr", "svg.fonttype": "none", "font.size": 10}
+_LONGEST_TYPESET = 80  # nodes
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("enumsr.report"),
+    autoescape=True,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    undefined=jinja2.StrictUndefined,
+)
+
+
+def draw(figure: Figure, result: Result | DensityResult, data: Observations | Draws) -> None:
+    """The data against the chosen formula."""
+    with np.errstate(all="ignore"):
+        if isinstance(result, Result) and isinstance(data, Observations):
+            draw_fit(figure, result, data)
+        elif isinstance(result, DensityResult) and isinstance(data, Draws):
+            draw_density(figure, result, data)
+
+
+@contextmanager
+def _own_style() -> Iterator[None]:
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def _address(svg: bytes) -> str:
+    return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
+
+
+def _picture(paint: Callable[..., None], *arguments: Any) -> str:
+    figure, svg = Figure(layout="constrained"), io.BytesIO()
+    paint(figure, *arguments)
+    figure.savefig(svg, format="svg", dpi=160, metadata={"Date": None, "Creator": None})
+    return _address(svg.getvalue())
+
+
+def _typeset(latex: str, size: float) -> str:
+    """As outlines, so that no reader needs a font for mathematics."""
+    font = FontProperties(math_fontfamily="cm")
+    path = TextPath((0, 0), "$" + latex.replace(r"\frac", r"\dfrac") + "$", size, font)
+    points = path.vertices[path.codes != path.CLOSEPOLY] * (1, -1)
+    (left, top), (width, height) = points.min(axis=0) - 2, np.ptp(points, axis=0) + 4
+    letters = {path.MOVETO: "M", path.LINETO: "L", path.CURVE3: "Q", path.CURVE4: "C"}
+    outline = "".join(
+        letters[code] + " ".join(f"{x:.1f} {-y:.1f}" for x, y in own.reshape(-1, 2))
+        for own, code in path.iter_segments(simplify=False)
+        if code in letters
+    )
+    return _address(
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height:.0f}" '
+        f'viewBox="{left:.1f} {top:.1f} {width:.1f} {height:.1f}">'
+        f'<path d="{outline}"/></svg>'.encode()
+    )
+
+
+def _poles(result: Result, rows: Observations) -> list[str]:
+    symbols, lines = list(result.variables), dict[str, str]()
+    inside, near = in_and_near(rows.columns, result.columns_used)
+    for where, points in (("inside", inside), ("near", np.hstack([inside, near]))):
+        for divisor, zeros in poles(result.chosen.tree, points, float(np.abs(rows.target).max())):
+            at = ", ".join(f"{symbols[own]} = {zeros[own, 0]:.4g}" for own in result.columns_used)
+            text = to_text(divisor, symbols, 4)
+            lines.setdefault(
+                text, f"{text} passes through zero {where} the data's range, as at {at}."
+            )
+    return list(lines.values()) or ["The formula has no pole in or near the data's range."]
+
+
+def report(result: Result | DensityResult, data: Observations | Draws, command: str) -> bytes:
+    @cache
+    def typeset(row: int, before: str = "", after: str = "") -> str:
+        own = result.with_row(row)
+        readable = own.chosen.size <= _LONGEST_TYPESET and all(
+            sign < "\u0500" for sign in before + "".join(result.variables)
+        )  # else the typesetter would be slow, or lack the letters
+        return (
+            _typeset(before + latex_formula(own) + after, 24 if before else 16) if readable else ""
+        )
+
+    with _own_style(), np.errstate(all="ignore"):
+        particular: dict[str, Any] = {"poles": [], "outline": "", "dependences": ""}
+        if isinstance(result, Result) and isinstance(data, Observations):
+            particular["poles"] = _poles(result, data)
+        elif isinstance(result, DensityResult):
+            particular["outline"] = "\n".join(sentences.outline(result.decomposition))
+            if len(result.variables) > 1 and result.work:
+                particular["dependences"] = _picture(draw_dependences, result)
+        page = _templates.get_template("report.html").render(
+            result=result,
+            is_fit=isinstance(result, Result),
+            coefficients=tables.coefficients(result),
+            equation=typeset(result.row, *latex_sides(result)),
+            data_picture=_picture(draw, result, data),
+            front_picture=_picture(draw_front, result) if len(result.formulas) > 1 else "",
+            typeset=typeset,
+            sentences=sentences,
+            tables=tables,
+            command=command,
+            version=version("enumsr"),
+            **particular,
+        )
+    return page.encode(errors="backslashreplace")
+
+
+def front_as_html(result: Result | DensityResult) -> str:
+    macros: Any = _templates.get_template("table.html").module
+    return str(macros.table(tables.front(result), result.row, None))

@@ -1,0 +1,150 @@
+"""What is said of a result, in the terminal and in the report alike."""
+
+from collections.abc import Iterator
+
+from enumsr.density.result import DensityResult, Part
+from enumsr.regression.result import Result
+
+_POOR_R2 = 0.9
+_NAMED_OUTLIERS = 12
+_CLEARLY_WORSE = 5.0  # nats of likelihood
+
+
+def verdict(result: Result | DensityResult) -> list[str]:
+    own = _of_fit(result) if isinstance(result, Result) else _of_density(result)
+    return [*own, *_of_guesses(result)]
+
+
+def _of_fit(result: Result) -> Iterator[str]:
+    chosen, chi2, rows = result.chosen, result.chosen.chi2, f"{result.rows:,} rows"
+    if chosen.exact:
+        yield f"The fit is exact, to rounding, on all {rows}."
+    elif chosen.matches_digits:
+        yield f"The fit gives all {rows} to their last recorded digit."
+    elif not result.columns_used:
+        best = result.row == result.ranked_rows[0] and result.work
+        start = "No formula beats a constant" if best else "This is a constant"
+        yield f"{start}: the target varies by {chosen.rmse:.3g} (RMS)."
+    else:
+        r2 = f"= {chosen.r2:.4f}" if chosen.r2 < 0.9999 else "> 0.9999"
+        explained = chi2.p_value > 1e-3 if chi2 else result.loss == "robust" and result.outliers
+        quality = "poor" if chosen.r2 < _POOR_R2 and not explained else "not exact"
+        yield f"The fit is {quality}: RMSE {chosen.rmse:.3g}, R² {r2}, on {rows}."
+    if result.test_rows:
+        error = "it is undefined" if chosen.test_rmse is None else f"RMSE {chosen.test_rmse:.3g}"
+        yield f"On {result.test_rows:,} test rows, which it was not fitted to: {error}."
+    if chosen.exact or chosen.matches_digits:
+        return
+    if result.knee is not None:
+        yield "The noise is taken to grow with the target."
+    if chi2:
+        wrong = ": the formula or the error bars are wrong" * (chi2.p_value < 1e-3)
+        wrong = wrong if result.has_error_bars else wrong.replace("error bars", "counts")
+        freedom = f"{chi2.freedom:,} degrees of freedom"
+        yield f"χ² = {chi2.value:.4g} on {freedom}, p = {chi2.p_value:.2g}{wrong}."
+        if chosen.noise != 1 and result.loss != "robust":
+            yield f"So all errors are scaled up by {chosen.noise:.3g}."
+    if chosen.structure:
+        along = ", ".join(chosen.structure)
+        yield f"The residual has structure along {along}: an approximation, not the law."
+    elif chosen.structure is None:
+        yield "There are too few rows to test the residual for structure."
+    else:
+        yield "No structure was detected in the residual."
+    yield from _of_outliers(result)
+
+
+def _of_outliers(result: Result) -> Iterator[str]:
+    if outliers := result.outliers:
+        rows = ", ".join(map(str, sorted(own.row for own in outliers[:_NAMED_OUTLIERS])))
+        more = f" and {len(outliers) - _NAMED_OUTLIERS} more" * (len(outliers) > _NAMED_OUTLIERS)
+        advice = (
+            "They count in the RMSE, but hardly in the fit."
+            if result.loss == "robust"
+            else "Check them, or use --loss robust."
+        )
+        yield f"{len(outliers)} outlier(s) lie far from the fit: row(s) {rows}{more}. {advice}"
+
+
+def _of_density(result: DensityResult) -> Iterator[str]:
+    held, chosen = result.held_out, result.chosen
+    if round(result.effective_rows) != result.rows:
+        yield f"The {result.rows:,} weighted rows count as {result.effective_rows:,.0f}."
+    whose = f" for row {result.ranked_rows[0]}" * (result.row != result.ranked_rows[0])
+    yield (
+        f"Mean log density on {held.rows:,} held-out rows: {held.formula:.4f}{whose}, against "
+        f"{held.kde:.4f} for a tuned KDE (difference {held.formula - held.kde:+.4f} "
+        f"± {held.stderr:.4f})."
+    )
+    if held.adequate:
+        yield f"{'That' if whose else 'The'} formula is as good as the KDE, or better."
+    else:
+        yield "The KDE is clearly better: no formula that was tried is adequate."
+    if result.test_rows:
+        yield f"{chosen.test_outside:,} of {result.test_rows:,} test rows lie outside the support."
+
+
+def _of_guesses(result: Result | DensityResult) -> Iterator[str]:
+    def cost(row: int) -> float:
+        if isinstance(result, Result):
+            return result.formulas[row - 1].negative_log_likelihood
+        return -result.formulas[row - 1].log_likelihood
+
+    best = result.ranking[0]
+    for own in result.ranking:
+        if own.guess and own is best:
+            yield f"The guess {own.guess} is the best formula."
+        elif own.guess:
+            excess, longer = (
+                cost(own.row) - cost(best.row),
+                own.description_length - best.description_length,
+            )
+            fit = "fits clearly worse" if excess > _CLEARLY_WORSE else "fits about as well"
+            fit = "fits better" if excess < -_CLEARLY_WORSE else fit
+            yield (
+                f"The guess {own.guess} (row {own.row}) {fit}: log-likelihood {-excess:+.1f} "
+                f"beside row {best.row}. Its description is {longer:.1f} nats longer."
+            )
+
+
+def rivalry(result: Result | DensityResult) -> list[str]:
+    """The first sentence introduces the rivals."""
+    if not result.rivals:
+        return []
+    lines = [f"The data cannot single out one formula: {len(result.rivals)} remain likely."]
+    for own in result.disagreements:
+        at = ", ".join(f"{symbol} = {value:.4g}" for symbol, value in own.at.items())
+        digits = next((n for n in range(4, 16) if f"{own.low:.{n}g}" != f"{own.high:.{n}g}"), 4)
+        lines.append(
+            f"{'Inside' if own.inside else 'Near'} the data's range they differ most at {at}: "
+            f"from {own.low:.{digits}g} to {own.high:.{digits}g}."
+        )
+    return lines
+
+
+def searched(result: Result | DensityResult) -> str:
+    if not result.work:
+        return "Only the given formulas were fitted."
+    replay = f"--budget {result.work} replays this run"
+    endings = {
+        "exact": "Stopped at an exact fit.",
+        "exhausted": "Stopped with no formula left to try.",
+        "budget": f"Stopped at the budget of {result.work:,} units of work.",
+        "time": f"Stopped at the time limit; {replay}.",
+        "interrupted": f"Interrupted; {replay}.",
+    }
+    ending, size = endings.get(result.stop_reason, ""), result.exhaustive_size
+    if result.stop_reason == "exact" and isinstance(result, Result) and not result.ranking[0].exact:
+        ending += " So few digits could give that fit by chance, so it was not chosen."
+    covered = f", covering every formula up to size {size}" * (size > 0)
+    return f"Made {result.counts.get('fits', 0):,} fits{covered}. {ending}"
+
+
+def outline(part: Part, indent: str = "", share: str = "") -> Iterator[str]:
+    kind = {
+        "product": f"a product of {len(part.parts)} independent groups",
+        "mixture": f"a sum of {len(part.parts)} clusters",
+    }.get(part.kind, part.family or "one formula")
+    yield f"{indent}{share or ', '.join(part.variables)}: {kind}"
+    for own in part.parts:
+        yield from outline(own, indent + "  ", f"{own.weight:.1%}" * (part.kind == "mixture"))

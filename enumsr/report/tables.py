@@ -1,0 +1,81 @@
+"""A result's tables, as cells of text for the terminal, the report and notebooks."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from enumsr.density.result import DensityResult
+from enumsr.regression.result import Result
+
+_MOST_CORRELATED = 10
+
+
+class Table(NamedTuple):
+    title: str
+    headings: list[str]
+    cells: list[list[str]]
+    formulas: Sequence[Any] = ()  # one for each line, to stand after its cells
+
+
+def _cell(value: float | None, style: str) -> str:
+    return "undefined" if value is None else format(value, style)
+
+
+def _measures(result: Result | DensityResult, row: int) -> dict[str, str]:
+    if isinstance(result, Result):
+        fit = result.formulas[row - 1]
+        cells = {"rmse": f"{fit.rmse:.3g}"} | ({"χ²": f"{fit.chi2.value:.4g}"} if fit.chi2 else {})
+        return cells | ({"test rmse": _cell(fit.test_rmse, ".3g")} if result.test_rows else {})
+    density = result.formulas[row - 1]
+    test = {"test, per row": _cell(density.test_log_density, ".4f")} if result.test_rows else {}
+    return {"log-likelihood": f"{density.log_likelihood:.1f}"} | test
+
+
+def _formula_table(title: str, result: Result | DensityResult, rows: Sequence[Any]) -> Table:
+    shortest = result.ranking[0].description_length
+    lines = [
+        {"row": str(own.row), "size": str(own.size)}
+        | _measures(result, own.row)
+        | {"length": f"{own.description_length - shortest:+.1f}"}
+        for own in rows
+    ]
+    return Table(title, list(lines[0]), [list(line.values()) for line in lines], rows)
+
+
+def front(result: Result | DensityResult) -> Table:
+    return _formula_table("Best of each size", result, result.front)
+
+
+def ranking(result: Result | DensityResult) -> Table:
+    return _formula_table("Best by description length", result, result.ranking)
+
+
+def rivals(result: Result | DensityResult) -> Table:
+    cells = [[str(own.row), f"{own.probability:.0%}"] for own in result.rivals]
+    formulas = [result.formulas[own.row - 1] for own in result.rivals]
+    return Table("Rivals", ["row", "probability"], cells, formulas)
+
+
+def _with_error(value: float, error: float | None) -> tuple[str, str]:
+    if error is None or not value:
+        return f"{value:.6g}", "" if error is None else f"± {error:.2g}"
+    digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(error)) + 2
+    texts = f"{value:#.{min(max(digits, 2), 15)}g}", f"± {error:#.2g}"
+    return texts[0].removesuffix("."), texts[1].removesuffix(".")
+
+
+def coefficients(result: Result | DensityResult) -> Table:
+    """With the lower triangle of the correlations, unless that is too wide."""
+    unsnapped = result.chosen.unsnapped if isinstance(result, Result) else None
+    estimates = unsnapped or result.estimates
+    names, undetermined = estimates.names, estimates.undetermined
+    others = names[:-1] if len(names) <= _MOST_CORRELATED else []
+    cells = []
+    for at, (name, value, error) in enumerate(estimates.items()):
+        own = estimates.correlations[at][: min(at, len(others))]
+        correlations = ["" if other is None else f"{other:+.2f}" for other in own]
+        correlations += [""] * (len(others) - len(own))
+        flag = "not determined" * (name in undetermined)
+        cells.append([name, *_with_error(value, error), *correlations, flag])
+    title = f"Coefficients of {estimates.form}" + ", before snapping" * bool(unsnapped)
+    return Table(title, ["", "value", "error", *[f"r({name})" for name in others], ""], cells)
