@@ -158,10 +158,13 @@ class Block:
             self.setting.seed(self.joint, seeds)
             yield self.joint
             yield from _until(self.joint, allowance * len(axes) // 2)
+        for line in marginals + trends:
+            line.retire()
         for axis in axes if few and training.total >= _FEWEST_FOR_SLICES else ():
             for own in warm_start.slices(training, axis):
                 line = self._line(own, axis)
                 yield from _until(line, _SLICE_ALLOWANCE)
+                line.retire()
                 conditional = warm_start.along(line.best or ONE, axis)
                 self.setting.seed(self.joint, warm_start.from_slice(conditional, axis, best))
                 yield from _until(self.joint, self.joint.work + _SLICE_ALLOWANCE)

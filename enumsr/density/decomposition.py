@@ -136,7 +136,9 @@ class Decomposition:
             block.step()
 
     def candidates(self, piece: Piece) -> list[Candidate]:
-        """Best first."""
+        """Best first. This ends the search."""
+        for search in (search for block in self.blocks for search in block.searches):
+            search.retire()
         if isinstance(piece, Block):
             self.on_stage("Fitting by likelihood")
             return choose(piece)

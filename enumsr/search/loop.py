@@ -113,6 +113,10 @@ class Search:
         ]
         self._seeds += [of_scaled_variables(tree, self._units) for tree in shifted]
 
+    def retire(self) -> None:
+        """Free the priority's tables, once no more steps will be taken."""
+        self._priority = None
+
     def outcome(self) -> Outcome:
         archive = self.bench.archive
         best = archive.best
