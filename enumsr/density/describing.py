@@ -59,7 +59,7 @@ def describe(
         size=size,
         n_coefficients=candidate.parameters,
         description_length=candidate.description_length,
-        guess=form.tie.form if form and form.tie and form.tie.is_guess else None,
+        given={form.tie.role: form.tie.form} if form and form.tie and form.tie.role else {},
         log_likelihood=-candidate.cost,
         test_log_density=mean,
         test_outside=outside,

@@ -71,6 +71,7 @@ def discover_density(
             row=rows[id(ranking[0])],
             rivals=[Rival(rows[id(entry)], p) for entry, p in zip(rivals, shares, strict=True)],
             disagreements=_disagreements(rivals, shares, sample, symbols) if rivals else [],
+            failed_guesses=given.failures,
             rows=draws.counted.shape[1],
             test_rows=test.counted.shape[1] if test else 0,
             work=task.work if task else 0,
@@ -89,8 +90,8 @@ def _search(whole: Decomposition, sample: Sample, given: Given, on_step: OnStep)
     if given.complete or given.with_holes:
         whole.on_stage("Fitting the given formulas")
         fitter = FormFitter(whole.joint_domain(sample), whole.setting)
-        starts = list(map(fitter.start, given.complete))
-        own = list(map(fitter.required, starts))
+        starts = given.each(fitter.start, given.complete)
+        own = given.each(fitter.required, starts)
         if given.with_holes:
             stop_reason = run(search := fitter.hole_search(given.with_holes), limits, on_step)
             return _Searched(fitter.filled(given.with_holes, search), own, search, stop_reason)

@@ -31,6 +31,7 @@ class Domain:
     sample: Sample
     support: Support
     known: np.ndarray  # which bounds the user gave, with the shape (2, variables)
+    fitted_edges: bool = False  # whatever the number of rows
     _rules: dict[int, Rule] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -94,7 +95,7 @@ class Domain:
             points, weights = points[:, weights > 0], weights[weights > 0]
         if len(points) == 1:
             points, weights = _grouped(points[0], weights)
-        fitted_edges = self.sample.total >= _FEWEST_FOR_FITTED_EDGES
+        fitted_edges = self.fitted_edges or self.sample.total >= _FEWEST_FOR_FITTED_EDGES
         return DensityAssessor(points, weights, self.rule(fineness), fitted_edges, steps)
 
 

@@ -10,11 +10,11 @@ from enumsr.density.choice import Candidate, Finals
 from enumsr.density.domain import Domain
 from enumsr.density.integration.rule import MEDIUM
 from enumsr.errors import InputError
-from enumsr.expression.canonical import add, apply, multiply
-from enumsr.expression.editing import with_variables
+from enumsr.expression.canonical import add, apply
+from enumsr.expression.editing import scale_terms, with_variables
 from enumsr.expression.operators import EXP
 from enumsr.expression.tree import number, variable
-from enumsr.fitting.likelihoods import Gaussian
+from enumsr.fitting.likelihoods import Gaussian, Observations
 from enumsr.fitting.linearisation import loss_of
 from enumsr.regression.assessment import Assessor
 from enumsr.regression.forms.fitting import fit_form, search_values
@@ -31,7 +31,7 @@ class FormFitter:
 
     def __init__(self, domain: Domain, setting: Setting) -> None:
         self._domain, self._setting = domain, setting
-        self._rows = binned(domain, setting.options)
+        self._rows, domain.fitted_edges = binned(domain, setting.options), True
         steps = 0 if setting.options.objective == "kde" else 60
         self._assess = domain.assessor(~domain.sample.held_out, _FITTED_ROWS, MEDIUM, steps)
 
@@ -42,12 +42,27 @@ class FormFitter:
         symbols = [f"({symbol} - {shift!r})" if shift else symbol for symbol, shift in named]
         return replace(form, template=with_variables(form.template, axes), symbols=symbols)
 
+    def _rows_among_samples(self) -> Observations:
+        """A form may end just past the samples, but must be defined on the outermost."""
+        rows, points = self._rows.take(self._rows.target > 0), self._domain.sample.points
+        outermost = points[:, self._domain.outermost]
+        unknown, sigma = (
+            np.zeros(outermost.shape[1]),
+            rows.weights if rows.sigma is None else rows.sigma,
+        )
+        return Observations(
+            np.hstack([rows.columns, outermost]),
+            np.r_[rows.target, unknown],
+            np.r_[rows.weights, unknown + 1],
+            np.r_[sigma, unknown + 1e6],
+        )
+
     def start(self, form: Form) -> Fitted:
-        form, noise = self._from_origin(form), Gaussian()
-        fits = [fit_form(_scaled(form), self._rows, noise)]
-        if rescaled(form.shape, 2) and (own := search_values(form, self._rows, noise)):
+        form, noise, rows = self._from_origin(form), Gaussian(), self._rows_among_samples()
+        fits = [fit_form(_scaled(form), rows, noise)]
+        if rescaled(form.shape, 2) and (own := search_values(form, rows, noise)):
             fits.append(own)  # which no second factor can turn negative
-        best = min(fits, key=lambda own: loss_of(own.tree, noise.rough_rows(self._rows)))
+        best = min(fits, key=lambda own: loss_of(own.tree, noise.rough_rows(rows)))
         return Fitted(form, best.values[: len(form.names)])
 
     def candidate(self, start: Fitted) -> Candidate | None:
@@ -62,7 +77,8 @@ class FormFitter:
             return found
         raise InputError(
             f"{start.form} is no density on these samples' support: at its best fit it is zero at "
-            "a sample, or negative somewhere, or has no finite integral. Bounds may help"
+            "a sample, negative somewhere, without a finite integral, or beyond 1e±300. Give "
+            "bounds, or shift and scale the variable in the form, as in (x - 1000)/50"
         )
 
     def hole_search(self, form: Form) -> HoleSearch:
@@ -93,4 +109,4 @@ class FormFitter:
 def _scaled(form: Form) -> Form:
     """With one more name, for the positive factor that the bins' heights have."""
     factor = apply(EXP, variable(len(form.symbols) + len(form.names)))
-    return replace(form, template=multiply(form.template, factor), names=[*form.names, "_"])
+    return replace(form, template=scale_terms(form.template, factor), names=[*form.names, "_"])

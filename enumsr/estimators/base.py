@@ -101,9 +101,11 @@ class SymbolicEstimator(BaseEstimator):
 
     def _rows_to_show(self, *data: Any, **keywords: Any) -> Any:
         check_is_fitted(self)
-        if not data and self._data is None:
+        if data or keywords:
+            return self._rows(*data, **keywords)
+        if self._data is None:
             raise InputError("a stored model holds no data: pass them here, as they were for `fit`")
-        return self._rows(*data, **keywords) if data else self._data
+        return self._data
 
     def plot(self, *data: Any, **keywords: Any) -> Any:
         """A matplotlib figure: the formula with its data, or with data given as to `fit`."""

@@ -76,7 +76,9 @@ def with_digits(tree: Node, digits: Digits) -> Node:
 
 
 def with_variables(tree: Node, replacements: Sequence[Node]) -> Node:
-    return rewrite(tree, lambda node: replacements[node.index] if node.op == VARIABLE else node)
+    if not tree.args:
+        return replacements[tree.index] if tree.op == VARIABLE else tree
+    return build(tree.op, [with_variables(arg, replacements) for arg in tree.args])
 
 
 def scale_terms(tree: Node, factor: Node) -> Node:

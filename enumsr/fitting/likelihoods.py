@@ -61,6 +61,10 @@ class Likelihood:
             return observations.sigma
         return np.ones_like(level) if self.knee is None else np.hypot(level, self.knee)
 
+    def wary_spread(self, observations: Observations, level: np.ndarray) -> np.ndarray:
+        """The same for standard errors, which must not trust a level that is barely known."""
+        return self.spread(observations, level)
+
     def rows(self, observations: Observations, level: np.ndarray) -> Data:
         """Weighted for the next fit of a formula whose values are now `level`."""
         weights = np.sqrt(observations.weights) / self.spread(observations, level)
@@ -100,7 +104,12 @@ class Poisson(Likelihood):
         return "poisson"
 
     def spread(self, observations: Observations, level: np.ndarray) -> np.ndarray:
-        return np.asarray(np.sqrt(np.abs(level) + 1e-6))
+        """Rows below zero weigh so much that the fit returns to it."""
+        return np.asarray(np.sqrt(level.clip(0) + 1e-6))
+
+    def wary_spread(self, observations: Observations, level: np.ndarray) -> np.ndarray:
+        """A run of n empty rows only shows that their mean is below about 3/n."""
+        return np.asarray(np.sqrt(level.clip(min(2 / max(int(np.sum(level < 0.5)), 1), 0.5))))
 
     def rough_rows(self, observations: Observations, level: np.ndarray | None = None) -> Data:
         return self.rows(
@@ -113,7 +122,7 @@ class Poisson(Likelihood):
             observations.target,
             observations.weights.sum(),
         )
-        if (prediction < np.where(target > 0, 0, -0.05)).any():  # a fit may graze zero
+        if (prediction < np.where(target > 0, 0, -1e-3)).any():  # a fit may graze zero
             return math.inf, 1.0
         mean = np.abs(prediction).clip(1e-300)
         saturated = counts @ (target - xlogy(target, target) + gammaln(target + 1))

@@ -35,7 +35,7 @@ class Tie(NamedTuple):
     """The named coefficients of a user's form, from which its tree's coefficients follow."""
 
     form: str
-    is_guess: bool
+    role: str  # "form" or "guess"; empty if the search filled it
     names: list[str]
     values: np.ndarray
     mixing: np.ndarray  # the derivatives of the tree's coefficients, (coefficients, names)
@@ -164,7 +164,7 @@ class Assessor:
         if not np.isfinite(prediction).all():
             return None
         cost, factor = self.likelihood.assess(observations, prediction)
-        spread = factor * self.likelihood.spread(observations, prediction)
+        spread = factor * self.likelihood.wary_spread(observations, prediction)
         data = self._data._replace(weights=np.sqrt(observations.weights) / spread)
         linear = linearise(tree, data, tie and tie.mixing)
         if linear is None or not math.isfinite(cost):
@@ -198,4 +198,5 @@ class Assessor:
         if steps is None:
             return -math.inf, False
         least = float(self.observations.weights @ np.log(steps))
-        return least, bool((np.abs(residual) <= _HALF_STEP * steps).all())
+        telling = np.ptp(self.observations.target) > 1.5 * steps.min()  # else a constant would
+        return least, bool(telling and (np.abs(residual) <= _HALF_STEP * steps).all())

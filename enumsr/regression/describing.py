@@ -49,7 +49,7 @@ class Describer:
             size=size,
             n_coefficients=len(found.estimates),
             description_length=found.description_length,
-            guess=found.tie.form if found.tie and found.tie.is_guess else None,
+            given={found.tie.role: found.tie.form} if found.tie and found.tie.role else {},
             rmse=found.rmse,
             test_rmse=self._test_rmse(found),
             r2=1 - (found.rmse / self._variation) ** 2 if self._variation else 1.0,
@@ -111,7 +111,7 @@ class Describer:
     def _digits_allowed(self, found: Assessment) -> dict[float, int]:
         """Rounding raises χ² by less than 1."""
         few, prediction = self._few, evaluate(found.tree, self._few.columns)
-        spread = found.noise * self._likelihood.spread(few, prediction)
+        spread = found.noise * self._likelihood.wary_spread(few, prediction)
         weights = np.sqrt(few.weights * self._observations.rows / few.weights.sum()) / spread
 
         def is_close(digits: dict[float, int]) -> bool:
@@ -133,7 +133,7 @@ class Describer:
         if rows.sigma is None and self._likelihood.name != "poisson":
             return None
         prediction = evaluate(found.tree, rows.columns)
-        scaled = (rows.target - prediction) / self._likelihood.spread(rows, prediction)
+        scaled = (rows.target - prediction) / self._likelihood.wary_spread(rows, prediction)
         value, freedom = (
             min(self._copies * float(rows.weights @ scaled**2), 1e308),
             self._freedom(found),

@@ -83,15 +83,15 @@ def discover(
         evidence = observations.weights * observations.rows / len(observations.target)
         observations = observations._replace(weights=evidence, steps=None)
     with repeatably(options.threads) as fitter:
-        own = [fit_form(form, observations, likelihoods[0]) for form in given.complete]
+        own = given.each(lambda form: fit_form(form, observations, likelihoods[0]), given.complete)
         found, assess, task, stop_reason = _search(
             observations, likelihoods, given, own, options, fitter, on_step
         )
-        choice = choose(found, [_assessed(fitted, assess) for fitted in own], assess)
+        choice = choose(found, given.each(lambda fitted: _assessed(fitted, assess), own), assess)
         ranking = [
             entry
             for at, entry in enumerate(choice.ranking)
-            if at < options.top or (entry.tie and entry.tie.form in map(str, given.complete))
+            if at < options.top or (entry.tie and entry.tie.role)
         ]
         shares = probabilities([entry.description_length for entry in choice.ranking])
         rivals = choice.ranking[: len(shares)]
@@ -105,6 +105,7 @@ def discover(
             row=rows[id(ranking[0])],
             rivals=[Rival(rows[id(entry)], p) for entry, p in zip(rivals, shares, strict=True)],
             disagreements=_disagreements(rivals, shares, assess, symbols) if rivals else [],
+            failed_guesses=given.failures,
             rows=observations.rows,
             test_rows=test.rows if test else 0,
             work=task.work if task else 0,

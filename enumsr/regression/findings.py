@@ -19,12 +19,15 @@ class Row:
     size: int
     n_coefficients: int
     description_length: float
-    guess: str | None  # the user's text, if this is a guess
+    given: dict[str, str]  # the user's text, under "form" or "guess", if this is one
+
+    @property
+    def guess(self) -> str | None:
+        return self.given.get("guess")
 
     def _json(self, **measures: Any) -> dict[str, Any]:
         keys = ("formula", "size", "n_coefficients", "description_length", "row")
-        guess = {"guess": self.guess} if self.guess else {}
-        return {key: getattr(self, key) for key in keys} | measures | guess
+        return {key: getattr(self, key) for key in keys} | measures | self.given
 
     def as_json(self) -> dict[str, Any]:
         raise NotImplementedError
@@ -42,6 +45,7 @@ class Findings(Generic[AnyRow]):
     row: int  # the one in use
     rivals: list[Rival]  # the best formula first; empty if it stands alone
     disagreements: list[Disagreement]
+    failed_guesses: list[str]  # why each could not be fitted
     rows: int
     test_rows: int
     work: int
@@ -99,6 +103,7 @@ class Findings(Generic[AnyRow]):
                 for own in self.rivals
             ],
             "disagreements": list(map(asdict, self.disagreements)),
+            "failed_guesses": self.failed_guesses,
             **{key: getattr(self, key) for key in run},
         }
 

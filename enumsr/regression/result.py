@@ -107,7 +107,8 @@ class Result(Findings[Formula]):
             if noise:
                 rows = Observations(columns, values, np.ones(len(values)))
                 stderr = np.hypot(stderr, chosen.noise * self.likelihood.spread(rows, values))
-            return np.array([values - reach * stderr, values + reach * stderr])
+            ends = np.array([values - reach * stderr, values + reach * stderr])
+        return (ends.round() if noise else ends).clip(0) if self.loss == "poisson" else ends
 
     def as_json(self) -> dict[str, Any]:
         chosen = self.chosen

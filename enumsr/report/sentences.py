@@ -12,7 +12,7 @@ _CLEARLY_WORSE = 5.0  # nats of likelihood
 
 def verdict(result: Result | DensityResult) -> list[str]:
     own = _of_fit(result) if isinstance(result, Result) else _of_density(result)
-    return [*own, *_of_guesses(result)]
+    return [*own, *_of_given(result)]
 
 
 def _of_fit(result: Result) -> Iterator[str]:
@@ -84,17 +84,19 @@ def _of_density(result: DensityResult) -> Iterator[str]:
         yield f"{chosen.test_outside:,} of {result.test_rows:,} test rows lie outside the support."
 
 
-def _of_guesses(result: Result | DensityResult) -> Iterator[str]:
+def _of_given(result: Result | DensityResult) -> Iterator[str]:
     def cost(row: int) -> float:
         if isinstance(result, Result):
             return result.formulas[row - 1].negative_log_likelihood
         return -result.formulas[row - 1].log_likelihood
 
     best = result.ranking[0]
-    for own in result.ranking:
-        if own.guess and own is best:
-            yield f"The guess {own.guess} is the best formula."
-        elif own.guess:
+    yield from (f"A guess was left out: {reason}." for reason in result.failed_guesses)
+    for own in result.ranking if len(result.formulas) > 1 else ():
+        name = "".join(f"The {role} {text}" for role, text in own.given.items())
+        if name and own is best:
+            yield f"{name} is the best formula."
+        elif name:
             excess, longer = (
                 cost(own.row) - cost(best.row),
                 own.description_length - best.description_length,
@@ -102,7 +104,7 @@ def _of_guesses(result: Result | DensityResult) -> Iterator[str]:
             fit = "fits clearly worse" if excess > _CLEARLY_WORSE else "fits about as well"
             fit = "fits better" if excess < -_CLEARLY_WORSE else fit
             yield (
-                f"The guess {own.guess} (row {own.row}) {fit}: log-likelihood {-excess:+.1f} "
+                f"{name} (row {own.row}) {fit}: log-likelihood {-excess:+.1f} "
                 f"beside row {best.row}. Its description is {longer:.1f} nats longer."
             )
 

@@ -75,7 +75,7 @@ def coefficients(result: Result | DensityResult) -> Table:
         own = estimates.correlations[at][: min(at, len(others))]
         correlations = ["" if other is None else f"{other:+.2f}" for other in own]
         correlations += [""] * (len(others) - len(own))
-        flag = "not determined" * (name in undetermined)
+        flag = ("sign " * (error is not None) + "not determined") * (name in undetermined)
         cells.append([name, *_with_error(value, error), *correlations, flag])
     title = f"Coefficients of {estimates.form}" + ", before snapping" * bool(unsnapped)
     return Table(title, ["", "value", "error", *[f"r({name})" for name in others], ""], cells)

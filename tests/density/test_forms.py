@@ -4,6 +4,7 @@ from scipy import integrate, stats
 
 from benchmarks.densities import mixture, normal
 from enumsr import InputError, SymbolicDensity
+from tests.reference import text_values
 
 ROWS = 4000
 
@@ -72,3 +73,31 @@ def test_guesses_and_test_rows():
 def test_a_form_that_is_no_density_is_refused():
     with pytest.raises(InputError, match="a\\*x0 \\+ b is no density"):
         SymbolicDensity(form="a*x0 + b").fit(draw(stats.norm()))
+
+
+def test_a_form_far_from_zero_prints_as_it_predicts():
+    x = 100 + draw(stats.expon())
+    model = SymbolicDensity(form="exp(-x0/s)").fit(x)
+    np.testing.assert_allclose(
+        text_values(model.formula_, ["x0"], [x]), np.exp(model.score_samples(x))
+    )
+
+
+@pytest.mark.parametrize(
+    ("form", "source", "truth"),
+    [
+        ("(x0 - a)**k*exp(-x0/s)", stats.gamma(3, 5, 2), {"a": 5, "k": 2, "s": 2}),
+        ("sqrt(r**2 - x0**2)", stats.semicircular(0, 2), {"r": 2}),
+        ("exp(k*cos(x0 - m))", stats.vonmises(0.8, 1), {"k": 0.8, "m": 1}),
+    ],
+)
+def test_textbook_densities_in_few_rows(form, source, truth):
+    found = SymbolicDensity(form=form).fit(source.rvs(600, random_state=0)).coefficients_
+    assert {name: own["value"] for name, own in found.items()} == pytest.approx(truth, rel=0.25)
+
+
+def test_a_peak_on_a_background_far_from_zero():
+    source = mixture((0.7, stats.expon(100, 2)), (0.3, stats.norm(105, 0.3)))
+    X = source.draw(700, np.random.default_rng(0))
+    model = SymbolicDensity(form="exp(-x0/t) + w*exp(-(x0 - m)**2/s)").fit(X)
+    assert model.score(X) > source.logpdf(X).sum() - 5

@@ -150,3 +150,15 @@ def test_a_guess_seeds_the_search():
     law = "x/((x - 2.1)**2 + (t - 1.7)**2 + 0.3) + 0.4*t"
     model = SymbolicRegressor(guess="a*x/((x - b)**2 + (t - c)**2 + d)", budget=1500)
     assert model.fit(*table(law, rows=200)).result_.chosen.exact
+
+
+def test_a_guess_that_fails_costs_only_itself():
+    model = SymbolicRegressor(guess="a*log(-x)").fit(*table("3*x"))
+    assert model.formula_ == "3*x"
+    assert "a*log(-x) is undefined" in model.result_.failed_guesses[0]
+
+
+@pytest.mark.parametrize("phase", [0.4, -2.9, 2.0])
+def test_a_wave_gets_a_positive_amplitude_and_a_small_phase(phase):
+    model = SymbolicRegressor(form="a*sin(w*x + p)").fit(*table(f"3*sin(2*x + {phase})", 5, 20))
+    assert values(model) == pytest.approx({"a": 3, "w": 2, "p": phase})

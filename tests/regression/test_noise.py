@@ -107,3 +107,23 @@ def test_held_out_rows_are_not_fitted():
         total = np.sum((model.select(row).predict(X) - y) ** 2)
         assert 150 * row.rmse**2 + 50 * row.test_rmse**2 == pytest.approx(total)
     assert SymbolicRegressor(budget=500, holdout=0.25).fit(X[::-1], y[::-1]).front_ == model.front_
+
+
+def test_a_rate_whose_best_fit_touches_zero():
+    x = np.arange(6.0)[:, None]
+    model = SymbolicRegressor(form="a + b*x0", loss="poisson").fit(x, [0, 0, 1, 3, 4, 6])
+    assert model.result_.estimates.values == pytest.approx([0, 14 / 15], abs=1e-3)
+    assert model.predict_interval(x, noise=True).min() == 0
+
+
+def test_a_background_with_no_counts_is_not_known_to_be_zero():
+    x, form = np.linspace(0, 10, 60), "a*exp(-(x0 - m)**2/(2*s**2)) + b"
+    for seed in range(12):
+        y = np.random.default_rng(seed).poisson(10 * np.exp(-((x - 5) ** 2) / 0.72) + 0.03)
+        b = SymbolicRegressor(form=form, loss="poisson").fit(x[:, None], y).coefficients_["b"]
+        assert abs(b["value"] - 0.03) < 3 * b["stderr"]
+
+
+def test_a_constant_is_not_said_to_match_a_step():
+    model = SymbolicRegressor(form="a").fit(X[:10], [0] * 5 + [1] * 5)
+    assert not model.result_.chosen.matches_digits

@@ -82,4 +82,4 @@ def test_plot_draws_the_selected_row_and_a_stored_model_needs_its_data():
     stored = pickle.loads(pickle.dumps(model))
     with pytest.raises(InputError, match="holds no data"):
         stored.plot()
-    assert len(stored.plot(x, x[:, 0]).axes) == 2
+    assert len(stored.plot(X=x, y=x[:, 0]).axes) == 2

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from operator import itemgetter
 
 import numpy as np
@@ -11,7 +11,7 @@ from enumsr.errors import InputError
 from enumsr.expression.canonical import split_scale, terms
 from enumsr.expression.editing import coefficient_values, with_coefficients
 from enumsr.expression.evaluation import evaluate
-from enumsr.expression.operators import MUL
+from enumsr.expression.operators import COS, MUL, SIN
 from enumsr.expression.tree import Node, branch, coefficient
 from enumsr.fitting.fits import STEADY, fit_trees
 from enumsr.fitting.kernels.least_squares import Data, Effort
@@ -96,16 +96,34 @@ def _restarted(best: Scored, data: Data) -> Scored:
     return best
 
 
-def _with_fewer_minus_signs(fitted: Fitted, columns: np.ndarray) -> Fitted:
-    """A width that is only ever squared, say, comes out positive."""
-    expected, negative = evaluate(fitted.tree, columns), np.flatnonzero(fitted.values < 0)
-    for names in itertools.combinations_with_replacement(negative, 2):
-        values = fitted.values.copy()
-        values[list(names)] = np.abs(values[list(names)])
-        trial = Fitted(fitted.form, values)
-        if np.allclose(evaluate(trial.tree, columns), expected, rtol=1e-13, atol=0):
-            fitted = trial
-    return fitted
+def _other_signs(fitted: Fitted) -> Iterator[np.ndarray]:
+    """With one or two minus signs less and, for a wave, with a phase moved to make up for that."""
+    values, names = fitted.values, np.eye(len(fitted.values), dtype=bool)
+    waves = any(node.op in (SIN, COS) for node in fitted.form.shape.walk())
+    pairs = itertools.combinations_with_replacement(names[values < 0], 2)
+    for flipped in [values, *[np.where(a | b, -values, values) for a, b in pairs]]:
+        yield flipped
+        for name, sign, turn in itertools.product(names if waves else (), (1, -1), (0, np.pi)):
+            yield np.where(name, (sign * flipped + turn + np.pi) % (2 * np.pi) - np.pi, flipped)
+
+
+def _plainest(fitted: Fitted, columns: np.ndarray) -> Fitted:
+    """The same function, with widths and amplitudes positive and phases within ±π."""
+    expected = evaluate(fitted.tree, columns)
+
+    def oddness(values: np.ndarray) -> float:
+        first_matter_most = 2 + 1 / np.arange(2, len(values) + 2)
+        return float(first_matter_most @ (values < 0) + 3 * np.sum(np.abs(values) > np.pi))
+
+    def is_equal(trial: Fitted) -> bool:
+        return np.allclose(evaluate(trial.tree, columns), expected, 0, 1e-10 * np.ptp(expected))
+
+    while True:
+        plainer = [own for own in _other_signs(fitted) if oddness(own) < oddness(fitted.values)]
+        trial = next(filter(is_equal, (Fitted(fitted.form, own) for own in plainer)), None)
+        if trial is None:
+            return fitted
+        fitted = trial
 
 
 def search_values(form: Form, observations: Observations, likelihood: Likelihood) -> Fitted | None:
@@ -121,7 +139,7 @@ def search_values(form: Form, observations: Observations, likelihood: Likelihood
         for _ in range(2 * (likelihood.follows_fit and best[0] < math.inf)):
             data = likelihood.rough_rows(sample, evaluate(best[1].tree, sample.columns))
             best = _restarted(descend(best[1], data, 30), data)
-    return _with_fewer_minus_signs(best[1], sample.columns) if best[0] < math.inf else None
+    return _plainest(best[1], sample.columns) if best[0] < math.inf else None
 
 
 def fit_form(form: Form, observations: Observations, likelihood: Likelihood) -> Fitted:

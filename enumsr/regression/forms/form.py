@@ -34,7 +34,7 @@ class Form:
     names: Sequence[str]
     holes: Sequence[str] = ()  # the rule that fills each
     text: str = ""  # as the user wrote it
-    is_guess: bool = False
+    role: str = ""  # "form" or "guess"
 
     def __str__(self) -> str:
         count = len(self.names)
@@ -150,7 +150,7 @@ class Fitted(NamedTuple):
     @property
     def tie(self) -> Tie:
         form = self.form
-        return Tie(str(form), form.is_guess, list(form.names), self.values, self.mixing)
+        return Tie(str(form), form.role, list(form.names), self.values, self.mixing)
 
     def moved(self, step: np.ndarray) -> "Fitted":
         return Fitted(self.form, self.values + step)

@@ -1,7 +1,7 @@
 """The forms and guesses among a search's options."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, TypeVar
 
 from enumsr.errors import InputError
 from enumsr.expression.canonical import build, multiply, power, split_power
@@ -14,14 +14,30 @@ from enumsr.regression.forms.parsing import parse_form
 from enumsr.search.options import SearchOptions, texts_of
 from enumsr.search.workbench import MOST_NODES
 
+Step = TypeVar("Step", Form, Fitted)
+Stepped = TypeVar("Stepped")
+
 
 class Given(NamedTuple):
     complete: list[Form]  # forms without holes, and guesses
     with_holes: Form | None
+    failures: list[str]
 
     @property
     def replaces_search(self) -> bool:
-        return not self.with_holes and not all(form.is_guess for form in self.complete)
+        return not self.with_holes and any(form.role == "form" for form in self.complete)
+
+    def each(self, step: Callable[[Step], Stepped], items: Iterable[Step]) -> list[Stepped]:
+        """Take a step with each form. A guess that fails is noted, and costs only itself."""
+        done = []
+        for item in items:
+            try:
+                done.append(step(item))
+            except InputError as error:
+                if (item if isinstance(item, Form) else item.form).role != "guess":
+                    raise
+                self.failures.append(str(error))
+        return done
 
 
 def given_forms(options: SearchOptions, symbols: Sequence[str], others: Sequence[str]) -> Given:
@@ -31,7 +47,7 @@ def given_forms(options: SearchOptions, symbols: Sequence[str], others: Sequence
     with_holes = [form for form in forms if form.holes]
     if len(with_holes) > 1:
         raise InputError("only one form may have holes")
-    return Given([form for form in forms if not form.holes], next(iter(with_holes), None))
+    return Given([form for form in forms if not form.holes], next(iter(with_holes), None), [])
 
 
 def seeds_from(guesses: Sequence[Fitted], grammar: Grammar, max_size: int | None) -> list[Node]:

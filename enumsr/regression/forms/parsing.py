@@ -168,4 +168,6 @@ def parse_form(
     if len(reader.names) > 1 and not reader.holes and used[0] >= len(symbols):
         raise InputError(f"{text} uses none of the columns, which are {', '.join(symbols)}")
     written = " ".join(text.rpartition("=")[2].split())
-    return Form(template, symbols, reader.names, reader.holes, written, is_guess=not rules)
+    return Form(
+        template, symbols, reader.names, reader.holes, written, "form" if rules else "guess"
+    )
