@@ -1,11 +1,12 @@
-"""The samples: checked, put in a standard order, and with their ties spread out."""
+"""The samples: checked, put in a standard order, and with their ties spread out.
+
+Every command imports this module, so slow imports wait until they are needed.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import median_filter
-from scipy.stats import rankdata
 
 from enumsr.errors import InputError
 
@@ -121,6 +122,8 @@ def _written_out(points: np.ndarray, weights: np.ndarray | None) -> tuple[np.nda
 
 def _without_ties(values: np.ndarray, name: str, generator: np.random.Generator) -> np.ndarray:
     """Equal values are taken as rounded, and spread over the interval that they stand for."""
+    from scipy.ndimage import median_filter
+
     if np.diff(np.sort(values)).all():
         return values
     levels, which, counts = np.unique(values, return_inverse=True, return_counts=True)
@@ -158,6 +161,8 @@ def _without_ties(values: np.ndarray, name: str, generator: np.random.Generator)
 
 
 def _check_not_collinear(points: np.ndarray, names: Sequence[str]) -> None:
+    from scipy.stats import rankdata
+
     if len(points) < 2:
         return
     for table in (points / np.abs(points).max(axis=1, keepdims=True), rankdata(points, axis=1)):

@@ -122,3 +122,11 @@ def test_enumerate_lists_and_counts():
     bodies = ["x0", "x1", "x0**2", "x0*x1", "x1**2"]
     assert sorted(run(*options).stdout.splitlines()) == sorted(f"c0*{b} + c1" for b in bodies)
     assert run(*options, "--count").stdout == "5\n"
+
+
+def test_a_fit_does_not_wait_for_libraries_that_it_does_not_use():
+    command = [sys.executable, "-X", "importtime", "-m", "enumsr", "fit", PLANETS, "--budget", "50"]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+    imported = {line.rpartition("|")[2].strip() for line in lines}
+    assert "numba" in imported
+    assert not imported & {"sklearn", "pandas", "sympy", "matplotlib", "scipy.stats"}

@@ -23,7 +23,7 @@ def run(*arguments, **options):
 
 
 def table(result):
-    return pd.read_csv(io.StringIO(result.stdout), float_precision="round_trip")
+    return pd.read_csv(io.StringIO(result.stdout), dtype=object).map(float)
 
 
 @pytest.fixture(scope="module")

@@ -7,10 +7,8 @@ Its widest components reach far beyond the samples, where a formula that diverge
 import numpy as np
 from msgspec import Struct
 from scipy.special import ndtr, ndtri
-from scipy.stats import qmc
 
 from enumsr.density.integration.rule import LogDensity, Rule
-from enumsr.density.normals import fit_normals
 from enumsr.density.sample import robust_scale
 
 _NODES = (2**14, 2**16, 2**20)  # by fineness
@@ -68,6 +66,8 @@ class Cloud(Struct, frozen=True, tag="cloud"):
 
     @classmethod
     def around(cls, points: np.ndarray, low: np.ndarray, high: np.ndarray) -> "Cloud":
+        from enumsr.density.normals import fit_normals  # slow, and a saved model needs none
+
         middle, spread = robust_scale(points)
         axes = Axes(low, high, middle, 4 * spread)
         opened = axes.opened(points[:, :_PILOT_ROWS])
@@ -112,6 +112,8 @@ class Cloud(Struct, frozen=True, tag="cloud"):
         return points[:, inside], (self._log_mixture(opened, shares) - log_volumes)[inside]
 
     def rule(self, fineness: int) -> Rule:
+        from scipy.stats import qmc
+
         # Sobol points are balanced in powers of two.
         powers = np.log2(self.shares * _NODES[fineness]).round().clip(7).astype(int)
         dimensions, counts = self.means.shape[1], 2.0**powers
