@@ -21,7 +21,7 @@ from enumsr.expression.canonical import add, is_scalar, multiply, terms
 from enumsr.expression.editing import of_scaled_variables, rewrite
 from enumsr.expression.operators import ADD
 from enumsr.expression.tree import ONE, Node, coefficient
-from enumsr.fitting.fits import Fitter
+from enumsr.fitting.fits import STEADY, Fitter
 from enumsr.fitting.likelihoods import Gaussian, Observations
 from enumsr.grammar.membership import membership
 from enumsr.grammar.table import Grammar
@@ -90,7 +90,8 @@ class Block:
         self._edges = clear_of(domain.support, domain.sample.points)
         points = self._training.even(_SEED_ROWS)
         self._seeds = setting.sentences(familiar_shapes(points, self._edges), MOST_SEED_NODES)
-        self.joint = setting.search(binned(domain, setting.options), self._seeds)
+        self._rows = binned(domain, setting.options)
+        self.joint = setting.search(self._rows, self._seeds)
         self.searches = [self.joint]
         self._steps = self._schedule()
 
@@ -103,8 +104,12 @@ class Block:
 
     @property
     def seeds(self) -> list[Node]:
-        """These go to the likelihood as they are too, since bins miss much in many dimensions."""
-        return self._seeds if self.setting.options.objective == "likelihood" else []
+        """These compete as they are too: in many dimensions they are too long for the search."""
+        if self.setting.options.objective == "likelihood":
+            return self._seeds
+        scaled = [multiply(tree, coefficient(1.0)) for tree in self._seeds]
+        fits = self.setting.fitter.fit(scaled, Gaussian().rough_rows(self._rows), STEADY)
+        return [fit.tree() for fit in fits if fit.loss < math.inf]
 
     def _line(self, sample: Sample, axis: int) -> Search:
         support = self._edges
