@@ -1,59 +1,58 @@
-"""The work that it takes to reach a joint density's true form: python -m benchmarks.warm_start"""
+"""The budget that it takes to get a joint density's true form: python -m benchmarks.warm_start"""
 
 import argparse
-import contextlib
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
 from benchmarks.densities import JOINT
-from enumsr.density.discovery import discover_density
-from enumsr.density.options import DensityOptions
-from enumsr.density.sample import Draws
-from enumsr.expression.canonical import multiply, terms
+from enumsr import SymbolicDensity
+from enumsr.density.writing import plain_tree
+from enumsr.expression.editing import rewrite
+from enumsr.expression.operators import NUMBER
 from enumsr.expression.tree import coefficient
 from enumsr.fitting.fits import FINAL, fit_trees, weighted_rows
-from enumsr.regression.naming import Names
 
-_SPARE = 4  # coefficients beyond the truth's, which tidying would remove
-
-
-class Reached(Exception):
-    pass
+BUDGETS = [1000 * 2**doublings for doublings in range(8)]
 
 
-def work_to_truth(source, coefficients, warm_start, settings):
-    """Until a leading formula of the search, refitted to the true density, gives it exactly."""
-    X = source.draw(100_000, np.random.default_rng(settings.seed))
+def _freed(node):
+    """Snapping may have fixed a constant a little off."""
+    return coefficient(node.value) if node.op == NUMBER and node.value % 1 else node
+
+
+def least_budget(name, warm_start, seed):
+    """At which the chosen formula, refitted to the true density, gives it exactly."""
+    source, coefficients = JOINT[name]
+    X = source.draw(100_000, np.random.default_rng(seed))
     truth = np.exp(source.logpdf(X[:500]))
-    data, tried, work = weighted_rows(X[:500].T, truth, 1 / (truth + truth.mean())), set(), []
+    data = weighted_rows(X[:500].T, truth, 1 / (truth + truth.mean()))
 
-    def watch(task):
-        (block,) = task.blocks
-        for tree in block.joint.outcome().ranked[:3] if block.joint.work not in tried else ():
-            scaled = tree if len(terms(tree)) > 1 else multiply(tree, coefficient(1.0))
-            short = scaled.unknowns <= coefficients + _SPARE
-            if short and fit_trees([scaled], data, FINAL)[0].loss < 1e-18:
-                work.append(task.work)
-                raise Reached
-        tried.add(block.joint.work)
+    def succeeds(budget):
+        model = SymbolicDensity(budget=budget, warm_start=warm_start, top=1, n_jobs=1).fit(X)
+        tree = rewrite(plain_tree(model.ranking_[0].density), _freed)
+        short = model.ranking_[0].n_coefficients <= coefficients
+        return short and fit_trees([tree], data, FINAL)[0].loss < 1e-12
 
-    options = DensityOptions(
-        budget=settings.budget, warm_start=warm_start, clusters="off", n_jobs=1
-    )
-    with contextlib.suppress(Reached):
-        discover_density(Draws(X.T), Names("xyz"[: X.shape[1]]), options, on_step=watch)
-    return f"{work[0]:,}" if work else f"over {settings.budget:,}"
+    if not warm_start and not succeeds(BUDGETS[-1]):
+        return f"over {BUDGETS[-1]:,}"
+    return next((f"{budget:,}" for budget in BUDGETS if succeeds(budget)), f"over {BUDGETS[-1]:,}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--budget", type=int, default=100_000)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--only", nargs="+", metavar="NAME", default=list(JOINT))
     settings = parser.parse_args()
     print("| Density | With the warm start | Without |\n| --- | --- | --- |")
-    for name, (source, coefficients) in JOINT.items():
-        works = [work_to_truth(source, coefficients, warm, settings) for warm in (True, False)]
-        print(f"| {name} |", " | ".join(works), "|", flush=True)
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        both = [
+            [pool.submit(least_budget, name, warm, settings.seed) for warm in (True, False)]
+            for name in settings.only
+        ]
+        for name, budgets in zip(settings.only, both, strict=True):
+            print(f"| {name} |", " | ".join(own.result() for own in budgets), "|", flush=True)
 
 
 if __name__ == "__main__":
