@@ -16,6 +16,7 @@ from enumsr.search.loop import Outcome
 
 _CONTENDERS = 30
 _ROW_CONTENDERS = 1_000_000  # fewer contenders on long tables
+_ROW_NODES, _LONGER = 4_000_000, 8  # and there the front ends a few nodes past the leader
 _OTHER_NOISE_COST = 3.0  # nats by which a noise model must beat constant noise
 _MOST_RELATIVE_NOISE = 0.6
 _LEADERS, _QUICK_TO_RESPELL = 3, 30  # longer formulas are respelled only if they lead
@@ -55,7 +56,8 @@ def tidy_sentences(
     rows = len(assess.observations.target)
     count = top + min(0 if outcome.exact else _CONTENDERS, _ROW_CONTENDERS // rows)
     leaders = outcome.ranked[: max(count, 6)]
-    front, closest = outcome.front, []
+    longest = max([_ROW_NODES // rows, *[tree.size + _LONGER for tree in leaders[:1]]])
+    front, closest = [tree for tree in outcome.front if tree.size <= longest], []
     if not outcome.exact:  # the front also shows what a term buys that is not worth its length
         closest = [found for tree in front if (found := prune(tree, assess, _SLIGHT))]
         front = [found.tree for found in closest]
