@@ -22,6 +22,7 @@ from enumsr.errors import InputError
 from enumsr.expression.canonical import add, factors, terms
 from enumsr.expression.editing import with_variables
 from enumsr.expression.tree import ZERO, Node, number, variable
+from enumsr.search.loop import Search
 from enumsr.search.running import StopReason
 
 MOST_DEPENDENT = 8
@@ -114,9 +115,13 @@ class Decomposition:
         return sum(block.work for block in self.blocks)
 
     @property
+    def _searches(self) -> list[Search]:
+        return [search for block in self.blocks for search in block.searches]
+
+    @property
     def counts(self) -> dict[str, int]:
         total = Counter[str]()
-        for search in (search for block in self.blocks for search in block.searches):
+        for search in self._searches:
             total.update(search.counts)
         return dict(total)
 
@@ -137,7 +142,7 @@ class Decomposition:
 
     def candidates(self, piece: Piece) -> list[Candidate]:
         """Best first. This ends the search."""
-        for search in (search for block in self.blocks for search in block.searches):
+        for search in self._searches:
             search.retire()
         if isinstance(piece, Block):
             self.on_stage("Fitting by likelihood")

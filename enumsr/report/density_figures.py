@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.ndimage import gaussian_filter
 
-from enumsr.density.model import Density, Factor, Mixture
+from enumsr.density.model import Density, Factor, Mixture, factors_of
 from enumsr.density.result import DensityResult
 from enumsr.density.sample import Draws
 from enumsr.density.writing import common_conditions
@@ -34,9 +34,7 @@ def _clusters(density: Density, points: np.ndarray, column: int) -> np.ndarray:
 
 
 def _columns(density: Density) -> list[int]:
-    if isinstance(density, Factor):
-        return density.columns
-    return [column for part in density.parts for column in _columns(part)]
+    return [column for factor in factors_of(density) for column in factor.columns]
 
 
 def _bin_edges(values: np.ndarray, count: int) -> np.ndarray:
@@ -44,9 +42,9 @@ def _bin_edges(values: np.ndarray, count: int) -> np.ndarray:
     inner, outer = np.quantile(values, [[0.02, 0.98], [0.0005, 0.9995]])
     low, high = np.clip(outer, inner[0] - np.ptp(inner) / 2, inner[1] + np.ptp(inner) / 2)
     levels = np.unique(values)
-    step = float(np.median(np.diff(levels)))
     if len(levels) > len(values) / 2:
         return np.linspace(low, high, count + 1)
+    step = float(np.median(np.diff(levels)))
     width = step * np.ceil((high - low) / count / step)
     return np.arange(levels[levels >= low][0] - step / 2, high + width, width)
 

@@ -49,8 +49,9 @@ def test_json_has_the_documented_keys(noisy):
     assert result["formula"] == result["ranking"][0]["formula"]
     for estimate, truth in zip(result["coefficients"].values(), (2.7, -0.8), strict=True):
         assert abs(estimate["value"] - truth) < 4 * estimate["stderr"] < 0.1
+    keys = ["formula", "size", "n_coefficients", "description_length", "row", "rmse", "test_rmse"]
     for row in result["front"]:
-        assert set(row) >= {"formula", "size", "n_coefficients", "rmse", "description_length"}
+        assert list(row) == keys
         assert row["size"] == text_size(row["formula"])
 
 

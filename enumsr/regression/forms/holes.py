@@ -67,7 +67,8 @@ class _HoleJudge:
 
     def __call__(self, tree: Node, refit: bool = True) -> Assessment | None:
         filling = self._filling.with_tree(self._hole, tree)
-        fitted = improved(filling.fitted, self._assess.first_rows(filling.fitted.tree))[1]
+        start = filling.fitted
+        fitted = improved(start, self._assess.first_rows(start.tree))[1]
         whole = assess_form(fitted, self._assess, 30)
         if whole is None or whole.tie is None:
             return None
