@@ -139,6 +139,8 @@ _LITERAL = {
     "pow": np.power,
     "neg": np.negative,
     "inv": np.reciprocal,
+    "reciprocal": np.reciprocal,
+    "abs_pow": lambda base, exponent: np.abs(base) ** exponent,
     "square": np.square,
     "sqrt": np.sqrt,
     **{function.name: function.evaluate for function in FUNCTIONS.values()},

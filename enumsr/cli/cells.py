@@ -3,19 +3,23 @@
 import csv
 import io
 import re
-import sys
 import zipfile
 from collections import Counter
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from enumsr.cli.blocks import Block, read_block
 from enumsr.cli.numbers import looks_numeric
 from enumsr.errors import InputError
-from enumsr.text_files import decode
+from enumsr.regression.observing import MOST_ROWS
+from enumsr.text_files import decode, read_bytes
 
 _SEPARATORS = ("\t", ";", ",", "|", " ")  # on a tie, the less ambiguous wins
 _TRAILING_COMMENT = re.compile(r"^([\d\s.,;|eE+-]*\d) +# .*")
 _SAMPLE = 200  # lines by which the separator is chosen
+_MOST_BYTES, _MOST_WORKBOOK_BYTES, _MOST_CELLS_IN_ROW = 4_000_000_000, 1_000_000_000, 5000
+_MARGIN = 600  # lines at each end, in which headers and notes are looked for
+_STRETCH = 2_000_000  # characters; the rest of a text is read in these
 
 
 class Row(NamedTuple):
@@ -28,17 +32,21 @@ class Sheet(NamedTuple):
     last_comment: list[str]  # the cells of the last comment above them, which may be the header
     separator: str
     commented_out: int = 0  # comments among the rows that look like rows
+    blocks: Sequence[Block] = ()  # further rows, between the first and the last of `rows`
 
 
 def read_sheet(source: str) -> Sheet:
     """A text table or the first sheet of a workbook. `-` is standard input."""
     try:
-        content = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
+        content = read_bytes(None if source == "-" else source, _MOST_BYTES)
     except OSError as error:
         raise InputError(f"cannot read '{source}': {error.strerror}") from None
     if zipfile.is_zipfile(io.BytesIO(content)):
         return _read_workbook(content)
+    if (lines := content.count(b"\n")) > MOST_ROWS + _MARGIN:
+        raise InputError(f"the file has {lines:,} lines, and the limit is {MOST_ROWS:,} rows")
     text = decode(content)
+    del content
     if "\0" in text:
         raise InputError("the file holds NUL bytes, so it is neither text nor an .xlsx workbook")
     try:
@@ -51,6 +59,9 @@ def _read_workbook(content: bytes) -> Sheet:
     import openpyxl
 
     try:
+        unpacked = sum(own.file_size for own in zipfile.ZipFile(io.BytesIO(content)).infolist())
+        if unpacked > _MOST_WORKBOOK_BYTES:
+            raise ValueError(f"it unpacks to over {_MOST_WORKBOOK_BYTES:,} bytes: save it as CSV")
         sheets = openpyxl.load_workbook(io.BytesIO(content), data_only=True).worksheets
     except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
         raise InputError(f"the file is not a readable .xlsx workbook ({error})") from None
@@ -70,23 +81,61 @@ def _read_workbook(content: bytes) -> Sheet:
 
 
 def _read_text(text: str) -> Sheet:
-    lines = io.StringIO(text, newline=None).readlines()
-    sample = [line for line in lines[:_SAMPLE] + lines[_SAMPLE:][-_SAMPLE:] if line[0] != "#"]
+    text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    start, end = _middle(text)
+    head, tail = _lines(text[:start]), _lines(text[end:])
+    ends = head + tail
+    sample = [line for line in ends[:_SAMPLE] + ends[_SAMPLE:][-_SAMPLE:] if line[0] != "#"]
+    for text_of_row in sample[-1:] + sample[len(sample) // 2 :][:1]:
+        cells = max(len(text_of_row.split()), *map(text_of_row.count, "\t;,|"))
+        if cells > _MOST_CELLS_IN_ROW:
+            raise InputError(f"a row has {cells:,} cells, and the limit is {_MOST_CELLS_IN_ROW:,}")
     separator = max(_SEPARATORS, key=lambda separator: _tidiness(_split(sample, separator)))
-    rows = _split(lines, separator)
+    rows, blocks, line = _split(head, separator), [], len(head)
     if separator == " ":
-        rows = _with_spaced_names(rows, lines)
-    return _without_comments(rows, separator)
+        rows = _with_spaced_names(rows, head)
+    for stretch in _stretches(text, start, end):
+        if block := read_block(stretch, line + 1, separator):
+            blocks.append(block)
+        else:
+            rows += _split(_lines(stretch), separator, line)
+        line += stretch.count("\n")
+    rows += _split(tail, separator, line)
+    return _without_comments(rows, separator)._replace(blocks=blocks)
 
 
-def _split(lines: list[str], separator: str) -> list[Row]:
+def _lines(text: str) -> list[str]:
+    return io.StringIO(text).readlines()
+
+
+def _middle(text: str) -> tuple[int, int]:
+    """Where a long text's margins end and begin. A short one is all margin."""
+    start, end = 0, len(text) - 1
+    for _ in range(_MARGIN):
+        start, end = text.find("\n", start) + 1 or len(text), text.rfind("\n", 0, max(end, 0))
+    # A quoted cell may hold a line break, at which the text must not be cut.
+    is_cut = text.count('"', 0, start) % 2 or text.count('"', end + 1) % 2
+    return (len(text), len(text)) if end - start < _STRETCH // 4 or is_cut else (start, end + 1)
+
+
+def _stretches(text: str, start: int, end: int) -> Iterator[str]:
+    while start < end:
+        stop = text.find("\n", start + _STRETCH, end) + 1 or end
+        stop = end if '"' in text[start:stop] and text.count('"', start, stop) % 2 else stop
+        yield text[start:stop]
+        start = stop
+
+
+def _split(lines: list[str], separator: str, lines_before: int = 0) -> list[Row]:
     # A quotation mark in a comment must not open a cell that swallows the next lines.
     lines = [line.replace('"', "") if line[0] == "#" else line for line in lines]
     lines = [_TRAILING_COMMENT.sub(r"\1", line) if "#" in line else line for line in lines]
     if separator == " ":
         lines = [line.replace("\t", " ").strip(" \n") + "\n" for line in lines]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    return [Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+    return [
+        Row(lines_before + reader.line_num, [cell.strip() for cell in cells]) for cells in reader
+    ]
 
 
 def _tidiness(rows: list[Row]) -> tuple[bool, int]:

@@ -65,8 +65,11 @@ _SEARCH_OPTIONS: list[Decorator] = [
         type=int,
         default=-1,
         metavar="N",
-        help="Threads. Default: all usable cores.",
+        help="Cores to use. Default: all usable ones.",
     ),
+    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers."),
+    click.option("--memory", default="2GB", metavar="SIZE", help="The most to use. Default: 2GB."),
+    click.option("--checkpoint", metavar="FILE", help="Save progress here, and continue from it."),
     click.option(
         "--top", type=POSITIVE, metavar="N", help="Show the N best by description length too."
     ),
@@ -91,7 +94,7 @@ class Outputs(NamedTuple):
 def get_ready(inputs: Sequence[str | None], outputs: Sequence[str | None]) -> None:
     """Refuse an output that cannot be written, and compile the kernels if need be."""
     from enumsr.fitting.warm_up import warm_up
-    from enumsr.storage import check_writable
+    from enumsr.output_files import check_writable
 
     for at, output in enumerate(outputs):
         if output is not None:
@@ -101,6 +104,8 @@ def get_ready(inputs: Sequence[str | None], outputs: Sequence[str | None]) -> No
 
 def _replaying_command(result: "Result | DensityResult") -> str:
     """This command, with only the options that decide its result."""
+    from enumsr.search.options import PLACEMENT
+
     context = click.get_current_context()
     values = context.params | {"time_limit": None}
     if result.stop_reason in ("time", "interrupted") or context.params["time_limit"]:
@@ -108,7 +113,7 @@ def _replaying_command(result: "Result | DensityResult") -> str:
     words = ["enumsr", str(context.info_name), str(values.pop("file"))]
     for option in context.command.params:
         value = values.get(str(option.name))
-        if option.name in ("n_jobs", *Outputs._fields) or value in (
+        if option.name in (*PLACEMENT, *Outputs._fields) or value in (
             None,
             option.get_default(context),
         ):
@@ -127,13 +132,14 @@ def finish(
     """Save, print and report. A full disk or a closed pipe costs only its own output."""
     from enumsr import storage
     from enumsr.cli.display import print_result
+    from enumsr.output_files import write_atomically
 
     given, command = click.get_current_context().params, _replaying_command(result)
 
     def write_report(path: str) -> None:
         from enumsr.report.page import report
 
-        storage.write_atomically(path, report(result, data, command))
+        write_atomically(path, report(result, data, command))
 
     with ExitStack() as last_to_first:
         if outputs.report is not None:

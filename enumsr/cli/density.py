@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def _show_step(progress: "Progress", task: "Decomposition | HoleSearch") -> None:
     if progress.is_due:
         below = "Searching the marginals, the slices and the joint density"
-        progress.search(task.work, f"{task.counts['fits']:,} fits", below)
+        progress.search(task.bill.work, f"{task.bill.fits:,} fits", below)
 
 
 def _bounds(texts: tuple[str, ...]) -> dict[Any, tuple[float | None, float | None]]:
@@ -88,7 +88,7 @@ def density(
     test_rows = None
     if test is not None:
         test_rows = draws_like(read_table(test, notify), names.columns, weights, notify)
-    get_ready([file, test], outputs[:2])
+    get_ready([file, test], [*outputs[:2], settings["checkpoint"]])
     with terminal.progress(options.limits) as progress:
         on_step = partial(_show_step, progress)
         result = discover_density(draws, names, options, test_rows, progress.stage, on_step)

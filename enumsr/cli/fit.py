@@ -17,9 +17,9 @@ def _show_step(progress: "Progress", symbols: list[str], search: "Search | HoleS
     from enumsr.expression.printing import to_text
 
     if progress.is_due:
-        status = f"{search.counts['fits']:,} fits, all up to size {search.exhaustive_size}"
+        status = f"{search.bill.fits:,} fits, all up to size {search.exhaustive_size}"
         formula = to_text(best, symbols, 4) if (best := search.best) else ""
-        progress.search(search.work, status, f"Best so far: {formula}")
+        progress.search(search.bill.work, status, f"Best so far: {formula}")
 
 
 @click.command()
@@ -56,7 +56,7 @@ def fit(file: str, test: str | None, top: int | None, **settings: Any) -> None:
     used, test_rows = [*names.columns, names.target], None
     if test is not None:
         test_rows = observations_like(read_table(test, notify), used, roles.weights, None, notify)
-    get_ready([file, test], outputs[:2])
+    get_ready([file, test], [*outputs[:2], settings["checkpoint"]])
     with terminal.progress(options.limits) as progress:
         on_step = partial(_show_step, progress, symbols_for(names.columns, names.target))
         result = discover(observations, names, options, test_rows, on_step)

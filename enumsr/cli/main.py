@@ -1,6 +1,7 @@
 """The `enumsr` command. Heavy imports wait until a subcommand needs them."""
 
 import io
+import logging
 import sys
 from collections import Counter
 from typing import Any
@@ -14,12 +15,20 @@ from enumsr.cli.models import export, predict, report, sample
 from enumsr.errors import InputError
 
 
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        notify(record.getMessage())
+
+
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except InputError as error:
             notify(f"Error: {error}")
+            sys.exit(BAD_INPUT)
+        except MemoryError:
+            notify("Error: the machine has run out of memory. Use fewer rows or columns")
             sys.exit(BAD_INPUT)
         except KeyboardInterrupt:
             notify("Interrupted.")
@@ -36,6 +45,9 @@ def main() -> None:
     """Find the formula behind a table, or the density behind a sample."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a column's name may be outside its encoding
         sys.stdout.reconfigure(errors="backslashreplace")
+    log = logging.getLogger("enumsr")
+    log.handlers, log.propagate = [_Notices()], False
+    log.setLevel(logging.INFO)
 
 
 @main.command("enumerate")
@@ -46,16 +58,27 @@ def main() -> None:
 @click.option(
     "--max-size", type=POSITIVE, default=9, metavar="S", help="The most nodes. Default: 9."
 )
+@click.option("--positive", is_flag=True, help="Take the variables to be positive.")
 @click.option("--count", is_flag=True, help="Print only how many there are.")
-def enumerate_formulas(grammar: str, variables: int, max_size: int, count: bool) -> None:
+def enumerate_formulas(
+    grammar: str, variables: int, max_size: int, positive: bool, count: bool
+) -> None:
     """List a grammar's distinct formulas, shortest first."""
     from enumsr.expression.printing import to_text
-    from enumsr.grammar.derivation import Enumerator
-    from enumsr.grammar.loading import load_grammar
+    from enumsr.grammar.enumeration import Enumerator
+    from enumsr.search.options import SearchOptions
 
     names = [f"x{column}" for column in range(variables)]
     sizes: Counter[int] = Counter()
-    for sentence in Enumerator(load_grammar(grammar), variables, max_size):
+    options = SearchOptions(grammar, max_size)
+    room, signless = 5 * options.memory_plan.enumeration, range(variables * positive)
+    enumerator = Enumerator(options.loaded_grammar(), variables, max_size, room, signless)
+    for sentence in enumerator:
+        if enumerator.is_full:
+            raise InputError(
+                f"there are too many formulas to tell apart in {options.memory} of memory. "
+                f"Those up to size {sentence.size - 1} fit"
+            )
         sizes[sentence.size] += 1
         if not count:
             click.echo(to_text(sentence.tree, names))

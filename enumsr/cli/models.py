@@ -95,6 +95,7 @@ def report(model: str, file: str, output: str, row: int | None) -> None:
     from enumsr import storage
     from enumsr.cli.selection import draws_like, observations_like
     from enumsr.cli.tables import read_table
+    from enumsr.output_files import write_atomically
     from enumsr.regression.result import Result
     from enumsr.report.page import report
 
@@ -109,4 +110,4 @@ def report(model: str, file: str, output: str, row: int | None) -> None:
         page = report(result, rows, command)
     else:
         page = report(result, draws_like(table, names, weights, notify), command)
-    storage.write_atomically(output, page)
+    write_atomically(output, page)

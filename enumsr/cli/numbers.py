@@ -5,8 +5,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-_MISSING = {"", "-", "--", "–", "—", "?", ".", "na", "n/a", "n.a.", "nan", "-nan", "null", "none"}  # noqa: RUF001
-_MISSING |= {"#n/a", "<na>", "missing"}
+MISSING = {"", "-", "--", "–", "—", "?", ".", "na", "n/a", "n.a.", "nan", "-nan", "null", "none"}  # noqa: RUF001
+MISSING |= {"#n/a", "<na>", "missing"}
 _EXPONENT = r"(?:[eEdD][+-]?\d+)?"  # Fortran writes D
 _NUMBER = {
     point: re.compile(
@@ -26,7 +26,7 @@ def _plain(cell: str) -> str:
 
 
 def is_missing(cell: str) -> bool:
-    return cell.lower() in _MISSING
+    return cell.lower() in MISSING
 
 
 def looks_numeric(cell: str) -> bool:

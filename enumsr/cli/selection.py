@@ -43,7 +43,7 @@ def select(
             if not any(table.columns[-1] is own for own in (target, *given)):
                 notify(f"The target is '{target.name}', the last usable column. --target sets it.")
         inputs = free if inputs is None else inputs
-    asked = _asked_for(inputs, options)
+    asked = _asked_for(inputs, options) if options.form or options.guess else []
     if asked and options.form and not any("<" in text for text in texts_of(options.form)):
         inputs = asked  # so that no other column's gaps cost rows
 
@@ -87,7 +87,7 @@ def _observed(
     _check_signs(table, weights, sigma, rows)
     values = np.array([column.values[rows] for column in used])
     counts, bars = (None if own is None else own.values[rows] for own in (weights, sigma))
-    return observe(values[:-1], values[-1], counts, bars, np.array(table.row_numbers)[rows], fewest)
+    return observe(values[:-1], values[-1], counts, bars, table.row_numbers[rows], fewest)
 
 
 def _named(table: Table, name: str | None) -> Column | None:
@@ -169,12 +169,14 @@ def _numeric(columns: list[Column], notify: Notify) -> list[Column]:
 
 
 def _is_constant(values: np.ndarray) -> bool:
+    if len(values) > 1 and abs(values[0] - values[-1]) > 0:
+        return False
     present = values[~np.isnan(values)]
     return len(present) >= FEWEST_ROWS and bool((present == present[0]).all())
 
 
 def _complete_rows(columns: list[Column], notify: Notify, fewest: int = FEWEST_ROWS) -> np.ndarray:
-    missing = np.isnan([column.values for column in columns])
+    missing = np.array([np.isnan(column.values) for column in columns])
     complete = np.logical_not(missing.any(axis=0))
     counts = zip(columns, missing.sum(axis=1), strict=True)
     where = ", ".join(f"{count} in '{column.name}'" for column, count in counts if count)

@@ -1,13 +1,17 @@
 """From rows of cells to named columns of numbers."""
 
 import re
+from bisect import bisect
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
+from operator import attrgetter
 
 import numpy as np
 
+from enumsr.cli.blocks import Block, Cells, Part, plain_numbers, texts
 from enumsr.cli.cells import Row, Sheet, read_sheet
 from enumsr.cli.numbers import decimal_marks, is_missing, looks_numeric, read_number
 from enumsr.errors import InputError
@@ -37,16 +41,15 @@ _DRESSED = re.compile(
 @dataclass
 class Column:
     name: str
-    cells: Sequence[str]
+    cells: Cells
     named: bool
     table: "Table"
 
     @cached_property
     def sample(self) -> list[str]:
-        present = [
-            cell for cell in self.cells[:: 1 + len(self.cells) // _SAMPLE] if not is_missing(cell)
-        ]
-        return present or [cell for cell in self.cells if not is_missing(cell)][:_SAMPLE]
+        some = self.cells.every(1 + len(self.cells) // _SAMPLE)
+        present = [cell for cell in some if not is_missing(cell)]
+        return present or list(islice((c for c in self.cells if not is_missing(c)), _SAMPLE))
 
     @property
     def is_text(self) -> bool:
@@ -68,32 +71,34 @@ class Column:
     def values(self) -> np.ndarray:
         """NaN where a value is missing."""
         point = self.table.decimal_mark(self)
-        if point == "." and not any("_" in cell for cell in self.sample):
-            try:
-                values = np.array(self.cells, float)
-                if not np.isinf(values).any():
-                    return values
-            except ValueError:
-                pass  # read cell by cell, to find out which
-        numbers = [read_number(cell, point) for cell in self.cells]
+        parts: list[np.ndarray] = []
+        for part in self.cells.parts:
+            if (values := plain_numbers(part, point)) is None:
+                values = self._read_each(texts(part), point, sum(map(len, parts)))
+            parts.append(values)
+        return np.concatenate(parts)
+
+    def _read_each(self, cells: Sequence[str], point: str, rows_before: int) -> np.ndarray:
+        numbers = [read_number(cell, point) for cell in cells]
         if None in numbers:
             at = numbers.index(None)
             raise InputError(
-                f"row {self.table.row_numbers[at]}, column '{self.name}': {self.cells[at]!r} "
-                "is not a plain, finite number. Correct it, empty the cell, or leave the column out"
+                f"row {self.table.row_numbers[rows_before + at]}, column '{self.name}': "
+                f"{cells[at]!r} is not a plain, finite number. "
+                "Correct it, empty the cell, or leave the column out"
             )
         return np.array(numbers, float)
 
 
 class Table:
-    def __init__(self, names: list[str] | None, rows: list[Row], separator: str) -> None:
-        self.row_numbers = [row.number for row in rows]
+    def __init__(self, names: list[str] | None, blocks: list[Block], separator: str) -> None:
+        self.row_numbers = np.concatenate([block.numbers for block in blocks])
         self._separator = separator
-        cells = list(zip(*[row.cells for row in rows], strict=True))
+        cells = [Cells(list(own)) for own in zip(*[own.columns for own in blocks], strict=True)]
         self.columns = [
             Column(names[at] if names else f"x{at}", own, bool(names), self)
             for at, own in enumerate(cells)
-            if any(own) or (names and names[at])
+            if (names and names[at]) or any(own)
         ]
 
     def decimal_mark(self, column: Column) -> str:
@@ -151,7 +156,34 @@ def read_table(source: str, notify: Notify) -> Table:
     if notes:
         notify(f"Skipped {len(notes)} row(s) of notes or totals, from row {notes[0].number}.")
     width = max(width, len(names or ()))
-    return Table(names, [_fitted(row, width, sheet.separator) for row in rows], sheet.separator)
+    return Table(names, _in_order(rows, sheet, width), sheet.separator)
+
+
+def _in_order(rows: list[Row], sheet: Sheet, width: int) -> list[Block]:
+    """All records, in blocks of the table's width."""
+
+    def block_of(own: list[Row]) -> list[Block]:
+        cells = [_fitted(row, width, sheet.separator).cells for row in own]
+        return [Block(np.array([row.number for row in own]), [*zip(*cells, strict=True)])] * bool(
+            own
+        )
+
+    blocks: list[Block] = []
+    done = 0
+    for block in (own for own in sheet.blocks if own.numbers[0] > rows[0].number):
+        before = bisect(rows, block.numbers[0], key=attrgetter("number"))
+        blocks, done, missing = (
+            blocks + block_of(rows[done:before]),
+            before,
+            width - len(block.columns),
+        )
+        if missing < 0 or (missing and sheet.separator == " "):  # so that a row gets the error
+            cells = map(list, zip(*map(texts, block.columns), strict=True))
+            blocks += block_of(list(map(Row, block.numbers.tolist(), cells)))
+        else:
+            empty: Part = [""] * len(block.numbers)
+            blocks.append(block._replace(columns=block.columns + [empty] * missing))
+    return blocks + block_of(rows[done:])
 
 
 def _numbers_the_columns(cells: list[str]) -> bool:

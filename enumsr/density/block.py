@@ -1,8 +1,7 @@
 """The search for one formula: that of one group of variables, on one cluster of rows."""
 
-import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -21,12 +20,15 @@ from enumsr.expression.canonical import add, is_scalar, multiply, terms
 from enumsr.expression.editing import of_scaled_variables, rewrite
 from enumsr.expression.operators import ADD
 from enumsr.expression.tree import ONE, Node, coefficient
-from enumsr.fitting.fits import STEADY, Fitter
+from enumsr.fitting.fits import STEADY, fit_trees
 from enumsr.fitting.likelihoods import Gaussian, Observations
 from enumsr.grammar.membership import membership
-from enumsr.grammar.table import Grammar
+from enumsr.grammar.table import MOST_NODES, Grammar
 from enumsr.search.loop import Plan, Search
-from enumsr.search.workbench import MOST_NODES
+from enumsr.search.state import SearchState
+from enumsr.search.subproblem import Solution, Subproblem
+from enumsr.search.work import Bill
+from enumsr.search.workers.jobs import Order, Workers
 
 MOST_SEED_NODES = 400
 _ALLOWANCES = (1, 800, 3000)  # the work of each marginal's search, after each round
@@ -39,7 +41,7 @@ class Setting(NamedTuple):
 
     options: DensityOptions
     grammar: Grammar
-    fitter: Fitter
+    workers: Workers
 
     def sentences(self, trees: Iterable[Node], most: int) -> list[Node]:
         """Those that the grammar derives, with a factor of 1 wherever it wants a coefficient."""
@@ -53,15 +55,15 @@ class Setting(NamedTuple):
         usable = [t for t in trees if t.size <= limit and all(map(math.isfinite, t.scalars))]
         return [tree for tree in usable if is_sentence(tree)]
 
-    def search(self, rows: Observations, seeds: Iterable[Node]) -> Search:
-        plan = Plan(self.grammar, [Gaussian()], max_size=self.options.max_size, first_stage=2)
-        search = Search(rows, plan, self.fitter)
-        self.seed(search, seeds)
-        return search
+    def seeds(self, trees: Iterable[Node]) -> list[Node]:
+        scaled = [tree if tree.op == ADD else multiply(tree, coefficient(1.0)) for tree in trees]
+        return self.sentences(scaled, MOST_NODES)
 
-    def seed(self, search: Search, seeds: Iterable[Node]) -> None:
-        scaled = [tree if tree.op == ADD else multiply(tree, coefficient(1.0)) for tree in seeds]
-        search.seed(self.sentences(scaled, MOST_NODES))
+    def plan(self, seeds: Iterable[Node] = ()) -> Plan:
+        memory, max_size = self.options.memory_plan, self.options.max_size
+        return Plan(
+            self.grammar, [Gaussian()], memory, self.seeds(seeds), max_size=max_size, first_stage=2
+        )
 
 
 def _with_scaled_terms(node: Node) -> Node:
@@ -91,16 +93,29 @@ class Block:
         points = self._training.even(_SEED_ROWS)
         self._seeds = setting.sentences(familiar_shapes(points, self._edges), MOST_SEED_NODES)
         self._rows = binned(domain, setting.options)
-        self.joint = setting.search(self._rows, self._seeds)
-        self.searches = [self.joint]
-        self._steps = self._schedule()
+        self.joint = Search(self._rows, setting.plan(self._seeds), setting.workers)
+        self._others = Bill()  # of the marginals, trends and slices
+        self._is_warm = False
+        self._steps = self._opening()
 
     @property
-    def work(self) -> int:
-        return sum(search.work for search in self.searches)
+    def bill(self) -> Bill:
+        return self.joint.bill.plus(self._others)
 
     def step(self) -> None:
-        next(self._steps).step()
+        if self._is_warm:
+            self.joint.step()
+        else:
+            next(self._steps, None)
+
+    def state(self) -> SearchState | None:
+        return self.joint.states()[0] if self._is_warm else None
+
+    def restore(self, state: SearchState | None) -> None:
+        """The warm start is short, and is done again."""
+        while state and not self._is_warm:
+            self.step()
+        self.joint.restore([state])
 
     @property
     def seeds(self) -> list[Node]:
@@ -108,51 +123,66 @@ class Block:
         if self.setting.options.objective == "likelihood":
             return self._seeds
         scaled = [multiply(tree, coefficient(1.0)) for tree in self._seeds]
-        fits = self.setting.fitter.fit(scaled, Gaussian().rough_rows(self._rows), STEADY)
+        fits = fit_trees(scaled, Gaussian().rough_rows(self._rows), STEADY)
         return [fit.tree() for fit in fits if fit.loss < math.inf]
 
-    def _line(self, sample: Sample, axis: int) -> Search:
+    def _line(self, sample: Sample, axis: int) -> tuple[Observations, Plan]:
         support = self._edges
         values, low, high = sample.points[axis], support.low[axis], support.high[axis]
         seeds = [
             *shapes_on_line(sample.even(_SEED_ROWS)[axis], low, high),
             *edge_powers(Support(support.low[[axis]], support.high[[axis]])),
         ]
-        self.searches.append(
-            self.setting.search(rows_on_line(values, sample.weights, low, high), seeds)
-        )
-        return self.searches[-1]
+        return rows_on_line(values, sample.weights, low, high), self.setting.plan(seeds)
 
-    def _trend(self, given: int, axis: int) -> Search:
+    def _trend(self, given: int, axis: int) -> tuple[Observations, Plan]:
         points = self._training.even(100_000)
-        self.searches.append(self.setting.search(rows_of_trend(points[given], points[axis]), []))
-        return self.searches[-1]
+        return rows_of_trend(points[given], points[axis]), self.setting.plan()
 
-    def _schedule(self) -> Iterator[Search]:
-        """Which search takes each step."""
-        yield self.joint
+    def _send(self, problem: tuple[Observations, Plan], allowance: int) -> Order[Solution]:
+        return self.setting.workers.submit(Subproblem(*problem, allowance), None)
+
+    def _solved(self, orders: list[Order[Solution]]) -> Generator[None, None, list[Node | None]]:
+        found = []
+        for order in orders:
+            while (solution := self.setting.workers.poll(order)) is None:
+                yield
+            self._others = self._others.plus(solution.bill)
+            found.append(solution.best)
+            yield
+        return found
+
+    def _search_joint(self, seeds: Iterable[Node], until: int) -> Iterator[None]:
+        self.joint.seed(self.setting.seeds(seeds))
+        while self.joint.has_seeds or (self.joint.work < until and not self.joint.ending):
+            self.joint.step()
+            yield
+
+    def _opening(self) -> Iterator[None]:
+        yield from self._search_joint([], 1)
         if len(self._training.points) > 1 and self.setting.options.warm_start:
             yield from self._warm_start()
-        yield from itertools.repeat(self.joint)
+        self._is_warm = True
 
-    def _warm_start(self) -> Iterator[Search]:
+    def _warm_start(self) -> Iterator[None]:
         training, axes = self._training, range(len(self._training.points))
-        marginals = [self._line(training, axis) for axis in axes]
-        few = len(axes) < 4
-        points = training.even(_SEED_ROWS)
+        few, points = len(axes) < 4, training.even(_SEED_ROWS)
         orders = [[*axes[first:], *axes[:first]] for first in (axes if few else (0,))]
+        lines = [self._line(training, axis) for axis in axes]
+        lines += [self._trend(*order) for order in orders if len(axes) == 2]
+        allowances = _ALLOWANCES if few else _ALLOWANCES[:-1]
+        rounds = [[self._send(line, allowance) for line in lines] for allowance in allowances]
+        slices = [
+            (axis, self._send(self._line(own, axis), _SLICE_ALLOWANCE))
+            for axis in (axes if few and training.total >= _FEWEST_FOR_SLICES else ())
+            for own in warm_start.slices(training, axis)
+        ]
         chains = [(order, warm_start.polynomial_trends(points, order)) for order in orders]
-        trends = [self._trend(*order) for order in orders if len(axes) == 2]
-        best: list[Node] = []
-        for allowance in _ALLOWANCES if few else _ALLOWANCES[:-1]:
-            for line in marginals + trends:
-                yield from _until(line, allowance)
-            best = [warm_start.along(m.best or ONE, axis) for axis, m in enumerate(marginals)]
-            found = [
-                (order, [warm_start.along(trend.best, order[0])])
-                for order, trend in zip(orders, trends, strict=False)
-                if trend.best
-            ]
+        for allowance, sent in zip(allowances, rounds, strict=True):
+            solved = yield from self._solved(sent)
+            best = [warm_start.along(solved[axis] or ONE, axis) for axis in axes]
+            trends = zip(orders, solved[len(axes) :], strict=False)
+            found = [(order, [warm_start.along(own, order[0])]) for order, own in trends if own]
             seeds = [
                 multiply(best[order[0]], conditional)
                 for order, means in chains + found
@@ -160,21 +190,8 @@ class Block:
             ]
             seeds += warm_start.from_marginals(best)
             self._seeds += self.setting.sentences(seeds, MOST_SEED_NODES)
-            self.setting.seed(self.joint, seeds)
-            yield self.joint
-            yield from _until(self.joint, allowance * len(axes) // 2)
-        for line in marginals + trends:
-            line.retire()
-        for axis in axes if few and training.total >= _FEWEST_FOR_SLICES else ():
-            for own in warm_start.slices(training, axis):
-                line = self._line(own, axis)
-                yield from _until(line, _SLICE_ALLOWANCE)
-                line.retire()
-                conditional = warm_start.along(line.best or ONE, axis)
-                self.setting.seed(self.joint, warm_start.from_slice(conditional, axis, best))
-                yield from _until(self.joint, self.joint.work + _SLICE_ALLOWANCE)
-
-
-def _until(search: Search, work: int) -> Iterator[Search]:
-    while search.work < work and not search.ending:
-        yield search
+            yield from self._search_joint(seeds, allowance * len(axes) // 2)
+        for axis, order in slices:
+            (line,) = yield from self._solved([order])
+            seeds = [*warm_start.from_slice(warm_start.along(line or ONE, axis), axis, best)]
+            yield from self._search_joint(seeds, self.joint.work + _SLICE_ALLOWANCE)

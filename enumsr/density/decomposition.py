@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
@@ -22,8 +21,9 @@ from enumsr.errors import InputError
 from enumsr.expression.canonical import add, factors, terms
 from enumsr.expression.editing import with_variables
 from enumsr.expression.tree import ZERO, Node, number, variable
-from enumsr.search.loop import Search
 from enumsr.search.running import StopReason
+from enumsr.search.state import SearchState
+from enumsr.search.work import Bill
 
 MOST_DEPENDENT = 8
 _SPLIT_TOLERANCE = 6.0  # nats by which one formula must beat the sum of its clusters'
@@ -81,7 +81,7 @@ class Decomposition:
     def seed(self, root: Piece, trees: list[Node]) -> None:
         """Hand formulas on the joint domain to its search, if there is one."""
         if not isinstance(root, Independent):
-            self.setting.seed((root if isinstance(root, Block) else root.whole).joint, trees)
+            (root if isinstance(root, Block) else root.whole).joint.seed(self.setting.seeds(trees))
 
     def _clustered(self, columns: list[int], sample: Sample) -> Piece:
         choice, labels = self.setting.options.clusters, None
@@ -111,19 +111,17 @@ class Decomposition:
         return self.blocks[-1]
 
     @property
-    def work(self) -> int:
-        return sum(block.work for block in self.blocks)
+    def bill(self) -> Bill:
+        return Bill().plus(*[block.bill for block in self.blocks])
 
-    @property
-    def _searches(self) -> list[Search]:
-        return [search for block in self.blocks for search in block.searches]
+    def states(self) -> list[SearchState | None]:
+        return [block.state() for block in self.blocks]
 
-    @property
-    def counts(self) -> dict[str, int]:
-        total = Counter[str]()
-        for search in self._searches:
-            total.update(search.counts)
-        return dict(total)
+    def restore(self, states: list[SearchState | None]) -> None:
+        if any(states):
+            self.step()
+            for block, state in zip(self.blocks, states, strict=False):
+                block.restore(state)
 
     @property
     def exhaustive_size(self) -> int:
@@ -136,14 +134,12 @@ class Decomposition:
     def step(self) -> None:
         """The first step starts every block, so that any budget gives each a formula."""
         waiting = [block for block in self.blocks if not block.joint.ending]
-        turn = min(waiting, key=lambda block: block.work / min(len(block.domain.columns), 2))
-        for block in [turn] if self.work else waiting:
+        turn = min(waiting, key=lambda block: block.bill.work / min(len(block.domain.columns), 2))
+        for block in [turn] if self.bill.work else waiting:
             block.step()
 
     def candidates(self, piece: Piece) -> list[Candidate]:
-        """Best first. This ends the search."""
-        for search in self._searches:
-            search.retire()
+        """Best first."""
         if isinstance(piece, Block):
             self.on_stage("Fitting by likelihood")
             return choose(piece)

@@ -19,9 +19,9 @@ from enumsr.regression.findings import numbered
 from enumsr.regression.forms.given import Given, given_forms
 from enumsr.regression.forms.holes import HoleSearch
 from enumsr.regression.naming import Names, symbols_for
-from enumsr.regression.observing import rows_to_hold_out
+from enumsr.regression.observing import check_rows, rows_to_hold_out
 from enumsr.regression.rivals import Disagreement, Rival, disagreements, probabilities
-from enumsr.search.running import repeatably, run
+from enumsr.search.running import Runner, repeatably
 
 OnStep = Callable[[Decomposition | HoleSearch], None] | None
 
@@ -43,14 +43,17 @@ def discover_density(
 ) -> DensityResult:
     grammar, symbols = options.loaded_grammar(), symbols_for(names.columns)
     given = given_forms(options, symbols, names.others)
+    check_rows(draws.points.shape[1])
     options.check_test(test is not None)
     bounds = options.known_bounds(draws.counted, names.columns)
     if options.holdout:
         draws, test = _split(draws, options.holdout)
-    with repeatably(options.threads) as fitter:
+    with repeatably(options, draws) as runner:
         sample = _within(prepare(*draws, names.columns), bounds)
-        whole = Decomposition(Setting(options, grammar, fitter), names.columns, bounds, on_stage)
-        found, own, task, stop_reason = _search(whole, sample, given, on_step)
+        whole = Decomposition(
+            Setting(options, grammar, runner.workers), names.columns, bounds, on_stage
+        )
+        found, own, task, stop_reason = _search(whole, sample, given, runner, on_step)
         if not (ranked := _ranked(found, own)):
             raise InputError(
                 "no formula that was tried is a density on these samples' support. "
@@ -74,10 +77,10 @@ def discover_density(
             failed_guesses=given.failures,
             rows=draws.counted.shape[1],
             test_rows=test.counted.shape[1] if test else 0,
-            work=task.work if task else 0,
+            work=task.bill.work if task else 0,
             stop_reason=stop_reason,
             exhaustive_size=task.exhaustive_size if task else 0,
-            counts=task.counts if task else {},
+            counts=task.bill.counts if task else {},
             effective_rows=sample.total,
             decomposition=outline(ranking[0].density, symbols, sample.total),
             links=[(symbols[first], symbols[second]) for first, second in whole.links],
@@ -85,21 +88,24 @@ def discover_density(
         )
 
 
-def _search(whole: Decomposition, sample: Sample, given: Given, on_step: OnStep) -> _Searched:
-    limits, starts, own = whole.setting.options.limits, [], []
+def _search(
+    whole: Decomposition, sample: Sample, given: Given, runner: Runner, on_step: OnStep
+) -> _Searched:
+    starts, own = [], []
     if given.complete or given.with_holes:
         whole.on_stage("Fitting the given formulas")
         fitter = FormFitter(whole.joint_domain(sample), whole.setting)
         starts = given.each(fitter.start, given.complete)
         own = given.each(fitter.required, starts)
         if given.with_holes:
-            stop_reason = run(search := fitter.hole_search(given.with_holes), limits, on_step)
+            stop_reason = runner.run(search := fitter.hole_search(given.with_holes), on_step)
             return _Searched(fitter.filled(given.with_holes, search), own, search, stop_reason)
     if given.replaces_search:
         return _Searched([], own)
+    runner.workers.prepare()
     root = whole.split(sample)
     whole.seed(root, [start.tree for start in starts])
-    stop_reason = run(whole, limits, on_step)
+    stop_reason = runner.run(whole, on_step)
     return _Searched(whole.candidates(root), own, whole, stop_reason)
 
 

@@ -21,7 +21,6 @@ from enumsr.regression.forms.fitting import fit_form, search_values
 from enumsr.regression.forms.form import Fitted, Form
 from enumsr.regression.forms.holes import HoleSearch, tidied
 from enumsr.regression.forms.starts import rescaled
-from enumsr.search.loop import Plan
 
 _FITTED_ROWS = 100_000
 
@@ -82,9 +81,8 @@ class FormFitter:
         )
 
     def hole_search(self, form: Form) -> HoleSearch:
-        options, grammar, fitter = self._setting
-        plan = Plan(grammar, [Gaussian()], max_size=options.max_size, first_stage=2)
-        return HoleSearch(_scaled(self._from_origin(form)), self._rows, plan, fitter)
+        form, setting = _scaled(self._from_origin(form)), self._setting
+        return HoleSearch(form, self._rows, setting.plan(), setting.workers)
 
     def filled(self, form: Form, search: HoleSearch) -> Sequence[Candidate]:
         form, assess, top = self._from_origin(form), Assessor(self._rows, Gaussian()), 12

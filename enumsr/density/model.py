@@ -8,8 +8,11 @@ from msgspec import Struct
 from enumsr.density.integration.cloud import Cloud
 from enumsr.density.integration.line import Line
 from enumsr.density.support.shapes import Support
+from enumsr.errors import InputError
 from enumsr.expression.evaluation import log_evaluate
 from enumsr.expression.tree import Node
+
+_MOST_EMPTY_ROUNDS = 20
 
 
 class Factor(Struct, frozen=True, tag="formula"):
@@ -31,11 +34,13 @@ class Factor(Struct, frozen=True, tag="formula"):
 
     def draw(self, out: np.ndarray, generator: np.random.Generator) -> None:
         """Fill this density's rows of `out`, which has the shape (variables, draws)."""
-        done = 0
+        done = rounds = 0
         while missing := out.shape[1] - done:
             points = self.sampler.draw(self._own_log_density, missing, generator)[:, :missing]
             out[self.columns, done : done + points.shape[1]] = points + self.origin[:, None]
-            done += points.shape[1]
+            done, rounds = done + points.shape[1], rounds + 1
+            if rounds > _MOST_EMPTY_ROUNDS and done < rounds:
+                raise InputError("this model's density has next to no mass, so it is damaged")
 
 
 class Product(Struct, frozen=True, tag="product"):
@@ -53,6 +58,14 @@ class Mixture(Struct, frozen=True, tag="mixture"):
     parts: list["Density"]
     weights: list[float]
     rows: float  # that the weights were counted on
+
+    def __post_init__(self) -> None:
+        if (
+            len(self.weights) != len(self.parts)
+            or abs(sum(map(abs, self.weights)) - 1) > 1e-9
+            or min(self.weights) < 0
+        ):
+            raise ValueError("a mixture's weights do not suit its parts")
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         logs = np.array([part.log_density(points) for part in self.parts])

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from enumsr.density.model import Density
+from enumsr.density.model import Density, factors_of
 from enumsr.density.uncertainty import log_density_errors, printed_coefficients
 from enumsr.regression.findings import Findings, Row
 from enumsr.regression.uncertainty import Coefficients, errors_in_interval
@@ -72,6 +72,8 @@ class DensityResult(Findings[DensityFormula]):
         super().check()
         for row in self.formulas:
             self.with_row(row.row).predict(np.ones((len(self.variables), 1)))
+            for factor in factors_of(row.density):
+                factor.sampler.check(len(factor.columns))
         self.estimates.as_json()
 
     def predict(self, columns: np.ndarray) -> np.ndarray:

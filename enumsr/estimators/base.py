@@ -12,7 +12,9 @@ from enumsr import storage
 from enumsr.errors import InputError
 from enumsr.export import export
 from enumsr.export.latex import latex_formula
+from enumsr.output_files import write_atomically
 from enumsr.regression.findings import Row
+from enumsr.search.options import PLACEMENT
 
 
 class SymbolicEstimator(BaseEstimator):
@@ -35,7 +37,8 @@ class SymbolicEstimator(BaseEstimator):
 
     def _keep_or_raise(self, result: Any, data: Any, arguments: dict[str, Any]) -> Self:
         """`arguments` are those of `fit`."""
-        defaults, settings = type(self)().get_params(), self.get_params() | {"n_jobs": -1}
+        defaults, settings = type(self)().get_params(), self.get_params()
+        settings |= {key: defaults[key] for key in PLACEMENT}
         if self.time_limit or result.stop_reason == "interrupted":
             settings |= {"budget": result.work or None, "time_limit": None}
         changed = [f"{key}={own!r}" for key, own in settings.items() if own != defaults[key]]
@@ -66,8 +69,10 @@ class SymbolicEstimator(BaseEstimator):
         return estimator._keep(saved.result)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Like a saved model, a pickled one holds no data."""
-        return {key: None if key == "_data" else own for key, own in super().__getstate__().items()}
+        """Like a saved model, a pickled one holds no data, and no connection."""
+        state = dict(super().__getstate__())
+        dropped = ["_data"] + ["scheduler"] * (not isinstance(state.get("scheduler"), str))
+        return {key: None if key in dropped else own for key, own in state.items()}
 
     def select(self, row: int | Row) -> Self:
         """A copy that uses another formula: an entry of `front_` or `ranking_`, or its `row`."""
@@ -122,7 +127,7 @@ class SymbolicEstimator(BaseEstimator):
         from enumsr.report.page import report
 
         rows = self._rows_to_show(*data, **keywords)
-        storage.write_atomically(path, report(self.result_, rows, self._origin.command))
+        write_atomically(path, report(self.result_, rows, self._origin.command))
 
     def _repr_html_inner(self) -> str:
         """What scikit-learn shows in a notebook."""

@@ -23,7 +23,7 @@ class SymbolicDensity(DensityMixin, SymbolicEstimator):
     grammar : "density", another built-in grammar, or the path of a .lark file.
     budget : the work to spend. The default takes about 10 s of search.
     time_limit : seconds to search for, in place of the default budget.
-    n_jobs : threads; -1 is every usable core. They never change the result.
+    n_jobs : cores; -1 is every usable one. They never change the result.
     bounds : known limits, as {column: (low, high)}. None leaves a side to be estimated.
     clusters : "auto", "off", or DBSCAN's radius in standard deviations.
     groups : "auto", "off", or lists of columns that are independent of the other lists.
@@ -36,6 +36,9 @@ class SymbolicDensity(DensityMixin, SymbolicEstimator):
     guess : the text of a formula to start from and to rank with the rest, or several.
     holdout : the share of the rows to keep out of the fit, and to test on.
     top : the length of `ranking_`.
+    memory : the most to use, in bytes or as a text such as "800MB".
+    checkpoint : a file in which progress is saved, and from which a later fit continues.
+    scheduler : a Dask client, or a scheduler's address. It never changes the result.
 
     Attributes
     ----------
@@ -67,6 +70,9 @@ class SymbolicDensity(DensityMixin, SymbolicEstimator):
         guess: Texts = None,
         holdout: float | None = None,
         top: int = 10,
+        memory: str | int = "2GB",
+        checkpoint: str | os.PathLike[str] | None = None,
+        scheduler: Any = None,
     ) -> None:
         self.grammar = grammar
         self.budget = budget
@@ -84,6 +90,9 @@ class SymbolicDensity(DensityMixin, SymbolicEstimator):
         self.guess = guess
         self.holdout = holdout
         self.top = top
+        self.memory = memory
+        self.checkpoint = checkpoint
+        self.scheduler = scheduler
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, test: Any = None) -> Self:
         """Search. Whole weights are counts; others say how rows compare. A 1-D X is one column.

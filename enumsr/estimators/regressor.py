@@ -24,7 +24,7 @@ class SymbolicRegressor(RegressorMixin, SymbolicEstimator):
     grammar : "default", "classic", "rational", or the path of a .lark file.
     budget : the work to spend. The default takes about 10 s; an exact fit ends it sooner.
     time_limit : seconds to search for, in place of the default budget.
-    n_jobs : threads; -1 is every usable core. They never change the result.
+    n_jobs : cores; -1 is every usable one. They never change the result.
     loss : the noise: "auto", "squared", "relative", "poisson", or "robust" to outliers.
     max_size : the most nodes that a formula may have.
     exhaustive : fit every formula up to `max_size`, whatever it costs.
@@ -32,6 +32,9 @@ class SymbolicRegressor(RegressorMixin, SymbolicEstimator):
     guess : the text of a formula to start from and to rank with the rest, or several.
     holdout : the share of the rows to keep out of the fit, and to test on.
     top : the length of `ranking_`.
+    memory : the most to use, in bytes or as a text such as "800MB".
+    checkpoint : a file in which progress is saved, and from which a later fit continues.
+    scheduler : a Dask client, or a scheduler's address. It never changes the result.
     priority : "guided", or "length-against-error" for the heuristic of Kammerer et al.
 
     Attributes
@@ -59,6 +62,9 @@ class SymbolicRegressor(RegressorMixin, SymbolicEstimator):
         holdout: float | None = None,
         top: int = 10,
         priority: str = "guided",
+        memory: str | int = "2GB",
+        checkpoint: str | os.PathLike[str] | None = None,
+        scheduler: Any = None,
     ) -> None:
         self.grammar = grammar
         self.budget = budget
@@ -71,6 +77,9 @@ class SymbolicRegressor(RegressorMixin, SymbolicEstimator):
         self.guess = guess
         self.holdout = holdout
         self.top = top
+        self.memory = memory
+        self.checkpoint = checkpoint
+        self.scheduler = scheduler
         self.priority = priority
 
     def fit(

@@ -34,6 +34,15 @@ def replace(tree: Node, path: Path, replacement: Node) -> Node:
     return build(tree.op, args)
 
 
+def grafted(tree: Node, path: Path, replacement: Node) -> Node:
+    """The same without merging or sorting, so that the part stays whole at its path."""
+    if not path:
+        return replacement
+    args = list(tree.args)
+    args[path[0]] = grafted(args[path[0]], path[1:], replacement)
+    return branch(tree.op, tuple(args))
+
+
 def rewrite(tree: Node, rule: Callable[[Node], Node]) -> Node:
     """Apply `rule` to every node, children first."""
     if tree.args:
@@ -45,18 +54,17 @@ def rewrite(tree: Node, rule: Callable[[Node], Node]) -> Node:
 
 def with_scalars(tree: Node, scalars: Iterable[float]) -> Node:
     """The same tree with new coefficient values, given in the order of `Node.scalars`."""
-    remaining = iter(scalars)
+    return _refilled(tree, iter(scalars))
 
-    def refill(node: Node) -> Node:
-        if not node.unknowns:
-            for _ in node.scalars:
-                next(remaining)
-            return node
-        if node.op == COEFFICIENT:
-            return coefficient(next(remaining))
-        return branch(node.op, tuple([refill(arg) for arg in node.args]))
 
-    return refill(tree)
+def _refilled(node: Node, remaining: Iterator[float]) -> Node:
+    if not node.unknowns:
+        for _ in node.scalars:
+            next(remaining)
+        return node
+    if node.op == COEFFICIENT:
+        return coefficient(next(remaining))
+    return branch(node.op, tuple([_refilled(arg, remaining) for arg in node.args]))
 
 
 def with_coefficients(tree: Node, values: np.ndarray) -> Node:

@@ -15,17 +15,23 @@ _CHUNK = 16_384  # rows at a time, which stay in the cache
 
 def evaluate(tree: Node, columns: np.ndarray) -> np.ndarray:
     """The tree on each row of `columns`, which has the shape (variables, rows)."""
-
-    def visit(node: Node) -> Any:
-        if not node.args:
-            return columns[node.index] if node.op == VARIABLE else np.float64(node.value)
-        if node.op in _BINARY:
-            return reduce(_BINARY[node.op], map(visit, node.args))
-        return FUNCTIONS[node.op].evaluate(visit(node.args[0]))
-
+    rows = columns.shape[1]
     with np.errstate(all="ignore"):
-        values = visit(tree)
-    return values if tree.args and np.ndim(values) else np.full(columns.shape[1], values)
+        if rows <= _CHUNK:
+            values = _values(tree, columns)
+            return values if tree.args and np.ndim(values) else np.full(rows, values)
+        result = np.empty(rows)
+        for start in range(0, rows, _CHUNK):
+            result[start : start + _CHUNK] = _values(tree, columns[:, start : start + _CHUNK])
+    return result
+
+
+def _values(node: Node, columns: np.ndarray) -> Any:
+    if not node.args:
+        return columns[node.index] if node.op == VARIABLE else np.float64(node.value)
+    if node.op in _BINARY:
+        return reduce(_BINARY[node.op], [_values(arg, columns) for arg in node.args])
+    return FUNCTIONS[node.op].evaluate(_values(node.args[0], columns))
 
 
 def log_evaluate(tree: Node, columns: np.ndarray) -> np.ndarray:

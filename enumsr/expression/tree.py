@@ -15,6 +15,7 @@ _token = struct.Struct("=i").pack
 _OPERATOR_TOKENS = [_token(op) for op in range(ABS + 1)]
 TOKEN_BYTES = 4
 VARIABLE_SHIFT = 8  # a variable's token holds its column above the opcode
+MOST_VARIABLES = 1 << 23
 
 
 class Node:

@@ -1,21 +1,23 @@
 """Fitting trees to rows: the Python side of the kernels."""
 
 from collections.abc import Sequence
-from concurrent.futures import Executor
 from itertools import accumulate, chain
 from typing import NamedTuple
 
 import numpy as np
 
+from enumsr.expression.canonical import split_scale, terms
 from enumsr.expression.editing import with_scalars
 from enumsr.expression.operators import COEFFICIENT
 from enumsr.expression.tree import TOKEN_BYTES, Node, variable
 from enumsr.fitting.kernels import interpreter
-from enumsr.fitting.kernels.least_squares import UNKNOWN, Data, Effort, fit_batch
+from enumsr.fitting.kernels.least_squares import MOST_SCATTERED, UNKNOWN, Data, Effort, fit_batch
 
 QUICK = Effort(passes=10, tolerance=2e-5, starts=24, descents=2)
 STEADY = Effort(passes=25, tolerance=1e-5, starts=16, descents=1)
 CAREFUL = Effort(passes=40, tolerance=1e-6, starts=256, descents=4)
+THOROUGH = Effort(passes=60, tolerance=1e-6, starts=256, descents=4, scattered=12)
+SCATTERED = THOROUGH._replace(scattered=400)
 FINAL = Effort(passes=100, tolerance=1e-12, starts=256, descents=4)
 
 
@@ -82,24 +84,12 @@ def fit_trees(trees: Sequence[Node], data: Data, effort: Effort) -> list[Fit]:
     ]
 
 
-class Fitter(NamedTuple):
-    """Fits batches on threads. Each fit stands alone, so how they are dealt out changes nothing."""
-
-    threads: int = 1
-    executor: Executor | None = None
-
-    def fit(self, trees: Sequence[Node], data: Data, effort: Effort) -> list[Fit]:
-        # Waking a thread costs about as much as a pass over this many cells.
-        cells = len(data.target) * sum([tree.size * tree.unknowns for tree in trees])
-        shares = min(self.threads, len(trees), cells // 100_000)
-        if self.executor is None or shares < 2:
-            return fit_trees(trees, data, effort)
-        others = [
-            self.executor.submit(fit_trees, trees[share::shares], data, effort)
-            for share in range(1, shares)
-        ]
-        dealt = [fit_trees(trees[::shares], data, effort), *[other.result() for other in others]]
-        return [dealt[at % shares][at // shares] for at in range(len(trees))]
+def expected_passes(tree: Node, effort: Effort) -> int:
+    """Roughly, for a tree whose coefficients have no values."""
+    if not (inner := tree.unknowns - sum([split_scale(own)[0].unknowns for own in terms(tree)])):
+        return 2
+    on_grid = 2 * min(effort.starts, 6**inner) + 8 * effort.descents
+    return on_grid + 10 * effort.scattered * min(inner, MOST_SCATTERED)
 
 
 class Trace(NamedTuple):

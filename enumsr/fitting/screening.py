@@ -10,6 +10,9 @@ from enumsr.fitting.fits import Programs, empty_tape
 from enumsr.fitting.kernels.screening import best_of_groups, normalise_rows, probe_vectors
 from enumsr.fitting.kernels.starts import tabulate
 
+_NOTHING = np.empty((0, 0))
+_MOST_PRODUCTS = 500_000  # at a time, which then stay in the cache
+
 
 class Candidates(NamedTuple):
     """Columns of length 1, in groups. Only the best of a group is of interest."""
@@ -24,6 +27,14 @@ class Candidates(NamedTuple):
         lengths = normalise_rows(values)
         return cls(values, values * values, lengths, group_ends)
 
+    @property
+    def nbytes(self) -> int:
+        return 2 * self.values.nbytes
+
+    def spent(self) -> "Candidates":
+        """With only what is needed once they are screened."""
+        return self._replace(values=_NOTHING, squares=_NOTHING)
+
 
 class Grid(NamedTuple):
     """Formulas evaluated at their starting values."""
@@ -31,6 +42,10 @@ class Grid(NamedTuple):
     candidates: Candidates
     formulas: np.ndarray  # which formula each group is; one that is nowhere defined has none
     scalars: np.ndarray  # (candidates, most scalars)
+
+    @property
+    def nbytes(self) -> int:
+        return self.candidates.nbytes + self.scalars.nbytes
 
 
 def on_grid(
@@ -74,15 +89,22 @@ class Screen:
 
     def best(self, candidates: Candidates, probes: int) -> np.ndarray:
         """Loss, winning candidate and scaled amplitude, each by group, for the first `probes`."""
-        vectors = self._vectors[: self._ends[probes]]
-        self.multiplications += (len(vectors) + probes) * candidates.values.size
-        return best_of_groups(
-            vectors @ candidates.values.T,
-            self._squares[:probes] @ candidates.squares.T,
-            self._ends,
-            self._losses[:probes],
-            candidates.group_ends,
-        )
+        ends, count = self._ends, len(candidates.values)
+        self.multiplications += int(ends[probes] + probes) * candidates.values.size
+        at_once = max(probes * _MOST_PRODUCTS // max(ends[probes] * count, 1), 4)
+        found = []
+        for first in range(0, probes, at_once):
+            last = min(first + at_once, probes)
+            found.append(
+                best_of_groups(
+                    self._vectors[ends[first] : ends[last]] @ candidates.values.T,
+                    self._squares[first:last] @ candidates.squares.T,
+                    ends[first:] - ends[first],
+                    self._losses[first:last],
+                    candidates.group_ends,
+                )
+            )
+        return found[0] if len(found) == 1 else np.concatenate(found, axis=1)
 
     def amplitude(self, scaled: float, probe: int, candidates: Candidates, winner: int) -> float:
         """The coefficient of the unscaled candidate."""

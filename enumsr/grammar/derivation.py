@@ -1,7 +1,5 @@
-"""Expanding phrases, and enumerating a grammar's distinct sentences by size."""
+"""Expanding phrases from the top, a hole at a time."""
 
-import heapq
-import itertools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -43,15 +41,13 @@ class Deriver:
         self._shortest: dict[bytes, int] = {}
 
     def _alternatives(self, symbol: int) -> list[Phrase]:
-        """What may replace a hole, with rules that only rename looked through."""
+        """What may replace a hole."""
         sizes = self._grammar.minimum_sizes
         found = []
-        for production in self._grammar.rules[symbol]:
+        for production in self._grammar.alternatives(symbol):
             operands = production.operands
             if production.alias == "var":
                 found += [Phrase(variable(column), 1) for column in range(self._variables)]
-            elif production.alias is None and operands[0].op == HOLE:
-                found += self._alternatives(operands[0].index)
             else:
                 below = sum(sizes[part.index] if part.op == HOLE else 1 for part in operands)
                 found.append(Phrase(production.build(operands), production.nodes + below))
@@ -69,36 +65,9 @@ class Deriver:
                     self._shortest[tree.key] = size
                     yield Phrase(tree, size)
 
-    def is_superseded(self, phrase: Phrase) -> bool:
-        return self._shortest.get(phrase.tree.key, phrase.size) < phrase.size
-
-
-class Enumerator:
-    """A grammar's distinct sentences, shortest first."""
-
-    def __init__(self, grammar: Grammar, variables: int, max_size: int | None = None) -> None:
-        self.deriver = Deriver(grammar, variables, max_size)
-        self._ties = itertools.count(0, -1)  # newest first, which keeps few phrases open
-        self._open = [(self.deriver.start.size, next(self._ties), self.deriver.start)]
-
     @property
-    def next_size(self) -> int | None:
-        """Every sentence below this size has been given out. None once all have."""
-        return self._open[0][0] if self._open else None
+    def remembered(self) -> int:
+        return len(self._shortest)
 
-    def step(self) -> Phrase | None:
-        """Take one phrase: return it if it is a sentence, or else expand it."""
-        phrase = heapq.heappop(self._open)[2]
-        if self.deriver.is_superseded(phrase):
-            return None
-        found = first_hole(phrase.tree)
-        if found is None:
-            return phrase
-        for child in reversed(list(self.deriver.children(phrase, found[0], found[1].index))):
-            heapq.heappush(self._open, (child.size, next(self._ties), child))
-        return None
-
-    def __iter__(self) -> Iterator[Phrase]:
-        while self._open:
-            if (sentence := self.step()) is not None:
-                yield sentence
+    def forget(self) -> None:
+        self._shortest.clear()

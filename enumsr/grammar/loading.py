@@ -2,21 +2,24 @@
 
 import math
 import os
+import re
 from fractions import Fraction
 from functools import lru_cache
 from pathlib import Path
 
-from lark import Lark
-from lark.exceptions import LarkError
+from lark import Lark, Token, Tree
+from lark import load_grammar as lark_loading
 from lark.grammar import Rule
 from lark.lexer import PatternStr, TerminalDef
 
 from enumsr.errors import InputError
 from enumsr.expression.operators import HOLE
 from enumsr.expression.tree import Node, hole, number
-from enumsr.grammar.table import ALIASES, Grammar, Production
-from enumsr.text_files import decode
+from enumsr.grammar.table import ALIASES, LARGEST_SIZE, Grammar, Production
+from enumsr.text_files import decode, read_bytes
 
+_MOST_BYTES, _MOST_RULES, _MOST_ALTERNATIVES, _MOST_OPERANDS = 50_000, 100, 1000, 10
+_MOST_PARTS = 20_000  # of the file's syntax tree, with each terminal written out
 _SIGNS = {"add": "+", "sub": "-−", "mul": "*·×", "div": "/÷", "pow": "^*"}
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the folder inside the package, a checkout beside it.
@@ -28,7 +31,7 @@ def load_grammar(source: str | os.PathLike[str]) -> Grammar:
     built_in = {path.stem: path for path in sorted(BUILT_IN.glob("*.lark"))}
     path = built_in.get(str(source), Path(source))
     try:
-        content = path.read_bytes()
+        content = read_bytes(path, _MOST_BYTES)
     except OSError as error:
         raise InputError(
             f"cannot read the grammar '{source}' ({error.strerror}). "
@@ -45,11 +48,17 @@ def parse_grammar(text: str) -> Grammar:
     if not text.strip():
         raise InputError("the file is empty")
     try:
-        lark = Lark(text)
-    except (LarkError, OSError) as error:
-        raise InputError(str(error).strip()) from None
+        written, _ = lark_loading.load_grammar(text, "<string>", [], False)
+        _check_size(written)
+        lark = Lark(written)
+    except RecursionError:
+        raise InputError("its brackets nest too deep") from None
+    except Exception as error:  # Lark passes on what `re`, `int` and its own assertions raise
+        raise InputError(str(error).strip() or "Lark cannot read it") from None
     terminals = {terminal.name: terminal for terminal in lark.terminals}
     names = list(dict.fromkeys(["start", *(str(rule.origin.name) for rule in lark.rules)]))
+    _check_count(len(names), _MOST_RULES, "rules")
+    _check_count(len(lark.rules), _MOST_ALTERNATIVES, "alternatives")
     rules: dict[str, list[Production]] = {name: [] for name in names}
     for rule in lark.rules:
         rules[rule.origin.name].append(_lower(rule, names, terminals))
@@ -57,6 +66,34 @@ def parse_grammar(text: str) -> Grammar:
     _check_all_used([str(definition[0]) for definition in lark.grammar.rule_defs], names, table)
     _check_no_unit_cycle(names, table)
     return Grammar(tuple(names), table, _minimum_sizes(names, table))
+
+
+def _check_count(count: int, most: int, what: str) -> None:
+    if count > most:
+        raise InputError(f"it has more than {most:,} {what}, which is the limit")
+
+
+def _check_size(written: lark_loading.Grammar) -> None:
+    """Before Lark writes out every option, repeat, template and terminal, which may never end."""
+    _check_count(len(written.rule_defs), _MOST_RULES, "rules")
+    rules = [definition[2] for definition in written.rule_defs if definition[2]]
+    parts = rules + [definition[1][0] for definition in written.term_defs if definition[1][0]]
+    for part in parts:
+        parts += [child for child in part.children if isinstance(child, Tree)]
+        _check_count(len(parts), _MOST_PARTS, "parts")
+        if part.data == "expr" and part.children[1] == "~":
+            raise InputError("it repeats with ~. Write each operand out, or use recursion")
+        if part.data == "template_usage" and len(list(part.find_data("template_usage"))) > 1:
+            raise InputError("a template's argument is a template. Give that a rule of its own")
+    _check_count(sum(map(_alternatives, rules)), _MOST_ALTERNATIVES, "alternatives")
+
+
+def _alternatives(part: Tree[Token] | object) -> int:
+    if not isinstance(part, Tree):
+        return 1
+    counts = map(_alternatives, part.children)
+    optional = part.data in ("expr", "maybe")
+    return sum(counts) if part.data == "expansions" else math.prod(counts) + optional
 
 
 def _lower(rule: Rule, names: list[str], terminals: dict[str, TerminalDef]) -> Production:
@@ -72,6 +109,7 @@ def _lower(rule: Rule, names: list[str], terminals: dict[str, TerminalDef]) -> P
             operands.append(hole(names.index(symbol.name)))
         elif (literal := _literal_number(terminals.get(symbol.name))) is not None:
             operands.append(literal)
+    _check_count(len(operands), _MOST_OPERANDS, f"operands in one alternative of {where}")
     alias = None if rule.alias is None else str(rule.alias)
     if alias is None:
         if len(operands) != 1:
@@ -99,6 +137,8 @@ def _literal_number(terminal: TerminalDef | None) -> Node | None:
     if terminal is None or not isinstance(terminal.pattern, PatternStr):
         return None
     text = terminal.pattern.value
+    if re.search(r"[eE][+-]?[\d_]{4}", text):  # a fraction would write out all its zeros
+        return None
     try:
         return number(math.pi if text == "pi" else float(Fraction(text)))
     except (ValueError, ZeroDivisionError, OverflowError):
@@ -173,4 +213,5 @@ def _minimum_sizes(names: list[str], table: Table) -> tuple[int, ...]:
             f"rule {', '.join(endless[1:] or endless)} never ends. "
             "Give it an alternative without recursion"
         )
+    _check_count(int(max(sizes)), LARGEST_SIZE, "nodes in the shortest formula of a rule")
     return tuple(int(size) for size in sizes)

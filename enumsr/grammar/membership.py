@@ -20,7 +20,7 @@ Operand = tuple[int, int]
 
 _MOST_COPIES = 16  # higher powers are not tried as repeated factors
 _MOST_GROUPINGS = 64
-_MOST_REMEMBERED = 500_000
+_MOST_REMEMBERED = 100_000
 
 
 class Membership:
@@ -32,9 +32,10 @@ class Membership:
         self._transitions: dict[int, list[tuple[int, tuple[int, ...]]]] = {}
         for symbol, rule in enumerate(grammar.rules):
             for production in rule:
-                self._units.append(
-                    (1 << symbol, self._learn(production.build(production.operands)))
-                )
+                templates = [production.build(production.operands)]
+                if production.alias == "abs_pow":  # a positive base is written without its bars
+                    templates.append(branch(POW, production.operands))
+                self._units += [(1 << symbol, self._learn(own)) for own in templates]
         self._divides_by_groups = bool(self._reciprocal_groups())
         self._joins_groups = {op: self._can_join_groups(op) for op in (ADD, MUL)}
         self._states: dict[bytes, int] = {}
@@ -68,6 +69,7 @@ class Membership:
         if state is None:
             if len(self._states) > _MOST_REMEMBERED:
                 self._states.clear()
+                self._groups.clear()
             state = self._states[tree.key] = self._find_state(tree)
         return state
 

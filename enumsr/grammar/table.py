@@ -2,12 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
+from xxhash import xxh3_64_hexdigest
+
 from enumsr.expression.canonical import add, apply, invert, multiply, negate, power
-from enumsr.expression.operators import FUNCTIONS, HOLE
+from enumsr.expression.operators import ABS, FUNCTIONS, HOLE
 from enumsr.expression.tree import HALF, Node, coefficient, hole, number, variable
+
+MOST_NODES, LARGEST_SIZE = 80, 200  # in a sentence: by default, and with any size limit
 
 
 class Alias(NamedTuple):
@@ -28,6 +32,8 @@ ALIASES: dict[str, Alias] = {
     "pow": Alias(2, 1, power),
     "neg": Alias(1, 1, negate),
     "inv": Alias(1, 2, invert),
+    "reciprocal": Alias(1, 1, invert),
+    "abs_pow": Alias(2, 1, lambda base, exponent: power(apply(ABS, base), exponent)),
     "square": Alias(1, 2, lambda base: power(base, number(2))),
     "sqrt": Alias(1, 1, lambda base: power(base, HALF)),
     **{function.name: Alias(1, 1, partial(apply, op)) for op, function in FUNCTIONS.items()},
@@ -58,6 +64,42 @@ class Grammar:
     names: tuple[str, ...]
     rules: tuple[tuple[Production, ...], ...]
     minimum_sizes: tuple[int, ...]
+
+    @cached_property
+    def digest(self) -> str:
+        """Of its meaning. Comments, spacing and brackets do not count."""
+        rules = [
+            [(own.alias, [(p.op == HOLE, p.value) for p in own.operands]) for own in rule]
+            for rule in self.rules
+        ]
+        return xxh3_64_hexdigest(repr((self.names, rules)).encode())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Grammar) and self.digest == other.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    @property
+    def is_unrestricted(self) -> bool:
+        """Whether any part of a sentence may be replaced by any other, or by a coefficient."""
+        return len(self.rules) == 1 and any(own.alias == "const" for own in self.rules[0])
+
+    @property
+    def has_shorthand(self) -> bool:
+        """Whether it counts an operator as fewer nodes than are printed."""
+        return any(own.alias in ("reciprocal", "abs_pow") for rule in self.rules for own in rule)
+
+    def alternatives(self, symbol: int) -> list[Production]:
+        """A symbol's productions, with those that only rename looked through."""
+        found, reached = [], [symbol]
+        for rule in reached:
+            for production in self.rules[rule]:
+                if production.alias is not None or production.operands[0].op != HOLE:
+                    found.append(production)
+                elif production.operands[0].index not in reached:
+                    reached.append(production.operands[0].index)
+        return found
 
     def starting_at(self, name: str) -> "Grammar":
         return _with_start(self, self.names.index(name))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -9,14 +10,16 @@ from enumsr.errors import InputError
 from enumsr.expression.printing import printed_size
 from enumsr.fitting.likelihoods import Likelihood, Observations
 from enumsr.regression.assessment import Assessment, Assessor
+from enumsr.regression.forms.fitting import assess_form
 from enumsr.regression.forms.holes import Filling, tidied
 from enumsr.regression.poles import without_unsupported_poles
 from enumsr.regression.tidying import prune, respelled, snapped
 from enumsr.search.loop import Outcome
 
-_CONTENDERS = 30
-_ROW_CONTENDERS = 1_000_000  # fewer contenders on long tables
-_ROW_NODES, _LONGER = 4_000_000, 8  # and there the front ends a few nodes past the leader
+CONTENDERS = 30
+TIDIED_ROWS = 8192  # on a longer table, formulas are pruned and respelled on so many
+_ROW_CONTENDERS = 60_000  # fewer contenders on long tables
+_ROW_NODES, _LONGER = 45_000, 8  # and there the front ends a few nodes past the leader
 _OTHER_NOISE_COST = 3.0  # nats by which a noise model must beat constant noise
 _MOST_RELATIVE_NOISE = 0.6
 _LEADERS, _QUICK_TO_RESPELL = 3, 30  # longer formulas are respelled only if they lead
@@ -29,6 +32,25 @@ _by_length = attrgetter("description_length")
 class Choice(NamedTuple):
     ranking: list[Assessment]  # the chosen formula first
     front: list[Assessment]
+
+
+class OnAllRows(NamedTuple):
+    """Takes formulas from the rows that they were tidied on to the whole table."""
+
+    assess: Assessor
+    is_longer: bool
+    map: Callable[..., list[Assessment | None]]
+
+    def __call__(
+        self, found: list[Assessment], finish: Callable[[Assessment, Assessor], Assessment]
+    ) -> list[Assessment]:
+        def finished(own: Assessment) -> Assessment | None:
+            refitted = self.assess(own.tree)
+            return refitted and finish(refitted, self.assess)
+
+        if self.is_longer:
+            return list(filter(None, self.map(finished, found)))
+        return [finish(own, self.assess) for own in found]
 
 
 def best_assessor(
@@ -51,10 +73,10 @@ def best_assessor(
 
 
 def tidy_sentences(
-    outcome: Outcome, assess: Assessor, top: int, max_size: int | None
+    outcome: Outcome, assess: Assessor, top: int, max_size: int | None, on_all: OnAllRows
 ) -> list[Assessment]:
     rows = len(assess.observations.target)
-    count = top + min(0 if outcome.exact else _CONTENDERS, _ROW_CONTENDERS // rows)
+    count = top + min(0 if outcome.exact else CONTENDERS, _ROW_CONTENDERS // rows)
     leaders = outcome.ranked[: max(count, 6)]
     longest = max([_ROW_NODES // rows, *[tree.size + _LONGER for tree in leaders[:1]]])
     front, closest = [tree for tree in outcome.front if tree.size <= longest], []
@@ -71,8 +93,10 @@ def tidy_sentences(
         for at, found in enumerate(shown)
     ]
     shown = _worth_showing(_distinct(shown), assess, top, 0.0)
-    shown = _distinct([snapped(found, assess, max_size) for found in shown])
-    shown = _distinct(shown + _near_misses(shown[0], closest, assess))
+    near = _near_misses(shown[0], closest, assess)
+    if not (shown := _distinct(on_all(shown, lambda own, judge: snapped(own, judge, max_size)))):
+        return []
+    shown = _distinct(shown + on_all(near, lambda own, _: own))
     return [a for a in shown if not max_size or printed_size(a.tree) <= max_size] or shown
 
 
@@ -84,18 +108,28 @@ def _near_misses(best: Assessment, others: list[Assessment], assess: Assessor) -
         if own.negative_log_likelihood < best.negative_log_likelihood - _SLIGHT
         and 0 < own.description_length - best.description_length < _NEAR
     ]
-    return near and without_unsupported_poles([best, *near], assess)
+    supported = near and without_unsupported_poles([best, *near], assess)
+    return [own for own in supported if own is not best]
 
 
-def tidy_fillings(fillings: list[Filling], assess: Assessor, top: int) -> list[Assessment]:
+def tidy_fillings(
+    fillings: list[Filling], assess: Assessor, top: int, on_all: OnAllRows
+) -> list[Assessment]:
     sizes = [sum(tree.size for tree in filling.trees) for filling in fillings]
     kept = [f for at, f in enumerate(fillings) if at < 2 * top or sizes[at] < min(sizes[:at])]
     pruned = [own for filling in kept if (own := tidied(filling, assess, fully=False))]
     by_assessment = {id(found): filling for filling, found in pruned}
     found = _distinct([own for _, own in pruned])
     tidy = [tidied(by_assessment[id(own)], assess, fully=True) for own in found[:top]]
+    by_assessment |= {id(own): filling for filling, own in filter(None, tidy)}
     found = _distinct([own[1] for own in tidy if own] + found[top:])
-    return found and without_unsupported_poles(found, assess)
+    found = found and without_unsupported_poles(found, assess)
+    if not (found and on_all.is_longer):
+        return found
+    fitted = [by_assessment[id(own)].fitted for own in _worth_showing(found, assess, top, 0.0)]
+    return _distinct(
+        [*filter(None, on_all.map(partial(assess_form, assess=on_all.assess), fitted))]
+    )
 
 
 def choose(found: list[Assessment], given: list[Assessment], assess: Assessor) -> Choice:
@@ -121,7 +155,7 @@ def _worth_showing(
 ) -> list[Assessment]:
     """The top, the front, and those that may yet win: exact ones, and those within `reach`."""
     limit = ranking[0].description_length + reach
-    rivals = [a for a in ranking if a.exact or a.description_length < limit][:_CONTENDERS]
+    rivals = [a for a in ranking if a.exact or a.description_length < limit][:CONTENDERS]
     return _distinct([*ranking[:top], *rivals, *_pareto(ranking, assess)])
 
 

@@ -1,7 +1,9 @@
 """A whole fit, from arrays to a result. The command line and the estimator both call this."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,16 +13,23 @@ from enumsr.errors import InputError
 from enumsr.expression.editing import columns_used
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.tree import Node
-from enumsr.fitting.fits import Fitter
 from enumsr.fitting.likelihoods import LOSSES, Likelihood, Observations, likelihoods_for
 from enumsr.regression.assessment import Assessment, Assessor
-from enumsr.regression.choice import best_assessor, choose, tidy_fillings, tidy_sentences
+from enumsr.regression.choice import (
+    CONTENDERS,
+    TIDIED_ROWS,
+    OnAllRows,
+    best_assessor,
+    choose,
+    tidy_fillings,
+    tidy_sentences,
+)
 from enumsr.regression.describing import Describer
 from enumsr.regression.findings import numbered
 from enumsr.regression.forms.fitting import assess_form, fit_form
 from enumsr.regression.forms.form import Fitted
 from enumsr.regression.forms.given import Given, given_forms, seeds_from
-from enumsr.regression.forms.holes import HoleSearch
+from enumsr.regression.forms.holes import Filling, HoleSearch, exhaustive_search, ranked_fillings
 from enumsr.regression.naming import Names, symbols_for
 from enumsr.regression.observing import split
 from enumsr.regression.outliers import find_outliers
@@ -29,15 +38,17 @@ from enumsr.regression.rivals import MOST_RIVALS, Disagreement, Rival, disagreem
 from enumsr.search.guided import Guided
 from enumsr.search.length_against_error import LengthAgainstError
 from enumsr.search.loop import Plan, Search
-from enumsr.search.options import SearchOptions
-from enumsr.search.running import Limits, repeatably, run
+from enumsr.search.options import Limits, SearchOptions
+from enumsr.search.running import Runner, repeatably
 from enumsr.search.workbench import Priority, Workbench
 
 PRIORITIES: dict[str, Callable[[Workbench], Priority]] = {
     "guided": Guided,
     "length-against-error": LengthAgainstError,
 }
+_KEPT_FOR_PROOFS = 3  # times as many of each size, as the search's score is only an estimate
 OnStep = Callable[[Search | HoleSearch], None] | None
+_log = logging.getLogger("enumsr")
 
 
 @dataclass(frozen=True)
@@ -82,10 +93,10 @@ def discover(
     if options.loss == "poisson":  # equal counts are no copies, and their digits say nothing
         evidence = observations.weights * observations.rows / len(observations.target)
         observations = observations._replace(weights=evidence, steps=None)
-    with repeatably(options.threads) as fitter:
+    with repeatably(options, observations[:-1]) as runner:
         own = given.each(lambda form: fit_form(form, observations, likelihoods[0]), given.complete)
         found, assess, task, stop_reason = _search(
-            observations, likelihoods, given, own, options, fitter, on_step
+            observations, likelihoods, given, own, options, runner, on_step
         )
         choice = choose(found, given.each(lambda fitted: _assessed(fitted, assess), own), assess)
         ranking = [
@@ -99,7 +110,7 @@ def discover(
         describe = Describer(observations, test, assess.likelihood, symbols)
         return Result(
             variables=dict(zip(symbols, names.columns, strict=True)),
-            formulas=[describe(entry, row) for row, entry in enumerate(entries, 1)],
+            formulas=runner.map(lambda own: describe(own, rows[id(own)]), entries),
             front_length=len(choice.front),
             ranked_rows=[rows[id(entry)] for entry in ranking],
             row=rows[id(ranking[0])],
@@ -108,10 +119,10 @@ def discover(
             failed_guesses=given.failures,
             rows=observations.rows,
             test_rows=test.rows if test else 0,
-            work=task.work if task else 0,
+            work=task.bill.work if task else 0,
             stop_reason=stop_reason,
             exhaustive_size=task.exhaustive_size if task else 0,
-            counts=task.counts if task else {},
+            counts=task.bill.counts if task else {},
             target=names.target,
             loss=assess.likelihood.name,
             knee=assess.likelihood.knee,
@@ -126,41 +137,59 @@ def _search(
     given: Given,
     own: list[Fitted],
     options: Options,
-    fitter: Fitter,
+    runner: Runner,
     on_step: OnStep,
 ) -> _Searched:
+    is_long = len(observations.target) > 2 * TIDIED_ROWS
+    few = observations.thinned(TIDIED_ROWS) if is_long else observations
+
     def assessor(forms: list[Fitted], trees: Sequence[Node] = ()) -> Assessor:
         def leaders(assess: Assessor) -> Iterator[Assessment | None]:
             yield from map(assess, trees[:4])
             yield from (assess_form(fitted, assess) for fitted in own + forms[:4])
 
-        return best_assessor(leaders, observations, likelihoods)
+        return best_assessor(leaders, few, likelihoods)
+
+    def on_all(assess: Assessor) -> OnAllRows:
+        whole = Assessor(observations, assess.likelihood) if is_long else assess
+        return OnAllRows(whole, is_long, runner.map)
+
+    def filled(fillings: Callable[[Assessor], list[Filling]], leaders: list[Filling]) -> _Searched:
+        assess = assessor([filling.fitted for filling in leaders[:4]])
+        whole = on_all(assess)
+        return _Searched(tidy_fillings(fillings(assess), assess, top, whole), whole.assess)
 
     if given.replaces_search:
-        return _Searched([], assessor([]))
+        return _Searched([], on_all(assessor([])).assess)
     grammar, top = options.loaded_grammar(), max(options.top, MOST_RIVALS)
     plan = Plan(
         grammar,
         likelihoods,
+        options.memory_plan,
         seeds=seeds_from(own, grammar, options.max_size),
         priority=None if options.exhaustive else PRIORITIES[options.priority],
         max_size=options.max_size,
-        kept_per_size=top,
+        kept_per_size=top * (_KEPT_FOR_PROOFS if options.exhaustive else 1),
     )
-    if given.with_holes:
-        filler = HoleSearch(given.with_holes, observations, plan, fitter)
-        stop_reason = run(filler, options.limits, on_step)
+    form, workers = given.with_holes, runner.workers
+    if form and not options.exhaustive:
+        stop_reason = runner.run(filler := HoleSearch(form, observations, plan, workers), on_step)
         fillings = filler.fillings()
-        assess = assessor([filling.fitted for filling in fillings[:4]])
-        return _Searched(tidy_fillings(fillings, assess, top), assess, filler, stop_reason)
-    search = Search(observations, plan, fitter)
-    stop_reason = run(search, options.limits, on_step)
-    if (outcome := search.outcome()).exact:
-        assess = Assessor(observations, outcome.likelihood)
-    else:
-        assess = assessor([], outcome.ranked)
-    found = tidy_sentences(outcome, assess, top, options.max_size)
-    return _Searched(found, assess, search, stop_reason)
+        return filled(lambda _: fillings, fillings)._replace(task=filler, stop_reason=stop_reason)
+    search = (partial(exhaustive_search, form) if form else Search)(observations, plan, workers)
+    if options.exhaustive:
+        _log.info(search.forecast().sentence(workers.count))
+    stop_reason = runner.run(search, on_step)
+    if form:
+        trees = search.outcome().ranked
+        leaders = [Filling(form, [tree], np.empty(0)) for tree in trees[:4]]
+        found = filled(partial(ranked_fillings, form, trees), leaders)
+        return found._replace(task=search, stop_reason=stop_reason)
+    outcome = search.outcome(top + CONTENDERS)
+    assess = Assessor(few, outcome.likelihood) if outcome.exact else assessor([], outcome.ranked)
+    whole, largest = on_all(assess), None if grammar.has_shorthand else plan.max_size
+    tidy = tidy_sentences(outcome, assess, top, largest, whole)
+    return _Searched(tidy, whole.assess, search, stop_reason)
 
 
 def _assessed(fitted: Fitted, assess: Assessor) -> Assessment:

@@ -225,7 +225,8 @@ def snapped(pruned: Assessment, assess: Judge, max_size: int | None) -> Assessme
         tree = with_shared_scales(normal_form(current.tree, assess.observations.columns))
         tree = with_shared_roots(tree)
         tree = _without_rounding_noise(tree) if current.exact else tree
-        current = kept(assess(tree, refit=False), current)
+        if (tree.key, tree.scalars) != (current.tree.key, current.tree.scalars):
+            current = kept(assess(tree, refit=False), current)
     length = pruned.description_length
     if current.exact:
         length = current.description_length

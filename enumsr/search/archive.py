@@ -1,6 +1,8 @@
 """The best few sentences of each size: all that a search hands on."""
 
+import math
 from bisect import insort
+from collections.abc import Mapping
 from operator import itemgetter
 
 from enumsr.fitting.fits import Fit
@@ -10,34 +12,41 @@ _MOST_ADJUSTMENT = 10.0
 
 
 class Archive:
-    def __init__(self, rows: int, per_size: int) -> None:
-        self._rows, self._per_size = rows, per_size
+    def __init__(self, rows: int, per_size: int, bars: Mapping[int, float] | None = None) -> None:
+        """`bars` are those of an archive that this one will be merged into."""
+        self._rows, self.per_size = rows, per_size
         self._by_size: dict[int, list[tuple[float, Fit]]] = {}
+        self.bars = dict(bars or {})  # by size, the score that a newcomer has to beat
         self.best: Fit | None = None
-        self._best_score = float("inf")
+        self._best_rank = math.inf, 0
 
-    def offer(self, fit: Fit) -> None:
-        score = quick_score(fit.shape, fit.loss, self._rows)
-        kept = self._by_size.setdefault(fit.shape.size, [])
-        to_beat = kept[-1][0] if len(kept) == self._per_size else float("inf")
+    def offer(self, fit: Fit) -> bool:
+        """Returns whether it was kept."""
+        score, size = quick_score(fit.shape, fit.loss, self._rows), fit.shape.size
+        to_beat = self.bars.get(size, math.inf)
         if not score - _MOST_ADJUSTMENT < to_beat:
-            return
+            return False
         if (score := score + spelling_adjustment(fit.shape)) >= to_beat:
-            return
+            return False
+        kept = self._by_size.setdefault(size, [])
         for at, (other_score, other) in enumerate(kept):
             if other.shape.key == fit.shape.key:
                 if other_score <= score:
-                    return
+                    return False
                 del kept[at]
                 break
         insort(kept, (score, fit), key=itemgetter(0))
-        del kept[self._per_size :]
-        if score < self._best_score:
-            self._best_score, self.best = score, fit
+        del kept[self.per_size :]
+        if len(kept) == self.per_size:
+            self.bars[size] = kept[-1][0]
+        if (score, size) < self._best_rank:
+            self._best_rank, self.best = (score, size), fit
+        return True
 
-    def ranked(self) -> list[Fit]:
-        """Everything, best score first."""
-        entries = [entry for size in sorted(self._by_size) for entry in self._by_size[size]]
+    def ranked(self, per_size: int | None = None) -> list[Fit]:
+        """Best score first."""
+        sizes = sorted(self._by_size)
+        entries = [entry for size in sizes for entry in self._by_size[size][:per_size]]
         return [fit for _, fit in sorted(entries, key=itemgetter(0))]
 
     def front(self) -> list[Fit]:

@@ -4,6 +4,7 @@ A factor takes over part of what the term's powers of the variables stood for, s
 together with new exponents. In logarithms those exponents and the factor's own are all linear.
 """
 
+import dataclasses
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -94,8 +95,10 @@ class FactorFinder:
 
     def _children(self, term: _Term, arguments: list[Node], count: int) -> Iterator[Child]:
         distinct = {argument.key: argument for argument in arguments if argument.key != ONE.key}
-        blocks = [block for own in distinct.values() if (block := self._library.factors(own))]
-        results = [term.screen.best(block.candidates, 1)[:, 0] for block in blocks]
+        blocks, results = [], []
+        for block in filter(None, map(self._library.factors, distinct.values())):
+            results.append(term.screen.best(block.candidates, 1)[:, 0])
+            blocks.append(dataclasses.replace(block, candidates=block.candidates.spent()))
         self._meter.charge(3 * work.PROBE + work.BLOCK * len(blocks))
         self._meter.charge(work.MULTIPLICATION * term.screen.multiplications)
         ranked = sorted(

@@ -4,6 +4,8 @@ import itertools
 import math
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from enumsr.expression.canonical import add, multiply
 from enumsr.expression.editing import columns_used
 from enumsr.expression.tree import Node, coefficient, variable
@@ -15,7 +17,7 @@ from enumsr.search.lanes import Child, Lane
 from enumsr.search.outer import loss_of_constant, outer_functions
 from enumsr.search.pieces import Library
 from enumsr.search.probes import own_arguments
-from enumsr.search.queue import Queue, Ticket
+from enumsr.search.queue import NO_VISITS, Queue, Ticket, identities
 from enumsr.search.reopening import Reopening
 from enumsr.search.scoring import complexity, quick_score
 from enumsr.search.shortcuts.schedule import rounds_of_seeds
@@ -27,29 +29,53 @@ _EARLY = 1500  # until this much work they get as much as the visits, and then a
 
 
 class Guided:
-    def __init__(self, bench: Workbench) -> None:
-        self._bench = bench
-        self._library = Library(bench.data.columns, bench.membership, bench.meter)
+    def __init__(self, bench: Workbench, is_seasoned: bool = False) -> None:
+        """`is_seasoned`: earlier searches of this table have probably filled the shelf."""
+        self._bench, self._is_seasoned = bench, is_seasoned
+        self._library = Library(bench, is_seasoned)
 
     def restart(self, seeds: Sequence[Node]) -> None:
+        if self._library.columns.shape != self._bench.data.columns.shape:
+            self._library = Library(self._bench, self._is_seasoned)
+        self.go_on([], NO_VISITS, 1.0, slice(0, None))
+        self._shortcut_credit: float = _HEAD_START
+        self._fit(self._main, [Child(seed, 0.0) for seed in seeds])
+
+    def go_on(
+        self, tickets: list[Ticket], visits: np.ndarray, least_loss: float, shortcuts: slice | None
+    ) -> None:
+        """From these earlier visits: first these of the shortcuts, and then the tickets."""
         bench = self._bench
-        if self._library.columns.shape != bench.data.columns.shape:
-            self._library = Library(bench.data.columns, bench.membership, bench.meter)
         self._factors = FactorFinder(self._library, bench.data, bench.meter)
-        self._queue = Queue(loss_of_constant(bench.data))
+        self.queue = Queue(bench.rows, loss_of_constant(bench.data), visits, least_loss)
         self._lanes: list[Lane] = []
         line = add(multiply(coefficient(), variable(0)), coefficient())
-        for outer in outer_functions(bench.data, bench.noisy):
+        for outer in outer_functions(bench.data, bench.table.noisy):
             lane = Lane(len(self._lanes), outer, bench)
             if outer.function is None or lane.admit(line) is not None:
                 self._lanes.append(lane)
-                # A constant is where reopening starts, whether or not it is a sentence.
-                (level,) = bench.try_fits([coefficient()], outer.data, QUICK)
-                self._queue.push(level, self._score(level), lane.number)
         self._main = self._lanes[0]
-        self._fit(self._main, [Child(seed, 0.0) for seed in seeds])
-        self._shortcuts = rounds_of_seeds(self._lanes, self._library, bench)
-        self._shortcut_credit: float = _HEAD_START
+        for number, length, _, fingerprint in identities(visits):
+            self._lanes[number].is_shortest(fingerprint, length)
+        for ticket in tickets:
+            self._lanes[ticket.lane].is_new(ticket.fit)
+            self.queue.push(ticket)
+        # A constant is where reopening starts, whether or not it is a sentence.
+        for lane in self._lanes if shortcuts and not shortcuts.start else ():
+            (level,) = bench.try_fits([coefficient()], lane.outer.data, QUICK)
+            self.queue.push(Ticket(level, lane.number, 0))
+        self._shortcuts = (
+            rounds_of_seeds(self._lanes, self._library, bench, shortcuts) if shortcuts else None
+        )
+        self._shortcut_credit = math.inf
+
+    @property
+    def has_shortcuts(self) -> bool:
+        return self._shortcuts is not None
+
+    def adopt(self, trees: list[Node]) -> None:
+        """Fit those that the grammar takes, though they may have been tried."""
+        self._fit(self._main, self._admitted(self._main, trees, 0.0))
 
     def notice(self, fits: Sequence[Fit]) -> None:
         self._enqueue(self._main, fits)
@@ -57,7 +83,7 @@ class Guided:
     def step(self) -> bool:
         if self._shortcut_credit >= 0 and self._take_shortcut():
             return True
-        ticket, meter = self._queue.pop(), self._bench.meter
+        ticket, meter = self.queue.pop(), self._bench.meter
         if ticket is None:
             return self._take_shortcut()
         self._visit(ticket)
@@ -65,7 +91,8 @@ class Guided:
         return True
 
     def _take_shortcut(self) -> bool:
-        if (found := next(self._shortcuts, None)) is None:
+        if self._shortcuts is None or (found := next(self._shortcuts, None)) is None:
+            self._shortcuts = None
             return False
         lane, seeds = found
         # The grammar may take a seed only with intercepts, or with its exponents rounded.
@@ -92,7 +119,7 @@ class Guided:
         children += self._admitted(lane, self._edits(ticket, tree, traced, free))
         self._fit(lane, children, fit)
         if ticket.visits + 1 < len(BREADTHS):
-            self._queue.push(fit, self._score(fit), lane.number, ticket.visits + 1)
+            self.queue.push(Ticket(fit, lane.number, ticket.visits + 1))
 
     def _polished(self, lane: Lane, fit: Fit) -> Fit:
         (better,) = self._bench.try_fits([fit.tree()], lane.outer.data, STEADY)
@@ -155,7 +182,7 @@ class Guided:
             score = self._score(fit)
             grew = parent is not None and complexity(fit.shape) > complexity(parent.shape)
             if lane.is_new(fit) and not (grew and score > to_beat):
-                self._queue.push(fit, score, lane.number)
+                self.queue.push(Ticket(fit, lane.number, 0))
                 if lane.takes_lead(fit, score):
                     leaders.append(fit)
         return leaders

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from enumsr.expression.canonical import add
 from enumsr.expression.tree import Node, coefficient
 from enumsr.fitting.fits import Fit
-from enumsr.fitting.likelihoods import EXACT_LOSS
 from enumsr.search.outer import Outer
+from enumsr.search.queue import fingerprint
 from enumsr.search.scoring import complexity
 from enumsr.search.workbench import Workbench
 
@@ -52,10 +52,13 @@ class Lane:
         self._tried[fit.shape.key] = fit.loss, self._tried.get(fit.shape.key, (0, 1))[1]
         if fit.loss == math.inf:
             return False
-        fingerprint = round(2e4 * math.log(max(fit.loss, EXACT_LOSS)))
-        if self._shortest_by_loss.get(fingerprint, math.inf) <= complexity(fit.shape):
+        return self.is_shortest(fingerprint(fit.loss), complexity(fit.shape))
+
+    def is_shortest(self, fingerprint: int, length: int) -> bool:
+        """Of all fits with this fingerprint so far. If so, it is now the one to beat."""
+        if self._shortest_by_loss.get(fingerprint, math.inf) <= length:
             return False
-        self._shortest_by_loss[fingerprint] = complexity(fit.shape)
+        self._shortest_by_loss[fingerprint] = length
         return True
 
     def takes_lead(self, fit: Fit, score: float) -> bool:

@@ -12,23 +12,25 @@ from enumsr.expression.canonical import add, terms
 from enumsr.expression.tree import Node, coefficient
 from enumsr.fitting.fits import QUICK, Fit
 from enumsr.grammar.derivation import Deriver, Phrase, first_hole
+from enumsr.grammar.table import MOST_NODES
 from enumsr.search import work
-from enumsr.search.workbench import MOST_NODES, Workbench
+from enumsr.search.workbench import Workbench
 
 _ERROR_WEIGHT = 1.0
 _PHRASES_PER_STEP = 16
+_ENTRY_BYTES = 3000
 
 
 class LengthAgainstError:
     def __init__(self, bench: Workbench) -> None:
         self._bench = bench
-        self._longest = bench.max_size or MOST_NODES
+        self._longest = bench.table.max_size or MOST_NODES
         self._ties = itertools.count()
 
     def restart(self, seeds: Sequence[Node]) -> None:
         bench = self._bench
         bench.fit_sentences(seeds, QUICK)
-        self._deriver = Deriver(bench.grammar, bench.variables, self._longest)
+        self._deriver = Deriver(bench.table.grammar, bench.variables, self._longest)
         self._open = [(0.0, next(self._ties), self._deriver.start)]
         self._variance = bench.try_fits([coefficient()], bench.data, QUICK)[0].loss or 1.0
         self._errors: dict[bytes, float] = {}
@@ -50,9 +52,13 @@ class LengthAgainstError:
                 elif bench.has_room(child.tree):
                     sentences.append(child.tree)
         bench.meter.phrases += self._deriver.derived - before
-        bench.meter.charge(2 * work.PHRASE * (self._deriver.derived - before))
+        bench.meter.charge(4 * work.PHRASE * (self._deriver.derived - before))
         bench.fit_sentences(sentences, QUICK)
         self._enqueue(phrases)
+        if self._deriver.remembered > (most := bench.table.memory.enumeration // _ENTRY_BYTES):
+            self._open = heapq.nsmallest(most // 4, self._open)
+            self._deriver.forget()
+            self._errors.clear()
         return True
 
     def _enqueue(self, phrases: list[Phrase]) -> None:

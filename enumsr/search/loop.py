@@ -3,35 +3,39 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from enumsr.expression.canonical import add, multiply
-from enumsr.expression.editing import of_scaled_variables
 from enumsr.expression.evaluation import evaluate
-from enumsr.expression.tree import Node, coefficient, variable
-from enumsr.fitting.fits import CAREFUL, QUICK, STEADY, Fit, Fitter, fit_trees
-from enumsr.fitting.kernels.least_squares import Data
+from enumsr.expression.tree import Node
+from enumsr.fitting.fits import CAREFUL, QUICK, SCATTERED, STEADY, THOROUGH, Fit, fit_trees
+from enumsr.fitting.kernels.least_squares import Data, Effort
 from enumsr.fitting.likelihoods import EXACT_LOSS, Likelihood, Observations
-from enumsr.grammar.derivation import Enumerator
-from enumsr.grammar.membership import membership
+from enumsr.grammar.enumeration import Enumerator
 from enumsr.grammar.scaling import is_unit_free
-from enumsr.grammar.table import Grammar
-from enumsr.search import work
+from enumsr.grammar.table import MOST_NODES, Grammar
 from enumsr.search.archive import Archive
+from enumsr.search.expeditions import Campaign, Expeditions
+from enumsr.search.frame import Frame
 from enumsr.search.guided import Guided
+from enumsr.search.memory import Memory
 from enumsr.search.rows import STAGES, NoiseGauge, likeliest, well_spread
 from enumsr.search.running import StopReason
 from enumsr.search.scoring import complexity
-from enumsr.search.workbench import MOST_NODES, Priority, Workbench
+from enumsr.search.state import Course, SearchState
+from enumsr.search.sweep import Forecast, Sweep, forecast
+from enumsr.search.work import Bill, Meter
+from enumsr.search.workbench import Priority, Table, Workbench
+from enumsr.search.workers.jobs import Workers
 
 _SHORTEST_FIRST_SHARE = 0.1
-_PHRASES_PER_STEP = 60
 _FIRST_REVIEW = 400
+_CALL_FOR_HELP, _OPENING = 1500, 10_000  # work, after which guidance goes on in coarse jobs
 _OUTGROWN = 0.15  # the scatter of the weights' logarithms that is worth a restart
 _DOUBT = 10_000  # work after an exact fit that so few digits could give by chance
+_CHECKED_ROWS = 4096  # on which a fit must be exact before it is tried on all
 
 
 @dataclass(frozen=True)
@@ -40,11 +44,13 @@ class Plan:
 
     grammar: Grammar
     likelihoods: Sequence[Likelihood]
+    memory: Memory
     seeds: Sequence[Node] = ()
     priority: Callable[[Workbench], Priority] | None = Guided  # None: fit everything, by size
     max_size: int | None = None
     kept_per_size: int = 4
     first_stage: int = 0  # of `rows.STAGES`
+    outer: Node | None = None  # without a priority: a tree in whose hole each sentence is fitted
 
 
 class Outcome(NamedTuple):
@@ -55,154 +61,190 @@ class Outcome(NamedTuple):
 
 
 class Search:
-    """A `Task`, whose steps depend on nothing but the observations and the plan."""
+    """A `Task`, whose course depends on nothing but the observations and the plan."""
 
-    def __init__(self, observations: Observations, plan: Plan, fitter: Fitter) -> None:
-        # Free exponents fit badly on variables far from 1, and high powers of them overflow.
-        self._units = np.ones(len(observations.columns))
-        if is_unit_free(plan.grammar):
-            self._units = np.abs(observations.columns).mean(axis=1)
-            self._units[self._units == 0] = 1.0
-        self._offset = 0.0
-        if not plan.likelihoods[0].follows_fit:
-            self._offset = _offset(observations.target, plan.grammar)
-        observations = observations._replace(
-            columns=observations.columns / self._units[:, None],
-            target=observations.target - self._offset,
-        )
-        self._observations, self._plan = observations, plan
-        self._likelihood = plan.likelihoods[0]
+    def __init__(self, observations: Observations, plan: Plan, workers: Workers) -> None:
+        follows_fit = plan.likelihoods[0].follows_fit
+        self._frame = Frame(observations, plan.grammar, follows_fit, plan.outer)
+        self._observations, self._plan, self._workers = self._frame.observations, plan, workers
         # Proofs that nothing shorter fits should not rest on a small sample.
-        self._row_level = max(plan.first_stage, plan.priority is None)
-        self._sample = well_spread(observations, STAGES[self._row_level].rows)
-        data = self._likelihood.rough_rows(self._sample)
-        archive = Archive(len(data.target), plan.kept_per_size)
-        self.bench = Workbench(plan.grammar, plan.max_size, fitter, data, archive)
+        self._course = Course(max(plan.first_stage, int(not plan.priority)), _FIRST_REVIEW)
+        self._sample = self._rows_of_stage()
+        table = self._table(self._likelihood.rough_rows(self._sample))
+        archive = Archive(len(table.data.target), plan.kept_per_size)
+        self.bench = Workbench(table, archive, workers.place.shelf, Meter())
         self._priority = plan.priority(self.bench) if plan.priority else None
-        self._enumerator = Enumerator(
-            plan.grammar, self.bench.variables, plan.max_size or MOST_NODES
+        self._sweep = Sweep(
+            self._enumerator(), self._frame.wrapped, self._effort, workers, not plan.priority
         )
-        self._enumeration_work = 0
-        self._largest_enumerated = 0
-        self._next_review: float = _FIRST_REVIEW
-        self._exact: tuple[int, int] | None = None  # its complexity, and when to stop
         self._refuted: Fit | None = None  # exact on the sample alone
-        self._started = False
         self._seeds: list[Node] = []
         self.seed(plan.seeds)
+
+    @property
+    def bill(self) -> Bill:
+        return self.bench.meter.bill
 
     @property
     def work(self) -> int:
         return self.bench.meter.work
 
     @property
-    def counts(self) -> dict[str, int]:
-        return self.bench.meter.counts
-
-    @property
     def ending(self) -> StopReason | None:
-        finished = self._enumerator.next_size is None
-        if self._exact and (finished or self.work >= self._exact[1]):
+        finished, exact = self._sweep.cursor.is_finished, self._course.exact
+        if exact and (finished or self.work >= exact[1]):
             return "exact"
         return "exhausted" if finished else None
 
-    def seed(self, trees: Sequence[Node]) -> None:
-        """Have the next step fit these sentences."""
-        shifted = [
-            add(tree, coefficient(-self._offset)) if self._offset else tree for tree in trees
-        ]
-        self._seeds += [of_scaled_variables(tree, self._units) for tree in shifted]
+    @property
+    def exhaustive_size(self) -> int:
+        cursor = self._sweep.cursor
+        return (cursor.is_finished and self._plan.max_size) or cursor.size
 
-    def retire(self) -> None:
-        """Free the priority's tables, once no more steps will be taken."""
-        self._priority = None
+    @property
+    def best(self) -> Node | None:
+        return self.bench.archive.best and self._frame.shown(self.bench.archive.best.tree())
 
-    def outcome(self) -> Outcome:
-        archive = self.bench.archive
+    def outcome(self, most: int | None = None) -> Outcome:
+        archive, sentence = self.bench.archive, self._frame.sentence
         best = archive.best
         return Outcome(
-            [self._in_given_units(fit) for fit in archive.ranked()],
-            [self._in_given_units(fit) for fit in archive.front()],
+            [sentence(fit.tree()) for fit in archive.ranked()[:most]],
+            [sentence(fit.tree()) for fit in archive.front()],
             best is not None and self._is_exact(best) and self._is_convincing(best),
             self._likelihood,
         )
 
-    @property
-    def best(self) -> Node | None:
-        return self.bench.archive.best and self._in_given_units(self.bench.archive.best)
-
-    def _in_given_units(self, fit: Fit) -> Node:
-        tree = of_scaled_variables(fit.tree(), 1 / self._units)
-        return add(tree, coefficient(self._offset)) if self._offset else tree
+    def seed(self, trees: Sequence[Node]) -> None:
+        """Have the next step fit these sentences."""
+        self._seeds += map(self._frame.entered, trees)
 
     @property
-    def exhaustive_size(self) -> int:
-        next_size = self._enumerator.next_size
-        if next_size is None:
-            return self._plan.max_size or self._largest_enumerated
-        return next_size - 1
+    def has_seeds(self) -> bool:
+        return bool(self._seeds)
 
-    @cached_property
-    def _gauge(self) -> NoiseGauge:
-        return NoiseGauge(self._observations)
+    def forecast(self) -> Forecast:
+        """Of fitting every sentence."""
+        largest = self._plan.max_size or MOST_NODES
+        wrap, rows = self._frame.wrapped, self.bench.rows
+        return forecast(self._enumerator(), wrap, self._effort, rows, largest)
+
+    def states(self) -> list[SearchState | None]:
+        priority, bench = self._priority, self.bench
+        if self._seeds or not (priority is None or isinstance(priority, Expeditions)):
+            return [None]
+        archive, campaign = bench.archive.ranked(), priority.campaign if priority else None
+        course, cursor = self._course, self._sweep.cursor
+        return [SearchState(course, self.bill, bench.data.weights, archive, cursor, campaign)]
+
+    def restore(self, states: list[SearchState | None]) -> None:
+        if not states or (state := states[0]) is None:
+            return
+        self._course, self._seeds, self.bench.meter = state.course, [], Meter(*state.bill)
+        self._sample = self._rows_of_stage()
+        self._use(self._likelihood.rough_rows(self._sample)._replace(weights=state.weights))
+        for fit in state.archive:
+            self.bench.archive.offer(fit)
+        self._sweep.skip_to(state.cursor)
+        campaign = state.campaign
+        self._priority = Expeditions(self.bench, self._workers, campaign) if campaign else None
+
+    def recall(self) -> None:
+        """Take back the jobs that are under way."""
+        self._sweep.recall()
+        if isinstance(self._priority, Expeditions):
+            self._priority.recall()
 
     def step(self) -> None:
-        meter, seeds, self._seeds = self.bench.meter, self._seeds, []
+        """One thing at a time, so that waiting for a job changes no bill."""
+        course, meter, priority = self._course, self.bench.meter, self._priority
+        sweep_is_due = course.sweep_work <= _SHORTEST_FIRST_SHARE * meter.work
+        if self._seeds or (priority and not meter.work):
+            self._fit_seeds()
+        elif meter.work >= course.next_review:
+            course.next_review = 1.6 * meter.work
+            self._review()
+        elif (sweep_is_due and not self._sweep.cursor.is_full) or not (
+            priority and priority.step()
+        ):
+            self._fit_shortest()
+            course.sweep_work += meter.close_step()
+        meter.close_step()
+        if priority:
+            self._watch_for_exact_fit()
+        if isinstance(priority, Guided) and meter.work >= _CALL_FOR_HELP:
+            self._leave_opening(priority)
+
+    def _fit_seeds(self) -> None:
+        seeds, self._seeds = self._seeds, []
         if not self._priority:
             self.bench.fit_sentences(seeds, CAREFUL)
-        elif not self._started:
-            self._priority.restart(seeds)
-        elif seeds:
+        elif self.work:
             self._priority.notice(self.bench.fit_sentences(seeds, STEADY))
-        self._started = True
-        if meter.work >= self._next_review:
-            self._next_review = 1.6 * meter.work
-            self._review()
-        shortest_first = self._enumeration_work <= _SHORTEST_FIRST_SHARE * meter.work
-        if shortest_first or not (self._priority and self._priority.step()):
-            self._fit_shortest()
-            self._enumeration_work += meter.close_step()
         else:
-            meter.close_step()
-        if self._priority:
-            self._watch_for_exact_fit()
+            self._priority.restart(seeds)
+            self._fit_shortest()
 
     def _fit_shortest(self) -> None:
-        bench, enumerator = self.bench, self._enumerator
-        before, taken = enumerator.deriver.derived, 0
-        sentences: list[Node] = []
-        while enumerator.next_size is not None:
-            taken += 1
-            if taken > _PHRASES_PER_STEP and (sentences or bench.archive.best):
-                break
-            if sentence := enumerator.step():
-                self._largest_enumerated = sentence.size
-                sentences.append(sentence.tree)
-        derived = enumerator.deriver.derived - before
-        bench.meter.phrases += derived
-        bench.meter.charge(work.PHRASE * derived)
-        # With a size limit the search may end here, so no later step would mend a poor start.
-        thorough = self._plan.max_size is not None or bench.meter.fits < 50
-        fits = bench.fit_sentences(sentences, CAREFUL if thorough else QUICK)
+        fits = self._sweep.step(self.bench)
+        kept = [fit for fit in fits if self.bench.archive.offer(fit)]
         if self._priority:
-            self._priority.notice(fits)
+            self._priority.notice(kept if isinstance(self._priority, Expeditions) else fits)
+
+    def _leave_opening(self, opening: Guided) -> None:
+        if self._course.exact and self._course.exact[1] < 2 * _OPENING:
+            return  # it will soon end
+        self._workers.prepare()
+        if self.work >= _OPENING:
+            self._priority = Expeditions(self.bench, self._workers, Campaign.after(opening))
+
+    @property
+    def _likelihood(self) -> Likelihood:
+        return self._plan.likelihoods[self._course.likelihood]
+
+    @property
+    def _effort(self) -> Effort:
+        """That of the sweep. Where it may end the search, no later step would mend a poor start."""
+        if self._plan.priority is None:  # the grid of starts suits coefficients that set a scale
+            return THOROUGH if is_unit_free(self._plan.grammar) else SCATTERED
+        return QUICK if self._plan.max_size is None else CAREFUL
+
+    def _enumerator(self) -> Enumerator:
+        plan, columns = self._plan, self._observations.columns
+        positive = np.flatnonzero(columns.min(axis=1) > 0).tolist()
+        largest, room = plan.max_size or MOST_NODES, plan.memory.enumeration
+        return Enumerator(plan.grammar, len(columns), largest, room, positive)
+
+    def _rows_of_stage(self) -> Observations:
+        return well_spread(self._observations, STAGES[self._course.stage].rows)
+
+    def _table(self, data: Data) -> Table:
+        plan, course, wider = self._plan, self._course, data
+        if not course.stage:
+            wider = self._likelihood.rough_rows(well_spread(self._observations, STAGES[1].rows))
+        return Table(plan.grammar, plan.max_size, plan.memory, data, wider, course.noisy)
+
+    def _use(self, data: Data) -> None:
+        self.bench.table = self._table(data)
+        self.bench.archive = Archive(self.bench.rows, self._plan.kept_per_size)
+        self.recall()
 
     def _watch_for_exact_fit(self) -> None:
         """An exact fit may be a long stand-in for a short law, so the search goes on a while."""
-        best, done = self.bench.archive.best, self.bench.meter.work
-        if best is None or (self._exact and self._exact[0] <= complexity(best.shape)):
+        best, exact = self.bench.archive.best, self._course.exact
+        if best is None or (exact and exact[0] <= complexity(best.shape)):
             return
         if self._is_exact(best):
             # A series creeps up on the target; a law beats all shorter formulas by far.
             shorter = [fit.loss for fit in self.bench.archive.front() if fit.loss > EXACT_LOSS]
-            patience = 15 * math.exp(complexity(best.shape) / 7)
+            patience = 15 * math.exp(min(complexity(best.shape) / 7, 30))
             if min(shorter, default=1.0) > 1e-12 and best.loss < 1e-28:
                 patience = min(patience, 30 * complexity(best.shape))
             elif best.loss > 1e-28:  # a law would leave nothing but rounding error
                 patience *= 4
             if not self._is_convincing(best):
                 patience = max(patience, _DOUBT)
-            self._exact = complexity(best.shape), done + int(patience)
+            self._course.exact = complexity(best.shape), self.work + int(patience)
 
     def _is_convincing(self, exact: Fit) -> bool:
         """Whether the target's recorded digits hold much more than it takes to state the fit."""
@@ -220,45 +262,47 @@ class Search:
             return True
         if best is self._refuted:
             return False
-        data = self._likelihood.rough_rows(observations)
-        if fit_trees([best.tree()], data, QUICK)[0].loss <= EXACT_LOSS:
-            return True
-        self._refuted = best
-        return False
+        refit = partial(fit_trees, [best.tree()], effort=QUICK)
+        for rows in (observations.thinned(_CHECKED_ROWS), observations)[
+            len(observations.target) <= _CHECKED_ROWS :
+        ]:
+            if not refit(self._likelihood.rough_rows(rows))[0].loss <= EXACT_LOSS:
+                self._refuted = best
+                return False
+        return True
+
+    @cached_property
+    def _gauge(self) -> NoiseGauge:
+        return NoiseGauge(self._observations)
 
     def _review(self) -> None:
         """Change the noise model or take more rows, if the best residual so far calls for it."""
-        bench, best = self.bench, self.bench.archive.best
-        if best is None or self._exact:
+        course, best, options = self._course, self.bench.archive.best, self._plan.likelihoods
+        if best is None or course.exact:
             return
         # Until the misfit is down to the noise, the weights matter little, and a restart costs.
         smoothness = self._gauge.smoothness(best.tree())
         noisy = smoothness < STAGES[1].smoothness
         margin = 0.08 if noisy else 0.7
-        likelihood = likeliest(
-            self._plan.likelihoods, self._likelihood, self._sample, best.tree(), margin
-        )
-        kept = bench.archive.ranked()
+        likelihood = likeliest(options, self._likelihood, self._sample, best.tree(), margin)
         more_rows = self._sample is not self._observations and any(
-            smoothness < stage.smoothness and bench.meter.work >= stage.work
-            for stage in STAGES[self._row_level + 1 :][:1]
+            smoothness < stage.smoothness
+            and self.work >= stage.work
+            and stage.fits_in(self._plan.memory, self.bench.variables)
+            for stage in STAGES[course.stage + 1 :][:1]
         )
-        if (
-            likelihood is self._likelihood
-            and not more_rows
-            and not self._has_outgrown_weights(best)
-        ):
+        if likelihood is self._likelihood and not (more_rows or self._has_outgrown_weights(best)):
             return
-        if more_rows:
-            self._row_level += 1
-            self._sample = well_spread(self._observations, STAGES[self._row_level].rows)
-        self._likelihood, bench.noisy = likelihood, noisy
-        bench.data = self._rows_near(best)
-        bench.archive = Archive(bench.rows, self._plan.kept_per_size)
+        course.stage += more_rows
+        course.likelihood, course.noisy = options.index(likelihood), noisy
+        self._sample = self._rows_of_stage() if more_rows else self._sample
+        per_size = 3 if isinstance(self._priority, Expeditions) else None
+        kept = [fit.tree() for fit in self.bench.archive.ranked(per_size)]
+        self._use(self._rows_near(best))
         if self._priority:
-            self._priority.restart([fit.tree() for fit in kept])
+            self._priority.restart(kept)
         else:
-            bench.fit_sentences([fit.tree() for fit in kept], CAREFUL)
+            self.bench.fit_sentences(kept, CAREFUL)
 
     def _rows_near(self, best: Fit) -> Data:
         level = evaluate(best.tree(), self._sample.columns)
@@ -270,11 +314,3 @@ class Search:
             return False
         changes = np.log(self._rows_near(best).weights / self.bench.data.weights)
         return bool(changes.std() > _OUTGROWN)
-
-
-def _offset(target: np.ndarray, grammar: Grammar) -> float:
-    """What to take off a target that barely varies, lest its variation pass for rounding."""
-    middle = float(np.median(target))
-    line = add(multiply(coefficient(), variable(0)), coefficient())
-    faint = 0 < np.ptp(target) < 1e-7 * abs(middle)
-    return middle if faint and membership(grammar).derives(line) else 0.0

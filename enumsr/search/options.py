@@ -4,15 +4,24 @@ import math
 import numbers
 import os
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
 
 from enumsr.errors import InputError
 from enumsr.grammar.loading import load_grammar
-from enumsr.grammar.table import Grammar
-from enumsr.search.running import Limits
+from enumsr.grammar.table import LARGEST_SIZE, MOST_NODES, Grammar
+from enumsr.search.memory import Memory
 from enumsr.search.work import DEFAULT_BUDGET
 
 Texts = str | Sequence[str] | None
+# These say where a search runs. They never change its result.
+PLACEMENT = ("n_jobs", "scheduler", "checkpoint")
+_MOST_JOBS, _MOST_TOP = 1024, 1000
+
+
+class Limits(NamedTuple):
+    budget: int | None = None
+    time_limit: float | None = None
 
 
 def texts_of(given: Texts) -> list[str]:
@@ -30,6 +39,9 @@ class SearchOptions:
     form: Texts = None
     guess: Texts = None
     holdout: float | None = None
+    memory: str | int = "2GB"
+    checkpoint: str | os.PathLike[str] | None = None
+    scheduler: Any = None  # an address, or a Dask client
 
     def __post_init__(self) -> None:
         for name in ("max_size", "budget", "top"):
@@ -37,6 +49,12 @@ class SearchOptions:
             optional = value is None and name != "top"
             if not optional and not (isinstance(value, numbers.Integral) and int(value) >= 1):
                 raise InputError(f"{name} must be a whole number of at least 1, not {value!r}")
+        for name, most in (("max_size", LARGEST_SIZE), ("top", _MOST_TOP), ("n_jobs", _MOST_JOBS)):
+            if isinstance(value := getattr(self, name), numbers.Integral) and int(value) > most:
+                raise InputError(f"{name} is {value}, and the limit is {most}")
+        Memory.of(self.memory)
+        if not isinstance(self.checkpoint, str | os.PathLike | None):
+            raise InputError(f"the checkpoint must be a path, not {self.checkpoint!r}")
         limit = self.time_limit
         if limit is not None and not (isinstance(limit, numbers.Real) and 0 < limit < math.inf):
             raise InputError(f"the time limit must be a positive number of seconds, not {limit!r}")
@@ -66,8 +84,20 @@ class SearchOptions:
     def limits(self) -> Limits:
         return Limits(self.budget or (None if self.time_limit else DEFAULT_BUDGET), self.time_limit)
 
+    def course(self) -> dict[str, str]:
+        """All that decides a search's course, other than its data."""
+        values = {own.name: getattr(self, own.name) for own in fields(self)}
+        values |= {"form": texts_of(self.form), "guess": texts_of(self.guess)}
+        values |= {"grammar": self.loaded_grammar().digest, "memory": self.memory_plan.total}
+        free = (*PLACEMENT, *Limits._fields)
+        return {name: str(value) for name, value in values.items() if name not in free}
+
     @property
-    def threads(self) -> int:
+    def memory_plan(self) -> Memory:
+        return Memory.of(self.memory)
+
+    @property
+    def cores(self) -> int:
         """As in scikit-learn, -1 is every usable core and -2 all but one."""
         affinity = getattr(os, "sched_getaffinity", None)
         cores = len(affinity(0)) if affinity else os.cpu_count() or 1
@@ -76,9 +106,9 @@ class SearchOptions:
 
     def loaded_grammar(self) -> Grammar:
         grammar = load_grammar(self.grammar)
-        if self.max_size is not None and self.max_size < grammar.minimum_sizes[0]:
+        if (largest := self.max_size or MOST_NODES) < grammar.minimum_sizes[0]:
             raise InputError(
                 f"the grammar's shortest formula has {grammar.minimum_sizes[0]} nodes, "
-                f"more than the maximum size of {self.max_size}"
+                f"more than the maximum size of {largest}"
             )
         return grammar

@@ -5,9 +5,11 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
+from cachetools import LRUCache
+from xxhash import xxh3_128_digest
 
 from enumsr.expression.canonical import add, apply, build, invert, monomial, multiply, power
 from enumsr.expression.editing import scale_terms
@@ -18,10 +20,10 @@ from enumsr.fitting.screening import Candidates, Grid, on_grid
 from enumsr.grammar.membership import Membership
 from enumsr.search import work
 from enumsr.search.scoring import complexity
-from enumsr.search.work import Meter
+from enumsr.search.workbench import Workbench
 
 _MOST_DEGREE = 9
-_CACHED_CELLS = 12_000_000
+_SEASONED_PRICE = 0.4  # the share of the tables that a later job does not find on the shelf
 _POINTS = (40, 80, 240)  # of one shape, by detail
 _IN_LOGS = -1  # in place of a detail
 
@@ -48,7 +50,7 @@ def _vectors_of_degree(variables: int, degree: int) -> Iterator[np.ndarray]:
             yield vectors
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=6)
 def exponent_table(variables: int, most: int) -> np.ndarray:
     """Exponent vectors: powers of single variables, then whole degrees while they fit in `most`."""
     singles = (1, -1, 2, -2, 0.5, -0.5, 3, 4, -3, 1.5, -1.5, -4, 5, 6)
@@ -130,15 +132,39 @@ def substitute(shape: Node, scalars: Iterator[float], argument: Node) -> Node:
     return build(shape.op, args)
 
 
+class _MonomialTable(NamedTuple):
+    candidates: Candidates
+    complexities: np.ndarray
+    exponents: np.ndarray
+    examples: np.ndarray  # one of each pattern that a grammar may tell apart
+    patterns: np.ndarray
+
+    @property
+    def nbytes(self) -> int:
+        return self.candidates.nbytes + self.exponents.nbytes
+
+    @classmethod
+    def of(cls, exponents: np.ndarray, columns: np.ndarray) -> "_MonomialTable":
+        values = monomial_values(exponents, columns)
+        if not (defined := np.isfinite(values).all(axis=1)).all():
+            values, exponents = values[defined], exponents[defined]
+        used = np.count_nonzero(exponents, axis=1)
+        raised = used - np.count_nonzero(np.abs(exponents) == 1, axis=1)
+        traits = [used > 0, used > 1, raised > 0, (exponents < 0).any(1), (exponents % 1).any(1)]
+        patterns = sum(trait.astype(int) << bit for bit, trait in enumerate(traits))
+        _, examples, which = np.unique(patterns, return_index=True, return_inverse=True)
+        complexities = 2 * used + 2 * raised + 0.1 * np.abs(exponents).sum(axis=1)
+        candidates = Candidates.of(values, np.arange(len(values) + 1))
+        return cls(candidates, complexities, exponents, exponents[examples], which)
+
+
 @dataclass
 class Monomials:
     candidates: Candidates
     complexities: np.ndarray
     kinds: np.ndarray
     exponents: np.ndarray
-
-    def __post_init__(self) -> None:
-        self._trees: dict[int, Node] = {}
+    _trees: dict[int, Node]
 
     def piece(self, group: int, winner: int) -> Node:
         if group not in self._trees:
@@ -151,30 +177,30 @@ class Functions:
     candidates: Candidates
     complexities: np.ndarray
     kinds: np.ndarray
-    grid: Grid
-    shapes: list[Node]
+    shapes: list[Node]  # of each group
+    scalars: np.ndarray  # of each candidate
     argument: Node
 
     def piece(self, group: int, winner: int) -> Node:
-        shape = self.shapes[self.grid.formulas[group]]
-        return substitute(shape, iter(self.grid.scalars[winner].tolist()), self.argument)
+        return substitute(self.shapes[group], iter(self.scalars[winner].tolist()), self.argument)
 
 
 class Library:
-    """Blocks of pieces on one set of rows, built when first asked for."""
+    """Blocks of pieces on one set of rows. Each is paid for as if only this library had a shelf."""
 
-    def __init__(self, columns: np.ndarray, membership: Membership, meter: Meter) -> None:
-        self.columns = columns
+    def __init__(self, bench: Workbench, is_seasoned: bool) -> None:
+        self.columns = columns = bench.data.columns
         self.positive: list[int] = np.flatnonzero(columns.min(axis=1) >= 0).tolist()
         self.magnitudes: list[float] = np.median(np.abs(columns), axis=1).clip(1e-300).tolist()
         self.specimens: list[Node] = []  # one piece of each kind
-        self._membership, self._meter = membership, meter
+        self._membership, self._meter, self._shelf = bench.membership, bench.meter, bench.shelf
+        self._name = bench.table.grammar, columns.shape, xxh3_128_digest(columns.tobytes())
+        self._cells, self._price = bench.table.memory.cells, _SEASONED_PRICE if is_seasoned else 1
+        self._paid: LRUCache[object, int] = LRUCache(3 * self._cells, getsizeof=int)
         self.allowed: dict[tuple[object, ...], list[bool]] = {}  # by place, for each kind
         self._kinds: dict[tuple[int, int], int] = {}
-        self._monomials: dict[int, Monomials] = {}
+        self._monomials: dict[int, tuple[np.ndarray, dict[int, Node]]] = {}  # kinds and trees
         self._usable: dict[tuple[int, int, int], tuple[list[Node], np.ndarray, np.ndarray]] = {}
-        self._functions: dict[tuple[bytes, tuple[float, ...], int], Functions | None] = {}
-        self._cells = 0
 
     def _kind(self, piece: Node) -> int:
         key = piece.op, self._membership.state(piece)
@@ -183,62 +209,52 @@ class Library:
             self.specimens.append(piece)
         return self._kinds[key]
 
-    def monomials(self, most: int) -> Monomials:
-        exponents = exponent_table(len(self.columns), most)
-        if len(exponents) not in self._monomials:
-            self._monomials[len(exponents)] = self._tabulate_monomials(exponents)
-        return self._monomials[len(exponents)]
+    def _pay(self, key: object, cells: int, price: float) -> None:
+        if self._paid.get(key) is None:
+            self._paid[key] = min(cells + 1, self._cells)
+            self._meter.charge(self._price * price)
 
-    def _tabulate_monomials(self, exponents: np.ndarray) -> Monomials:
-        values = monomial_values(exponents, self.columns)
-        self._meter.charge(2 * work.TABLE_CELL * values.size)
-        defined = np.isfinite(values).all(axis=1)
-        values, exponents = values[defined], exponents[defined]
-        used = np.count_nonzero(exponents, axis=1)
-        raised = used - np.count_nonzero(np.abs(exponents) == 1, axis=1)
-        traits = [used > 0, used > 1, raised > 0, (exponents < 0).any(1), (exponents % 1).any(1)]
-        patterns = sum(trait.astype(int) << bit for bit, trait in enumerate(traits))
-        _, examples, which = np.unique(patterns, return_index=True, return_inverse=True)
-        # Specimens use spare variables, which cancel against nothing in a formula.
-        spare = [0.0] * len(self.columns)
-        kinds = [self._kind(monomial_tree([*spare, *exponents[at]])) for at in examples]
-        complexities = 2 * used + 2 * raised + 0.1 * np.abs(exponents).sum(axis=1)
-        candidates = Candidates.of(values, np.arange(len(values) + 1))
-        return Monomials(candidates, complexities, np.array(kinds)[which], exponents)
+    def monomials(self, most: int) -> Monomials:
+        variables, rows = self.columns.shape
+        exponents = exponent_table(variables, min(most, self._cells // max(rows, variables)))
+        count, cells = len(exponents), len(exponents) * rows
+        table = self._shelf.get(
+            (self._name, count), lambda: _MonomialTable.of(exponents, self.columns)
+        )
+        self._pay(count, cells, 2 * work.TABLE_CELL * cells)
+        if count not in self._monomials:
+            # Specimens use spare variables, which cancel against nothing in a formula.
+            spare = [0.0] * variables
+            known = [self._kind(monomial_tree([*spare, *own])) for own in table.examples]
+            self._monomials[count] = np.array(known)[table.patterns], {}
+        kinds, trees = self._monomials[count]
+        return Monomials(table.candidates, table.complexities, kinds, table.exponents, trees)
 
     def functions(self, argument: Node, detail: int) -> Functions | None:
         """Every shape that the grammar derives for this argument."""
-        key = argument.key, argument.scalars, detail
-        if key in self._functions:
-            self._functions[key] = self._functions.pop(key)  # now the last to be forgotten
-            return self._functions[key]
-        block = self._functions[key] = self._tabulate_functions(argument, detail)
-        self._cells += block.candidates.values.size if block else 0
-        while self._cells > _CACHED_CELLS:
-            oldest = self._functions.pop(next(iter(self._functions)))
-            self._cells -= oldest.candidates.values.size if oldest else 0
-        return block
+        usable, kinds, complexities = self._usable_shapes(argument, detail)
+        if not usable:
+            return None
+        key = argument.key, argument.scalars, detail, tuple([shape.key for shape in usable])
+        grid = self._shelf.get((self._name, key), lambda: self._grid(argument, usable, detail))
+        cells, defined = grid.candidates.values.size, grid.formulas
+        self._pay(key, cells, 4 * work.BLOCK + work.TABLE_CELL * cells)
+        if not len(defined):
+            return None
+        complexities = complexities[defined] + complexity(argument)
+        own = [usable[at] for at in defined.tolist()]
+        return Functions(grid.candidates, complexities, kinds[defined], own, grid.scalars, argument)
 
     def factors(self, argument: Node) -> Functions | None:
         """The same for factors, whose columns are the logarithms of their magnitudes."""
         return self.functions(argument, _IN_LOGS)
 
-    def _tabulate_functions(self, argument: Node, detail: int) -> Functions | None:
-        usable, kinds, complexities = self._usable_shapes(argument, detail)
-        if not usable:
-            return None
+    def _grid(self, argument: Node, usable: list[Node], detail: int) -> Grid:
         values = np.array([evaluate(argument, self.columns)])
         if detail == _IN_LOGS:
-            grid = on_grid(usable, values, _POINTS[0 if argument.args else 1], 0, in_logs=True)
-        else:
-            grid = on_grid(usable, values, _POINTS[detail], detail)
-        self._meter.charge(4 * work.BLOCK + work.TABLE_CELL * grid.candidates.values.size)
-        if not len(grid.formulas):
-            return None
-        complexities = complexities[grid.formulas] + complexity(argument)
-        return Functions(
-            grid.candidates, complexities, kinds[grid.formulas], grid, usable, argument
-        )
+            return on_grid(usable, values, _POINTS[0 if argument.args else 1], 0, in_logs=True)
+        points = min(_POINTS[detail], 2 * self._cells // (len(usable) * values.size))
+        return on_grid(usable, values, max(points, 1), detail)
 
     def _usable_shapes(
         self, argument: Node, detail: int

@@ -8,6 +8,7 @@ Turns come less often for those that are costly to reopen or fit poorly for thei
 import heapq
 import itertools
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,79 +16,115 @@ import numpy as np
 from enumsr.fitting.fits import Fit
 from enumsr.fitting.likelihoods import EXACT_LOSS
 from enumsr.search.breadth import BREADTHS
-from enumsr.search.scoring import complexity
+from enumsr.search.scoring import complexity, quick_score
 
 _OTHER_LANE = 0.3  # what a better sentence counts for if it has another outer function
 _OUTER_PRICE = 1.5
-_MOST_WAITING = 400  # of one kind; more could not be served in any likely run
+_MOST_WAITING = 40  # of one kind; more could not be served by one queue
 
-_LANE, _COMPLEXITY, _SCORE, _LOSS, _PRICE, _AHEAD = range(6)
+_LANE, _COMPLEXITY, _BREADTH, _SCORE, _LOSS, _PRICE, _AHEAD = range(7)
+NO_VISITS = np.empty((_PRICE, 0))
 
 
 class Ticket(NamedTuple):
-    score: float
-    tie: int
     fit: Fit
     lane: int
-    visits: int
+    visits: int  # so far
+
+
+def fingerprint(loss: float) -> int:
+    """Two fits with the same one are the same function in disguise."""
+    return round(2e4 * math.log(max(loss, EXACT_LOSS)))
+
+
+def visits_to(tickets: Sequence[Ticket], rows: int) -> np.ndarray:
+    """A column for each, as in `Queue.visits`."""
+    columns = [
+        (lane, complexity(fit.shape), visits, quick_score(fit.shape, fit.loss, rows), fit.loss)
+        for fit, lane, visits in tickets
+    ]
+    return np.array(columns, float).reshape(-1, _PRICE).T
+
+
+def identities(visits: np.ndarray) -> list[tuple[int, int, int, int]]:
+    """Each visit's lane, complexity, breadth and fingerprint."""
+    kinds = visits[:_SCORE].astype(int).tolist()
+    return list(zip(*kinds, map(fingerprint, visits[_LOSS].tolist()), strict=True))
 
 
 class Queue:
-    def __init__(self, baseline: float) -> None:
-        self._baseline = baseline  # the loss of a constant
+    def __init__(
+        self, rows: int, baseline: float, visits: np.ndarray = NO_VISITS, least_loss: float = 1.0
+    ) -> None:
+        self._rows, self._baseline = rows, baseline  # the loss of a constant
+        self.visits, self.least_loss = visits, least_loss  # a column for each that was served
         self._ties = itertools.count()
         self._slots: dict[tuple[int, int, int], int] = {}
-        self._heaps: list[list[Ticket]] = []
+        self._heaps: list[list[tuple[float, int, Ticket]]] = []
         self._changed: dict[int, None] = {}
-        # A column for each heap's first ticket, and for each ticket that was served.
-        self._heads = np.empty((6, 0))
-        self._served = np.empty((6, 0))
-        self._least_loss = math.inf
+        self._heads = np.empty((_AHEAD + 1, 0))  # a column for each heap's first ticket
 
-    def push(self, fit: Fit, score: float, lane: int, visits: int = 0) -> None:
-        length = complexity(fit.shape)
-        if (lane, length, visits) not in self._slots:
-            self._slots[lane, length, visits] = len(self._heaps)
+    def push(self, ticket: Ticket) -> None:
+        fit = ticket.fit
+        slot = self._slots.setdefault(
+            (ticket.lane, complexity(fit.shape), ticket.visits), len(self._heaps)
+        )
+        if slot == len(self._heaps):
             self._heaps.append([])
-            price = BREADTHS[visits].price * (10 + length) ** 4 * (_OUTER_PRICE if lane else 1)
-            self._heads = np.column_stack([self._heads, (lane, length, np.inf, 1, price, np.inf)])
-        slot = self._slots[lane, length, visits]
-        heap, ticket = self._heaps[slot], Ticket(score, next(self._ties), fit, lane, visits)
-        heapq.heappush(heap, ticket)
-        if heap[0] is ticket:
+        heap = self._heaps[slot]
+        entry = quick_score(fit.shape, fit.loss, self._rows), next(self._ties), ticket
+        heapq.heappush(heap, entry)
+        if heap[0] is entry:
             self._changed[slot] = None
         if len(heap) > 2 * _MOST_WAITING:
             heap[:] = heapq.nsmallest(_MOST_WAITING, heap)
-        if not lane:
-            self._least_loss = min(self._least_loss, fit.loss)
+        if not ticket.lane:
+            self.least_loss = min(self.least_loss, fit.loss)
 
     def pop(self) -> Ticket | None:
-        heads = self._heads
-        for slot in self._changed:
-            heads[_AHEAD, slot] = np.inf
-            if self._heaps[slot]:
-                first = self._heaps[slot][0]
-                heads[_SCORE, slot], heads[_LOSS, slot] = first.score, first.fit.loss
-                heads[_AHEAD, slot] = _precedence(self._served, heads[:, slot]).sum()
-        self._changed.clear()
+        heads = self._updated_heads()
         waiting = np.flatnonzero(heads[_AHEAD] < np.inf)
         if not len(waiting):
             return None
         slot = int(waiting[np.argmin(self._waits(heads[:, waiting]))])
-        self._served = np.column_stack([self._served, heads[:, slot]])
+        self.visits = np.column_stack([self.visits, heads[:_PRICE, slot]])
         heads[_AHEAD] += _precedence(heads[:, slot], heads)
         self._changed[slot] = None
-        return heapq.heappop(self._heaps[slot])
+        return heapq.heappop(self._heaps[slot])[2]
+
+    def waiting(self, per_kind: int) -> list[Ticket]:
+        return [entry[2] for heap in self._heaps for entry in sorted(heap)[:per_kind]]
+
+    def _updated_heads(self) -> np.ndarray:
+        if (known := self._heads.shape[1]) < len(self._slots):
+            new = [
+                (lane, length, visits, np.inf, 1, _price(lane, length, visits), np.inf)
+                for lane, length, visits in itertools.islice(self._slots, known, None)
+            ]
+            self._heads = np.hstack([self._heads, np.transpose(new)])
+        heads = self._heads
+        heads[_AHEAD, list(self._changed)] = np.inf
+        if slots := [slot for slot in self._changed if self._heaps[slot]]:
+            firsts = [self._heaps[slot][0] for slot in slots]
+            heads[_SCORE, slots] = [score for score, _, _ in firsts]
+            heads[_LOSS, slots] = [ticket.fit.loss for _, _, ticket in firsts]
+            heads[_AHEAD, slots] = _precedence(self.visits, heads[:, slots, None]).sum(axis=1)
+        self._changed.clear()
+        return heads
 
     def _waits(self, heads: np.ndarray) -> np.ndarray:
         # What the best fit leaves is mostly noise, which nothing can remove.
-        floor = self._least_loss
+        floor = self.least_loss
         misfit = np.maximum(heads[_LOSS] - 0.97 * floor, 0.03 * floor + EXACT_LOSS)
-        # Long formulas can fit anything, so length is priced far more steeply than error.
         digits = 1.5 + np.log(np.maximum(self._baseline / misfit, 1.0))
         waits = (1 + heads[_AHEAD]) * heads[_PRICE] / digits**2
         # The shortest exact fit goes first, as it may have spare parts.
         return np.where((heads[_LOSS] <= EXACT_LOSS) & (heads[_AHEAD] < 1), -1 / waits, waits)
+
+
+def _price(lane: int, length: int, visits: int) -> float:
+    """Long formulas can fit anything, so length is priced far more steeply than error."""
+    return BREADTHS[visits].price * (10 + length) ** 4 * (_OUTER_PRICE if lane else 1)
 
 
 def _precedence(served: np.ndarray, waiting: np.ndarray) -> np.ndarray:

@@ -2,7 +2,8 @@
 
 import itertools
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,13 +16,14 @@ from enumsr.search import work
 from enumsr.search.arguments import arguments_for
 from enumsr.search.breadth import Breadth
 from enumsr.search.lanes import Child, Lane
-from enumsr.search.pieces import Block, Library
+from enumsr.search.pieces import Block, Functions, Library
 from enumsr.search.probes import Move, Probe, probes_of_sum, root_site
 from enumsr.search.scoring import NATS_PER_COMPLEXITY, complexity
 from enumsr.search.workbench import Workbench
 
 _MOST_EVIDENCE = 64  # rows: however many there are, a simple piece is the better guess at a law
 _SHORT = 16  # nodes
+_MOST_CELLS = 80_000_000  # of functions in one visit, which takes about a second
 
 
 class Reopening:
@@ -52,24 +54,40 @@ class Reopening:
     def children(self) -> list[Child]:
         library, breadth, meter = self._library, self._breadth, self._bench.meter
         monomials = library.monomials(breadth.monomials)
-        results, scores = self._screened([monomials], len(self._probes))
+        results = self._screened(monomials, len(self._probes))
+        scores = self._scores([monomials], results)
         children = list(self._built([monomials], results, _best_cells(scores, breadth)))
         arguments = arguments_for(self._tree, library, monomials, scores.min(axis=0), breadth)
-        blocks = [block for own in arguments if (block := library.functions(*own))]
-        if blocks:
-            results, scores = self._screened(blocks, self._outer_probes)
+        if screened := list(self._screened_functions(arguments)):
+            blocks = [block for block, _ in screened]
+            results = np.concatenate([own for _, own in screened], axis=2)
+            scores = self._scores(blocks, results)
             cells = _best_cells(scores, breadth)
             cells += _all_shapes(scores, _ends(blocks), self._probes, breadth.sweeps)
             children += self._built(blocks, results, cells)
         meter.charge(work.MULTIPLICATION * self._screen.multiplications)
-        meter.charge(work.PROBE * len(self._probes) + work.BLOCK * len(blocks))
+        meter.charge(work.PROBE * len(self._probes) + work.BLOCK * len(screened))
         return children
 
-    def _screened(self, blocks: Sequence[Block], count: int) -> tuple[np.ndarray, np.ndarray]:
-        """For the first probes and each group: the screen's results, and the child's score."""
-        probes = self._probes[:count]
-        results = np.concatenate([self._screen.best(b.candidates, count) for b in blocks], axis=2)
-        self._bench.meter.screened += count * sum(len(block.candidates.values) for block in blocks)
+    def _screened(self, block: Block, count: int) -> np.ndarray:
+        self._bench.meter.screened += count * len(block.candidates.values)
+        self._bench.meter.on_charge()
+        return self._screen.best(block.candidates, count)
+
+    def _screened_functions(
+        self, arguments: Iterable[tuple[Node, int]]
+    ) -> Iterator[tuple[Functions, np.ndarray]]:
+        """A block at a time, since together they can fill the memory."""
+        cells = 0
+        for argument, detail in arguments:
+            if cells < _MOST_CELLS and (block := self._library.functions(argument, detail)):
+                cells += block.candidates.values.size
+                results = self._screened(block, self._outer_probes)
+                yield replace(block, candidates=block.candidates.spent()), results
+
+    def _scores(self, blocks: Sequence[Block], results: np.ndarray) -> np.ndarray:
+        """Those of the children, for each probe that was screened and each group."""
+        probes = self._probes[: results.shape[1]]
         allowed = np.array([self._allowed_kinds(probe) for probe in probes])
         kinds = np.concatenate([block.kinds for block in blocks])
         growth = np.add.outer(
@@ -77,7 +95,7 @@ class Reopening:
             np.concatenate([block.complexities for block in blocks]),
         )
         fit = 0.5 * min(self._bench.rows, _MOST_EVIDENCE) * np.log(results[0] + 1e-300)
-        return results, np.where(allowed[:, kinds], fit + NATS_PER_COMPLEXITY * growth, np.inf)
+        return np.where(allowed[:, kinds], fit + NATS_PER_COMPLEXITY * growth, np.inf)
 
     def _built(
         self, blocks: Sequence[Block], results: np.ndarray, cells: list[tuple[int, int]]

@@ -10,6 +10,7 @@ from enumsr.expression.evaluation import evaluate
 from enumsr.expression.tree import Node
 from enumsr.fitting.fits import length
 from enumsr.fitting.likelihoods import Likelihood, Observations
+from enumsr.search.memory import Memory
 
 
 class Stage(NamedTuple):
@@ -18,6 +19,10 @@ class Stage(NamedTuple):
     rows: int
     smoothness: float  # once neighbours' residuals correlate less than this
     work: int  # and this much has been done
+
+    def fits_in(self, memory: Memory, variables: int) -> bool:
+        """Whether the smallest useful table of candidates does, on this many rows."""
+        return self.rows * max(1500, 15 * variables) <= memory.cells
 
 
 STAGES = (Stage(64, 1.0, 0), Stage(256, 0.5, 0), Stage(1024, 0.3, 10_000), Stage(4096, 0.3, 40_000))
@@ -32,7 +37,7 @@ def well_spread(observations: Observations, count: int) -> Observations:
     columns = observations.columns[: count // 16]
     extremes = np.unique([columns.argmin(axis=1), columns.argmax(axis=1)])
     others = np.argsort(observations.target, kind="stable")
-    others = others[~np.isin(others, extremes)]
+    others = others[~np.isin(others, extremes, kind="table")]
     steps = np.linspace(0, len(others) - 1, count - len(extremes)).round().astype(int)
     return observations.take(np.concatenate([others[steps], extremes]))
 

@@ -1,88 +1,137 @@
-"""Running a search step by step until it ends, or a budget, the clock or Ctrl-C cuts it."""
+"""Running a search step by step until it ends, or a budget, the clock or a signal cuts it."""
 
+import gc
 import math
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import Literal, NamedTuple, Protocol, TypeVar
+from contextlib import ExitStack, closing, contextmanager
+from typing import Literal, Protocol, TypeVar
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from enumsr.fitting.fits import Fitter
 from enumsr.fitting.warm_up import warm_up
+from enumsr.search.checkpoint import Checkpoint, digest
+from enumsr.search.options import SearchOptions
+from enumsr.search.shelf import Shelf
+from enumsr.search.state import SearchState
+from enumsr.search.work import Bill
+from enumsr.search.workers.jobs import RARE_COLLECTIONS, Place, Workers
+from enumsr.search.workers.local import LocalWorkers
 
 StopReason = Literal["exact", "exhausted", "budget", "time", "interrupted"]
 
 
-class Limits(NamedTuple):
-    budget: int | None = None
-    time_limit: float | None = None
-
-
 class Task(Protocol):
-    """The order of its steps depends on nothing but its input, so its work names a point in it."""
+    """Its course depends on nothing but its input, so its work names a point in it."""
 
     @property
-    def work(self) -> int: ...
+    def bill(self) -> Bill: ...
+
+    @property
+    def exhaustive_size(self) -> int: ...
 
     @property
     def ending(self) -> StopReason | None:
         """Why there is no more to do, if so."""
 
     def step(self) -> None:
-        """A few milliseconds of work."""
+        """Work or wait for a moment."""
+
+    def states(self) -> list[SearchState | None]:
+        """Those of its searches. None stands for one so young that it is simply done again."""
+
+    def restore(self, states: list[SearchState | None]) -> None:
+        """Before the first step: skip what these states hold, now or on the way."""
 
 
 AnyTask = TypeVar("AnyTask", bound=Task)
+Item = TypeVar("Item")
+Mapped = TypeVar("Mapped")
+_MOST_THREADS = 4  # each holds several copies of a column
 
 
-@contextmanager
-def repeatably(threads: int) -> Iterator[Fitter]:
-    """The setting in which all numerical work is done, with a fitter on that many threads."""
-    warm_up()
-    # BLAS's own threads would make rounding depend on the machine's cores, and candidates
-    # overflow and leave their domains as a matter of course.
-    with (
-        threadpool_limits(1),
-        np.errstate(all="ignore"),
-        ThreadPoolExecutor(threads) as executor,
-    ):
-        yield Fitter(threads, executor)
+class Runner:
+    """One run's workers, limits and checkpoint."""
 
+    def __init__(self, options: SearchOptions, checkpoint: Checkpoint | None) -> None:
+        self._limits, self._checkpoint, self._cores = options.limits, checkpoint, options.cores
+        self._deadline, self._interrupt = math.inf, threading.Event()
+        memory = options.memory_plan
+        place = Place(Shelf(memory.shelf), lambda: self._cut() is not None)
+        if options.scheduler is not None:
+            from enumsr.search.workers.cluster import ClusterWorkers
 
-@contextmanager
-def _deferred_interrupt() -> Iterator[threading.Event]:
-    """Ctrl-C then ends a task between two steps, where a budget can replay it."""
-    pressed = threading.Event()
-    own = threading.current_thread() is threading.main_thread()
-    if not own or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        yield pressed
-        return
-    signal.signal(signal.SIGINT, lambda *_: pressed.set())
-    try:
-        yield pressed
-    finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+            self.workers: Workers = ClusterWorkers(place, options.scheduler, memory)
+        else:
+            cores = options.cores
+            self.workers = LocalWorkers(place, cores, memory) if cores > 1 else Workers(place)
 
+    def map(self, function: Callable[[Item], Mapped], items: Iterable[Item]) -> list[Mapped]:
+        """On threads: for work on long arrays."""
+        with ThreadPoolExecutor(min(self._cores, _MOST_THREADS)) as pool:
+            return list(pool.map(np.errstate(all="ignore")(function), items))
 
-def run(
-    task: AnyTask, limits: Limits, on_step: Callable[[AnyTask], None] | None = None
-) -> StopReason:
-    deadline = time.perf_counter() + (limits.time_limit or math.inf)
-    with _deferred_interrupt() as interrupt:
-        while True:
+    def _cut(self) -> StopReason | None:
+        if self._interrupt.is_set():
+            return "interrupted"
+        return "time" if time.perf_counter() >= self._deadline else None
+
+    def run(self, task: AnyTask, on_step: Callable[[AnyTask], None] | None = None) -> StopReason:
+        checkpoint, (budget, seconds) = self._checkpoint, self._limits
+        states, work, work_before = checkpoint.progress(budget) if checkpoint else ([], 0, 0)
+        task.restore(states)
+        while task.bill.work < work and not task.ending:
             task.step()
-            if task.ending:
-                return task.ending
-            if task.work >= (limits.budget or math.inf):
-                return "budget"
-            if interrupt.is_set():
-                return "interrupted"
-            if time.perf_counter() >= deadline:
-                return "time"
-            if on_step:
-                on_step(task)
+        deadline = time.perf_counter() + (seconds or math.inf)
+        with _deferred(self._interrupt, [signal.SIGINT, *[signal.SIGTERM] * bool(checkpoint)]):
+            while not (reason := self._reason_to_stop(task, work)):
+                if checkpoint and (checkpoint.is_due or not work):
+                    checkpoint.save(task.states(), work, work_before)
+                task.step()
+                if (done := task.bill.work) > work:
+                    work, work_before, self._deadline = done, work, deadline
+                if on_step:
+                    on_step(task)
+            if checkpoint:
+                checkpoint.save(task.states(), work, work_before)
+        self.workers.close()
+        return reason
+
+    def _reason_to_stop(self, task: Task, work: int) -> StopReason | None:
+        if work >= (self._limits.budget or math.inf):
+            return task.ending or "budget"
+        if not work and self._interrupt.is_set():  # there is nothing to show
+            raise KeyboardInterrupt
+        return task.ending or self._cut()
+
+
+@contextmanager
+def repeatably(options: SearchOptions, data: Iterable[np.ndarray | None]) -> Iterator[Runner]:
+    """The setting in which all numerical work is done. `data` are what a checkpoint is tied to."""
+    checkpoint = None
+    if options.checkpoint is not None:
+        checkpoint = Checkpoint(options.checkpoint, options.course() | {"data": digest(data)})
+    runner = Runner(options, checkpoint)
+    with closing(runner.workers), ExitStack() as settings:
+        settings.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(*RARE_COLLECTIONS)
+        warm_up()
+        # BLAS's own threads would make rounding depend on the machine's cores, and candidates
+        # overflow and leave their domains as a matter of course.
+        with threadpool_limits(1), np.errstate(all="ignore"):
+            yield runner
+
+
+@contextmanager
+def _deferred(received: threading.Event, signals: list[signal.Signals]) -> Iterator[None]:
+    """A signal then ends a task between two steps, where a budget can replay it."""
+    with ExitStack() as handlers:
+        for number in signals if threading.current_thread() is threading.main_thread() else ():
+            if signal.getsignal(number) in (signal.default_int_handler, signal.SIG_DFL):
+                before = signal.signal(number, lambda *_: received.set())
+                handlers.callback(signal.signal, number, before)
+        yield

@@ -1,48 +1,61 @@
-"""What every part of a search works with: the current rows, the fitter, the meter, the archive."""
+"""What every part of a search works with: the current rows, the meter and the archive."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Protocol
 
 from enumsr.expression.tree import Node
-from enumsr.fitting.fits import Fit, Fitter
+from enumsr.fitting.fits import Fit, fit_trees
 from enumsr.fitting.kernels.least_squares import Data, Effort
 from enumsr.grammar.membership import membership
-from enumsr.grammar.table import Grammar
+from enumsr.grammar.table import MOST_NODES, Grammar
 from enumsr.search.archive import Archive
+from enumsr.search.memory import Memory
+from enumsr.search.shelf import Shelf
 from enumsr.search.work import Meter
 
-MOST_NODES = 80  # without a size limit of the user's
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """What a search's jobs share, until its rows or weights change."""
+
+    grammar: Grammar
+    max_size: int | None
+    memory: Memory
+    data: Data
+    wider: Data  # more rows, if those are few
+    noisy: bool  # whether the best fit so far leaves mostly noise
 
 
 @dataclass
 class Workbench:
-    grammar: Grammar
-    max_size: int | None
-    fitter: Fitter
-    data: Data
+    table: Table
     archive: Archive
-    noisy: bool = False  # whether the best fit so far leaves mostly noise
-    meter: Meter = field(default_factory=Meter)
+    shelf: Shelf
+    meter: Meter
 
     def __post_init__(self) -> None:
-        self.membership = membership(self.grammar)
+        self.membership = membership(self.table.grammar)
+
+    @property
+    def data(self) -> Data:
+        return self.table.data
 
     @property
     def rows(self) -> int:
-        return len(self.data.target)
+        return len(self.table.data.target)
 
     @property
     def variables(self) -> int:
-        return len(self.data.columns)
+        return len(self.table.data.columns)
 
     def has_room(self, tree: Node) -> bool:
         """Whether a tree is within the size limit, and leaves a row to test it on."""
-        return tree.size <= (self.max_size or MOST_NODES) and tree.unknowns < self.rows
+        return tree.size <= (self.table.max_size or MOST_NODES) and tree.unknowns < self.rows
 
     def try_fits(self, trees: Sequence[Node], data: Data, effort: Effort) -> list[Fit]:
-        fits = self.fitter.fit(trees, data, effort)
+        fits = fit_trees(trees, data, effort)
         self.meter.charge_fits(fits, self.rows)
         return fits
 
@@ -55,7 +68,7 @@ class Workbench:
 
 
 class Priority(Protocol):
-    """An order in which to search, beside the fixed share that goes to the shortest phrases."""
+    """An order in which to search, beside the fixed share that goes to the shortest sentences."""
 
     def restart(self, seeds: Sequence[Node]) -> None:
         """Begin from these sentences. Called first, and whenever the rows or weights change."""
@@ -64,4 +77,4 @@ class Priority(Protocol):
         """Learn of sentences that were fitted elsewhere."""
 
     def step(self) -> bool:
-        """Do a few milliseconds of work. False if there is none to do."""
+        """Work or wait for a moment. False if there is nothing to do."""

@@ -1,7 +1,9 @@
+import numpy as np
 import openpyxl
 import pytest
 
 from enumsr import InputError
+from enumsr.cli import cells
 from enumsr.cli.selection import Roles, select
 from enumsr.cli.tables import read_table
 from enumsr.search.options import SearchOptions
@@ -152,3 +154,48 @@ def test_only_the_chosen_columns_matter(read):
 def test_bad_input_names_the_cause(read, content, roles, message):
     with pytest.raises(InputError, match=message):
         read(content, **roles)
+
+
+def long_table(rows=30_000):
+    generator = np.random.default_rng(0)
+    values = generator.normal(0, 100, (rows, 3)).round(4)
+    return ["a,b,y", *(",".join(map(repr, row)) for row in values.tolist())]
+
+
+def changed(lines, at, line):
+    return [*lines[:at], line, *lines[at + 1 :]]
+
+
+LONG = long_table()
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        LONG,
+        [line.replace(",", ";").replace(".", ",") for line in LONG],
+        [line.replace(",", "   ") for line in LONG],
+        [line.replace(",", " , ") + "," for line in LONG],
+        [f'"run {at}, first",{line}' for at, line in enumerate(LONG)],
+        [f'"run\n{at}",{line}' for at, line in enumerate(LONG)],
+        ["# made today", *LONG, "", "Total,1,2"],
+        *(
+            changed(LONG, 15_000, line)
+            for line in ("", ",,", "# 1,2,3", "1,NA,3", "1,2", '"1,200.5",2,3', "1,−2,1D2")
+        ),
+        *(changed(LONG, 15_000, line) for line in ("1,2,3,4", "1,two,3", "1,inf,3", "1_0,2,3")),
+    ],
+    ids=lambda lines: lines[len(lines) // 2][:20],
+)
+def test_a_long_table_is_read_as_it_is_line_by_line(lines, read, monkeypatch):
+    def outcome():
+        try:
+            return read("\r\n".join(lines))
+        except InputError as error:
+            return str(error)
+
+    monkeypatch.setattr(cells, "_STRETCH", 100_000)
+    fast = outcome()
+    monkeypatch.setattr(cells, "_STRETCH", 10**9)
+    assert fast == outcome()
+    assert isinstance(fast, tuple) or "row 15001" in fast

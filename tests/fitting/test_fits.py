@@ -1,13 +1,20 @@
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 import pytest
 from hypothesis import assume, given
 from scipy.optimize import least_squares
 
 from enumsr.expression.evaluation import evaluate
-from enumsr.fitting.fits import CAREFUL, FINAL, QUICK, Fitter, fit_trees, trace, weighted_rows
-from enumsr.grammar.derivation import Enumerator
+from enumsr.fitting.fits import (
+    CAREFUL,
+    FINAL,
+    QUICK,
+    SCATTERED,
+    THOROUGH,
+    fit_trees,
+    trace,
+    weighted_rows,
+)
+from enumsr.grammar.enumeration import Enumerator
 from enumsr.grammar.loading import load_grammar
 from tests.reference import (
     COLUMNS,
@@ -109,13 +116,31 @@ def test_a_zero_in_the_data_does_not_spoil_the_derivatives():
     assert fit_trees([tree("c*(1.5*x)**0.5")], data, FINAL)[0].loss < 1e-24
 
 
-def test_threads_change_nothing():
+def test_a_fit_does_not_depend_on_its_batch():
     sentences = [phrase.tree for phrase in Enumerator(load_grammar("classic"), 3, 13)]
     data = rows_of("sin(x*y)")
-    alone = Fitter().fit(sentences, data, QUICK)
-    with ThreadPoolExecutor(3) as executor:
-        together = Fitter(3, executor).fit(sentences, data, QUICK)
-    assert [repr(fit[1:]) for fit in together] == [repr(fit[1:]) for fit in alone]
+    together = [repr(fit[1:]) for fit in fit_trees(sentences, data, THOROUGH)[::7]]
+    assert together == [repr(fit_trees([own], data, THOROUGH)[0][1:]) for own in sentences[::7]]
+
+
+def test_a_step_out_of_the_domain_does_not_end_the_descent():
+    x = np.linspace(1, 3, 30)[None]
+    data = weighted_rows(x, 1 / np.sqrt(x[0] - 0.999), np.ones(30))
+    assert fit_trees([tree("1/sqrt(x - 0.5)")], data, FINAL)[0].loss < 1e-20
+
+
+@pytest.mark.parametrize(
+    ("shape", "law"),
+    [
+        ("sqrt(c*x**c + c)", "sqrt(1500.0*x**3.2 + 3000.0)"),
+        ("sqrt(1/(c**x + c))", "sqrt(1/(0.006**x + 0.00004))"),
+        ("x + abs(x + c)**c", "x + abs(x - 1.83)**-0.7"),
+    ],
+)
+def test_scattered_starts_find_the_optimum_at_any_scale(shape, law):
+    x = np.linspace(1, 3, 30)[None]
+    data = weighted_rows(x, evaluate(tree(law), x), np.ones(30))
+    assert fit_trees([tree(shape)], data, SCATTERED)[0].loss < 1e-20
 
 
 def test_terms_that_cancel_do_not_fake_a_small_loss():

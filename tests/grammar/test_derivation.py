@@ -7,7 +7,7 @@ from scipy.optimize import least_squares
 
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import SIN
-from enumsr.grammar.derivation import Enumerator
+from enumsr.grammar.enumeration import Enumerator
 from enumsr.grammar.loading import BUILT_IN, load_grammar, parse_grammar
 from enumsr.grammar.membership import membership
 from enumsr.grammar.scaling import is_unit_free
@@ -23,10 +23,10 @@ from tests.reference import (
 )
 
 NESTED = parse_grammar("""
-start: "c" -> const | "x" -> var
-     | start "+" start -> add | start "-" start -> sub
-     | start "*" start -> mul | start "/" start -> div
-     | "exp(" start ")" -> exp
+start: any
+any: "c" -> const | "x" -> var
+   | any "+" any -> add | any "-" any -> sub | any "*" any -> mul | any "/" any -> div
+   | "exp(" any ")" -> exp
 """)
 POLYNOMIALS = parse_grammar("""
 start: term "+" start -> add | const
@@ -49,6 +49,17 @@ def test_enumeration_yields_each_distinct_formula_of_brute_force_once(grammar, s
     distinct = {canonical(derivation).key for derivation in everything}
     assert len(everything) > len(distinct) > 500
     assert sorted(keys(grammar, 2, size)) == sorted(distinct)
+
+
+@pytest.mark.parametrize("room", [0, 20_000, 300_000])
+@pytest.mark.parametrize(("grammar", "size"), [(CLASSIC, 16), (load_grammar("trees"), 6)])
+def test_an_enumerator_out_of_room_loses_no_formula_and_keeps_its_word(grammar, size, room):
+    sizes = {phrase.tree.key: phrase.size for phrase in Enumerator(grammar, 2, size)}
+    cramped, firsts = Enumerator(grammar, 2, size, room), {}
+    for phrase in cramped:
+        firsts.setdefault(phrase.tree.key, cramped.next_size)
+    assert cramped.is_full or room > 100_000
+    assert firsts == sizes
 
 
 def test_polynomials_are_counted_as_sets_of_monomials():

@@ -3,7 +3,7 @@ from lark import Lark
 
 from enumsr import InputError
 from enumsr.expression.printing import to_text
-from enumsr.grammar.derivation import Enumerator
+from enumsr.grammar.enumeration import Enumerator
 from enumsr.grammar.loading import load_grammar, parse_grammar
 
 LEAVES = '\nc: "c" -> const\nx: "x" -> var\n'
@@ -56,5 +56,5 @@ def test_a_users_file_with_numbers_and_groups(tmp_path, encoding):
     path = tmp_path / "own.lark"
     text = 'start: c "*" p -> mul // für Potenzen\np: x "^" ("2" | "1/3" | "pi") -> pow' + LEAVES
     path.write_text(text, encoding, newline="\r\n")
-    found = {to_text(phrase.tree, ["x"]) for phrase in Enumerator(load_grammar(path), 1)}
+    found = {to_text(phrase.tree, ["x"]) for phrase in Enumerator(load_grammar(path), 1, 80)}
     assert found == {"c0*x**2", "c0*x**(1/3)", "c0*x**pi"}

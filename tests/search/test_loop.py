@@ -5,24 +5,25 @@ import numpy as np
 import pytest
 
 from enumsr.expression.evaluation import evaluate
-from enumsr.fitting.fits import Fitter
+from enumsr.fitting.fits import fit_trees
 from enumsr.fitting.likelihoods import Gaussian
-from enumsr.grammar.derivation import Enumerator
+from enumsr.grammar.enumeration import Enumerator
 from enumsr.grammar.loading import load_grammar, parse_grammar
 from enumsr.grammar.membership import membership
 from enumsr.regression.observing import observe
+from enumsr.search import sweep, workbench
 from enumsr.search.length_against_error import LengthAgainstError
 from enumsr.search.loop import Plan, Search
-from enumsr.search.running import Limits, repeatably, run
+from enumsr.search.options import SearchOptions
+from enumsr.search.running import repeatably
 from tests.reference import tree
 
-CLASSIC = Plan(load_grammar("classic"), [Gaussian()])
+CLASSIC = Plan(load_grammar("classic"), [Gaussian()], SearchOptions().memory_plan)
 
 
 def search(data, plan=CLASSIC, budget=3000):
-    with repeatably(1) as fitter:
-        task = Search(data, plan, fitter)
-        reason = run(task, Limits(budget))
+    with repeatably(SearchOptions(budget=budget or 10**9, n_jobs=1), ()) as runner:
+        reason = runner.run(task := Search(data, plan, runner.workers))
         outcome = task.outcome()._asdict()
         return SimpleNamespace(**outcome, stop_reason=reason, exhaustive_size=task.exhaustive_size)
 
@@ -36,13 +37,14 @@ def observations(text, noise=0.0, rows=80, variables=2):
 @pytest.fixture
 def fitted(monkeypatch):
     """The hash of every tree that gets fitted, in order."""
-    keys, original = [], Fitter.fit
+    keys = []
 
-    def recording(self, trees, data, effort):
+    def recording(trees, data, effort):
         keys.extend(own.key for own in trees)
-        return original(self, trees, data, effort)
+        return fit_trees(trees, data, effort)
 
-    monkeypatch.setattr(Fitter, "fit", recording)
+    for module in (sweep, workbench):
+        monkeypatch.setattr(module, "fit_trees", recording)
     return keys
 
 

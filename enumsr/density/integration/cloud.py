@@ -6,6 +6,7 @@ Its widest components reach far beyond the samples, where a formula that diverge
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import astuple
 from scipy.special import ndtr, ndtri
 
 from enumsr.density.integration.rule import LogDensity, Rule
@@ -63,6 +64,23 @@ class Cloud(Struct, frozen=True, tag="cloud"):
     shares: np.ndarray
     means: np.ndarray  # (components, variables)
     roots: np.ndarray  # Cholesky factors of the covariances
+
+    def check(self, variables: int) -> None:
+        count = len(self.shares)
+        shapes = [own.shape for own in (self.shares, self.means, self.roots, *astuple(self.axes))]
+        expected = [
+            (count,),
+            (count, variables),
+            (count, variables, variables),
+            *[(variables,)] * 4,
+        ]
+        if (
+            shapes != expected
+            or self.shares.min() < 0
+            or not np.isclose(self.shares.sum(), 1, 1e-13, 0)
+        ):
+            raise ValueError("a density's sampler has the wrong shape")
+        np.linalg.inv(self.roots)
 
     @classmethod
     def around(cls, points: np.ndarray, low: np.ndarray, high: np.ndarray) -> "Cloud":
@@ -138,5 +156,7 @@ class Cloud(Struct, frozen=True, tag="cloud"):
         normals = [generator.normal(size=(self.means.shape[1], own)) for own in counts]
         points, log_proposal = self._placed(normals, self.shares)
         ratios = np.nan_to_num(np.exp(log_density(points) - log_proposal), posinf=0.0)
-        accepted = generator.random(len(ratios)) * min(ratios.max(), _MOST_REJECTIONS) < ratios
+        accepted = (
+            generator.random(len(ratios)) * min(ratios.max(initial=0), _MOST_REJECTIONS) < ratios
+        )
         return np.asarray(generator.permutation(points[:, accepted], axis=1))

@@ -21,6 +21,10 @@ def _outward(extreme: float, bound: float, span: float, direction: int) -> np.nd
 class Line(Struct, frozen=True, tag="line"):
     breaks: np.ndarray
 
+    def check(self, variables: int) -> None:
+        if variables != 1 or self.breaks.ndim != 1 or len(self.breaks) < 2:
+            raise ValueError("a density's panels have the wrong shape")
+
     @classmethod
     def around(cls, values: np.ndarray, low: float, high: float) -> "Line":
         ordered = np.sort(values)
@@ -57,6 +61,8 @@ class Line(Struct, frozen=True, tag="line"):
         widths = np.diff(breaks)
         logs = np.nan_to_num(log_density((breaks[:-1] + widths / 2)[None]), posinf=-np.inf)
         masses = np.exp(logs + np.log(widths))
+        if not 0 < masses.sum() < np.inf:
+            return np.empty((1, 0))
         panels = generator.choice(len(masses), count, p=masses / masses.sum())
         points = (breaks[panels] + widths[panels] * generator.random(count))[None]
         return np.asarray(points[:, np.isfinite(log_density(points))])

@@ -91,6 +91,15 @@ def store_scalars(tape: np.ndarray, scalars: np.ndarray) -> None:
             written += 1
 
 
+@kernel
+def load_scalars(scalars: np.ndarray, tape: np.ndarray) -> None:
+    read = 0
+    for at in range(len(tape)):
+        if tape[at].op <= NUMBER:
+            tape[at].value = scalars[read]
+            read += 1
+
+
 @inlined
 def scaled_sum(tape: np.ndarray, at: int) -> int:
     """The root of the sum in which this coefficient is a term, or a term's factor."""

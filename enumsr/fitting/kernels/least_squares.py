@@ -18,16 +18,20 @@ from enumsr.fitting.kernels.interpreter import (
     VALUES,
     decode,
     evaluate_node,
+    load_scalars,
     propagate,
     scaled_sum,
     store_scalars,
 )
-from enumsr.fitting.kernels.starts import assign_start, start_number
+from enumsr.fitting.kernels.starts import assign_start, scatter, start_number, uniform
 
 _BLOCK = 256  # rows at a time, so that a formula's planes stay in the cache
 _PADDING = 8  # keeps the planes' rows from sharing cache sets
 _DEPENDENT = 1e-14  # a column with less of its square left after elimination is ignored
 _NEGLIGIBLE_LOSS = 1e-31  # for a weighted target of length 1
+_SHORT_DESCENT = np.int64(14)  # passes
+_FRESH_SHARES = np.array([0.2, 1.0, 1.0, 0.35])  # of the coefficients; the first is on the grid
+MOST_SCATTERED = 4  # inner coefficients beyond which the starts grow no more
 
 UNKNOWN = np.dtype(
     [
@@ -35,6 +39,7 @@ UNKNOWN = np.dtype(
         ("unit", np.float64),  # scales its column to about 1, which keeps squares finite
         ("step", np.float64),
         ("length", np.float64),  # its column's square before elimination
+        ("accepted_length", np.float64),
         ("node", np.int64),
         ("term", np.int64),  # for an inner coefficient: its term's linear one, or -1
     ]
@@ -48,6 +53,7 @@ class Effort(NamedTuple):
     tolerance: float  # stop when a step would gain less than this share of the loss
     starts: int  # grid points to try, where coefficients have no values
     descents: int  # how many of the best of them to descend from
+    scattered: int = 0  # further starts for each inner coefficient
 
 
 class Data(NamedTuple):
@@ -211,7 +217,7 @@ def _accept(tape: np.ndarray, unknowns: np.ndarray, linear: int, scratch: _Scrat
     count, normal = len(unknowns), scratch.trial
     for i in range(count):
         unknown = unknowns[i]
-        unknown.accepted = tape[unknown.node].value
+        unknown.accepted, unknown.accepted_length = tape[unknown.node].value, unknown.length
         if i < linear:
             unknown.accepted += unknown.step * unknown.unit
             normal[i, count] = 0.0
@@ -229,6 +235,7 @@ def _propose(
     _copy_triangle(scratch.accepted, count + 1, normal)
     for i in range(linear, count):
         normal[i, i] *= 1.0 + damping
+        unknowns[i].length = unknowns[i].accepted_length  # a rejected step may have left NaN
     normal[count, count] = 0.0
     _eliminate(normal, unknowns, linear, count)
     _back_substitute(normal, unknowns, count)
@@ -328,6 +335,39 @@ def _descend_from_grid(
     return best, passes
 
 
+@kernel
+def _descend_from_scatter(
+    tape: np.ndarray,
+    unknowns: np.ndarray,
+    linear: int,
+    data: Data,
+    scratch: _Scratch,
+    effort: Effort,
+    best: float,
+    out: np.ndarray,
+) -> tuple[float, int]:
+    """Short descents from anywhere, near the grid and near the best; long ones if they lead."""
+    passes = 0
+    for attempt in range(effort.scattered * min(len(unknowns) - linear, MOST_SCATTERED)):
+        if best < 1e3 * _NEGLIGIBLE_LOSS:
+            break
+        if attempt % len(_FRESH_SHARES) == 0:
+            number = int(2.0**40 * uniform(-attempt - 2))
+            assign_start(tape, number, np.int64(1), data.columns, scratch.planes)
+        elif best < math.inf:
+            load_scalars(out, tape)
+        scatter(tape, attempt, _FRESH_SHARES[attempt % len(_FRESH_SHARES)])
+        loss, spent = _descend(tape, unknowns, linear, data, scratch, effort, _SHORT_DESCENT)
+        passes += spent
+        if spent >= _SHORT_DESCENT and loss < 1.5 * best:
+            loss, spent = _descend(tape, unknowns, linear, data, scratch, effort, effort.passes)
+            passes += spent
+        if loss < best:
+            best = loss
+            store_scalars(tape, out)
+    return best, passes
+
+
 @entry_point
 def fit_batch(
     code: np.ndarray,
@@ -366,10 +406,16 @@ def fit_batch(
             loss, passes = _descend_from_grid(
                 own, unknowns[:count], linear, data, scratch, effort, start_losses, out
             )
+            loss, more = _descend_from_scatter(
+                own, unknowns[:count], linear, data, scratch, effort, loss, out
+            )
+            passes += more
         else:
             loss, passes = _descend(
                 own, unknowns[:count], linear, data, scratch, effort, effort.passes
             )
             store_scalars(own, out)
+        for value in out:
+            loss = loss if abs(value) < math.inf else math.inf
         results[formula, 0], results[formula, 1] = loss, passes
     return results

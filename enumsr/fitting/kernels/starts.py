@@ -77,6 +77,7 @@ _DOMAINS = np.array([FUNCTIONS[op].domain if op > POW else -1 for op in range(ma
 
 _EXPONENTS = np.array([1.5, -0.7, 0.4, -2.5, 3.5])
 _RELATIVE_WEIGHTS = np.array([1.0, -1.0, 0.3, -0.3, 3.0, -3.0])
+_DECADES = np.array([0.02, 0.3, 0.5, 0.7, 1.0, 1.5, 3.0, 5.0, 8.0])  # how far a start may scatter
 # Steps of a large prime visit a grid evenly when there is no time for all of it.
 _STRIDE = 1_000_003
 
@@ -176,6 +177,33 @@ def assign_start(
 @kernel
 def start_number(attempt: int, attempts: int, grid: int) -> int:
     return attempt if grid <= attempts else attempt * _STRIDE % grid
+
+
+@kernel
+def uniform(number: int) -> float:
+    """A fixed scatter of the whole numbers over [0, 1), by the SplitMix64 finaliser."""
+    bits = np.uint64(number + 1) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return float(bits >> np.uint64(11)) / 2.0**53
+
+
+@kernel
+def scatter(tape: np.ndarray, attempt: int, share: float) -> None:
+    """Draw this share of the unset coefficients afresh, and move some of the others."""
+    for at in range(len(tape)):
+        if tape[at].unset:
+            draw = 4 * (attempt * len(tape) + at)
+            # Some optima need all coefficients tiny, or all huge, at once.
+            size = 4 * attempt * len(tape) if attempt % 8 == 1 else draw
+            choice, reach = uniform(draw), 2.0 * uniform(size + 1) - 1.0
+            decades = _DECADES[int(len(_DECADES) * uniform(size + 2))]
+            if choice < share:
+                tape[at].value = math.copysign(1.0, uniform(draw + 3) - 0.4)
+            if choice < 0.15 * share:  # as a base, it then grows or decays slowly
+                tape[at].value = 1.0 + tape[at].value * 10.0 ** (3.0 * reach - 3.0)
+            elif choice < 2 * share:
+                tape[at].value *= 10.0 ** (decades * reach)
 
 
 @entry_point

@@ -8,11 +8,10 @@ from enumsr.expression.canonical import build, multiply, power, split_power
 from enumsr.expression.operators import NUMBER, POW, VARIABLE
 from enumsr.expression.tree import Node, coefficient
 from enumsr.grammar.membership import membership
-from enumsr.grammar.table import Grammar
+from enumsr.grammar.table import MOST_NODES, Grammar
 from enumsr.regression.forms.form import Fitted, Form
 from enumsr.regression.forms.parsing import parse_form
 from enumsr.search.options import SearchOptions, texts_of
-from enumsr.search.workbench import MOST_NODES
 
 Step = TypeVar("Step", Form, Fitted)
 Stepped = TypeVar("Stepped")

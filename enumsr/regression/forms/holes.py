@@ -5,12 +5,13 @@ the error through. An ordinary search fits that table. Its best fillings are ref
 form, together with the form's own coefficients, and the next round starts from the best of them.
 """
 
+import copy
 import itertools
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from enumsr.errors import InputError
@@ -19,8 +20,9 @@ from enumsr.expression.editing import parts, rewrite, with_coefficients, with_va
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import COEFFICIENT, HOLE, POW
 from enumsr.expression.tree import Node, coefficient, number, variable
-from enumsr.fitting.fits import Fitter, slope
+from enumsr.fitting.fits import slope
 from enumsr.fitting.likelihoods import Gaussian, Likelihood, Observations
+from enumsr.grammar.membership import membership
 from enumsr.regression.assessment import Assessment, Assessor
 from enumsr.regression.forms.fitting import assess_form, improved, search_values
 from enumsr.regression.forms.form import Fitted, Form
@@ -28,6 +30,9 @@ from enumsr.regression.tidying import prune, respelled, snapped
 from enumsr.search.loop import Plan, Search
 from enumsr.search.rows import STAGES, NoiseGauge, well_spread
 from enumsr.search.running import StopReason
+from enumsr.search.state import SearchState
+from enumsr.search.work import Bill
+from enumsr.search.workers.jobs import Workers
 
 _FIRST_ALLOWANCE, _GROWTH = 1500, 1.5
 _WORK_PER_REFIT = 40
@@ -99,34 +104,39 @@ def tidied(filling: Filling, assess: Assessor, fully: bool) -> tuple[Filling, As
 class HoleSearch:
     """A `Task`."""
 
-    def __init__(self, form: Form, observations: Observations, plan: Plan, fitter: Fitter) -> None:
-        self._is_plain = len(form.holes) == 1 and not form.names  # nothing else moves the target
-        if plan.priority is None and not self._is_plain:
-            raise InputError("an exhaustive search takes a form with one hole and no coefficients")
-        self._sample, self._plan, self._fitter = well_spread(observations, _ROWS), plan, fitter
+    def __init__(
+        self, form: Form, observations: Observations, plan: Plan, workers: Workers
+    ) -> None:
+        self._is_plain = _is_plain(form)
+        self._sample, self._plan, self._workers = well_spread(observations, _ROWS), plan, workers
         self._assess = Assessor(self._sample, plan.likelihoods[0])
         self._kept: dict[tuple[bytes, ...], tuple[Filling, Assessment]] = {}
         self._current = _first_filling(form, self._sample, plan.likelihoods[0])
         self._afresh: set[bytes] = set()
-        self._searches: list[Search] = []
+        self._search: Search | None = None
+        self._earlier, self._earlier_size = Bill(), 0  # of the searches before that
+        self._round_ends: list[SearchState | None] = []
+        self._restored: list[SearchState | None] = []
         self._hole, self._refits = 0, 0
         self.ending: StopReason | None = None
         self._steps = self._schedule()
 
     @property
-    def work(self) -> int:
-        return sum(search.work for search in self._searches) + _WORK_PER_REFIT * self._refits
-
-    @property
-    def counts(self) -> dict[str, int]:
-        total = Counter(fits=self._refits)
-        for search in self._searches:
-            total.update(search.counts)
-        return dict(total)
+    def bill(self) -> Bill:
+        refits = Bill(_WORK_PER_REFIT * self._refits, fits=self._refits)
+        return self._earlier.plus(refits, self._search.bill if self._search else Bill())
 
     @property
     def exhaustive_size(self) -> int:
-        return max(search.exhaustive_size for search in self._searches) if self._is_plain else 0
+        latest = self._search.exhaustive_size if self._search else 0
+        return max(self._earlier_size, latest) * self._is_plain
+
+    def states(self) -> list[SearchState | None]:
+        """One for each round. The refits between them are quick, and are done again."""
+        return self._round_ends + (self._search.states() if self._search else [])
+
+    def restore(self, states: list[SearchState | None]) -> None:
+        self._restored = states
 
     @property
     def best(self) -> Node:
@@ -148,14 +158,13 @@ class HoleSearch:
         for turn in itertools.count():
             self._hole = turn % len(holes)
             noisy = turn > 0 and gauge.smoothness(self.best) < STAGES[1].smoothness
-            if not (self._is_plain and noisy == was_noisy):
-                self._searches.append(self._search(noisy))
-            search, was_noisy = self._searches[-1], noisy
+            search = self._next_search(noisy, self._is_plain and noisy == was_noisy)
             until = search.work + _FIRST_ALLOWANCE * _GROWTH ** (turn // len(holes))
-            search.step()
-            while not search.ending and (search.work < until or self._plan.priority is None):
-                yield
+            search.restore(self._restored[turn : turn + 1])
+            was_noisy = noisy
+            while not search.ending and search.work < until:
                 search.step()
+                yield
             exact = self._refit(_REFITTED)
             exhausted += search.ending is not None
             if exact and (was_exact or search.ending == "exact"):
@@ -165,17 +174,26 @@ class HoleSearch:
             was_exact = exact
             yield
 
-    def _search(self, noisy: bool) -> Search:
+    def _next_search(self, noisy: bool, goes_on: bool) -> Search:
+        if last := self._search:
+            (state,) = last.states()
+            self._round_ends.append(state and _without_guidance(state))
+            if goes_on:
+                return last
+            self._earlier, self._earlier_size = self._earlier.plus(last.bill), self.exhaustive_size
+            last.recall()
         grammar = self._plan.grammar.starting_at(self._current.form.holes[self._hole])
         likelihood = self._plan.likelihoods[0]
         table = _table_for(self._current, self._hole, self._sample, likelihood, noisy)
         seeds = [filling.trees[self._hole] for filling, _ in self._ranked()[:_REFITTED]]
         plan = replace(self._plan, grammar=grammar, likelihoods=[Gaussian()], seeds=seeds)
-        return Search(table, plan, self._fitter)
+        self._search = Search(table, plan, self._workers)
+        return self._search
 
     def _refit(self, count: int) -> bool:
         """Take the latest search's leaders into the form. Returns whether the best is exact."""
-        outcome, data = self._searches[-1].outcome(), self._assess.first_rows(self.best)
+        assert self._search
+        outcome, data = self._search.outcome(count), self._assess.first_rows(self.best)
         for tree in {t.key: t for t in (*outcome.front, *outcome.ranked[:count])}.values():
             filling = self._current.with_tree(self._hole, tree)
             fitted = improved(filling.fitted, data)[1]
@@ -195,7 +213,8 @@ class HoleSearch:
 
     def _start_afresh(self) -> None:
         """Try the best filling's parts alone: the rest may only make up for wrong coefficients."""
-        best, grammar = self._ranked()[0][0], self._searches[-1].bench.membership
+        best = self._ranked()[0][0]
+        grammar = membership(self._plan.grammar.starting_at(best.form.holes[self._hole]))
         inside = [node.args[0] for node in best.trees[self._hole].walk() if node.op > POW]
         inside += [term for own in (*inside, best.trees[self._hole]) for term in terms(own)]
         new = {own.key: own for own in inside if own.key not in self._afresh}.values()
@@ -217,6 +236,37 @@ class HoleSearch:
             or found.description_length < self._kept[key][1].description_length
         ):
             self._kept[key] = filling, found
+
+
+def _is_plain(form: Form) -> bool:
+    """Whether nothing but one hole moves it."""
+    return len(form.holes) == 1 and not form.names
+
+
+def _without_guidance(state: SearchState) -> SearchState:
+    """Of a round that is over only the outcome matters."""
+    return msgspec.structs.replace(state, course=copy.copy(state.course), campaign=None)
+
+
+def exhaustive_search(form: Form, rows: Observations, plan: Plan, workers: Workers) -> Search:
+    """Of every filling of a form's one hole, each fitted inside the form."""
+    if not _is_plain(form):
+        raise InputError("an exhaustive search takes a form with one hole and no coefficients")
+    plan = replace(plan, grammar=plan.grammar.starting_at(form.holes[0]), seeds=())
+    if sum(node.op == HOLE for node in form.template.walk()) == 1:
+        return Search(rows, replace(plan, outer=form.template), workers)
+    # As in tan(<expr>): the kernels cannot fit a coefficient that stands twice.
+    sample, likelihood = well_spread(rows, _ROWS), plan.likelihoods[0]
+    table = _table_for(_first_filling(form, sample, likelihood), 0, sample, likelihood, False)
+    return Search(table, replace(plan, likelihoods=[Gaussian()]), workers)
+
+
+def ranked_fillings(form: Form, trees: Sequence[Node], assess: Assessor) -> list[Filling]:
+    """Best first."""
+    fillings = [Filling(form, [tree], np.empty(0)) for tree in trees]
+    assessed = [(assess.as_it_is(own.fitted.tree), own) for own in fillings]
+    lengths = [(found.description_length, own) for found, own in assessed if found]
+    return [own for _, own in sorted(lengths, key=lambda pair: pair[0])]
 
 
 def _first_filling(form: Form, sample: Observations, likelihood: Likelihood) -> Filling:

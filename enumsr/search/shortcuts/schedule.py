@@ -18,9 +18,9 @@ from enumsr.search.workbench import Workbench
 
 
 def rounds_of_seeds(
-    lanes: Sequence[Lane], library: Library, bench: Workbench
+    lanes: Sequence[Lane], library: Library, bench: Workbench, share: slice
 ) -> Iterator[tuple[Lane, list[Node]]]:
-    """Power laws first. Then the others take turns, each a few milliseconds at a time."""
+    """Power laws first. Then a share of the others take turns, a moment each."""
     main, meter = lanes[0], bench.meter
     sources = [(main, linear.rational_functions(bench.data, meter))]
     for lane in lanes:
@@ -32,6 +32,7 @@ def rounds_of_seeds(
         sources.append((lane, linear.polynomials(lane.outer.data, meter)))
     sources += [(main, series(bench)), (main, pairs_of_functions(bench.variables))]
     sources.append((main, logarithms_of_polynomials(bench)))
+    sources = sources[share]
     for lane, source in sources:
         if (seeds := next(source, None)) is not None:
             sources.append((lane, source))

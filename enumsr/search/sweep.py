@@ -1,0 +1,199 @@
+"""Fitting every sentence, shortest first, in batches."""
+
+import itertools
+import math
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from enumsr.expression.tree import Node
+from enumsr.fitting.fits import CAREFUL, QUICK, Fit, expected_passes, fit_trees
+from enumsr.fitting.kernels.least_squares import Effort
+from enumsr.grammar.enumeration import Enumerator
+from enumsr.search import work
+from enumsr.search.workbench import Table, Workbench
+from enumsr.search.workers.jobs import Order, Place, Workers
+
+# In nanoseconds. A batch is an eighth of all before it, so small budgets are still met closely.
+_LEAST_BATCH, _MOST_BESIDE_GUIDANCE, _MOST_BATCH = 1.2e6, 2e7, 4e8
+_CHUNK = 4e7  # between two looks at whether a job is still wanted
+_STEPS_PER_ITEM = 64
+_FIRST_FEW = 50  # items, which are fitted carefully in any case
+_FORECAST_STEPS = 8000
+_PERIODS = (("years", 31_557_600), ("days", 86_400), ("hours", 3600), ("minutes", 60), ("s", 1))
+
+Fitted = tuple[list[float], float, int]  # a `Fit` without its shape
+
+
+class Cursor(NamedTuple):
+    """How far a sweep has come."""
+
+    items: int = 0
+    price: float = 0.0  # of those, as expected beforehand
+    size: int = 0  # every sentence up to this size was fitted
+    is_finished: bool = False
+    is_full: bool = False
+
+
+class _Item(NamedTuple):
+    """A sentence, or a stretch of the enumeration without one."""
+
+    tree: Node | None
+    steps: int
+    size: int
+    is_finished: bool
+    is_full: bool
+
+
+@dataclass(frozen=True)
+class _Fits:
+    """A `Job`."""
+
+    trees: list[Node]
+    effort: Effort
+    per_chunk: int
+    is_compiled = True
+
+    def __call__(self, table: Table, place: Place) -> list[Fitted]:
+        fitted: list[Fitted] = []
+        for start in range(0, len(self.trees), self.per_chunk):
+            chunk = self.trees[start : start + self.per_chunk]
+            fitted += [fit[1:] for fit in fit_trees(chunk, table.data, self.effort)]
+            place.check()
+        return fitted
+
+
+class _Batch(NamedTuple):
+    items: list[_Item]
+    trees: list[Node]
+    order: Order[list[Fitted]]
+    end: Cursor
+
+
+def _items(enumerator: Enumerator, wrap: Callable[[Node], Node]) -> Iterator[_Item]:
+    largest = 0
+    while (size := enumerator.next_size) is not None:
+        steps, sentence = 0, None
+        while not sentence and steps < _STEPS_PER_ITEM and enumerator.next_size == size:
+            steps, sentence = steps + 1, enumerator.step()
+        largest, following = sentence.size if sentence else largest, enumerator.next_size
+        done = following - 1 if following else largest
+        yield _Item(
+            sentence and wrap(sentence.tree), steps, done, not following, enumerator.is_full
+        )
+
+
+def _price(item: _Item, effort: Effort, rows: int) -> float:
+    tree = item.tree
+    fitting = work.price_of_fit(tree, expected_passes(tree, effort), rows) if tree else 0
+    return work.PHRASE * item.steps + fitting
+
+
+class Sweep:
+    """Batches are merged in order, and their make-up does not depend on the workers."""
+
+    def __init__(
+        self,
+        enumerator: Enumerator,
+        wrap: Callable[[Node], Node],
+        effort: Effort,
+        workers: Workers,
+        is_alone: bool,
+    ) -> None:
+        self.cursor = Cursor()
+        self._items = _items(enumerator, wrap)
+        self._effort, self._is_alone = effort, is_alone
+        # Beside guidance, deriving a batch takes as long as fitting it, so it stays here.
+        self._workers = workers if is_alone else Workers(Place(workers.place.shelf))
+        self._pending: deque[_Batch] = deque()
+        self._returned: deque[_Item] = deque()
+        self._derived = 0
+
+    def skip_to(self, cursor: Cursor) -> None:
+        """Derive again what was fitted before, to know its duplicates."""
+        if not cursor.is_finished and (self._is_alone or not cursor.is_full):
+            self._catch_up(cursor.items)
+        self.cursor = cursor
+
+    def _catch_up(self, count: int) -> None:
+        for _ in itertools.islice(self._items, max(count - self._derived, 0)):
+            self._derived += 1
+
+    def recall(self) -> None:
+        """Take back the batches that are under way."""
+        while self._pending:
+            batch = self._pending.pop()
+            self._workers.cancel(batch.order)
+            self._returned.extendleft(reversed(batch.items))
+
+    def step(self, bench: Workbench) -> list[Fit]:
+        """Send out a batch, or wait for one. Returns the finite fits of one that came back."""
+        end = self._pending[-1].end if self._pending else self.cursor
+        ahead = 3 * self._workers.count if self._workers.count > 1 else 1
+        if len(self._pending) < ahead and not end.is_finished:
+            self._pending.append(self._batch(end, bench))
+            if len(self._pending) < ahead:
+                return []
+        batch = self._pending[0]
+        if (fitted := self._workers.poll(batch.order)) is None:
+            return []
+        self.cursor, steps = self._pending.popleft().end, sum(item.steps for item in batch.items)
+        fits = [Fit(tree, *own) for tree, own in zip(batch.trees, fitted, strict=True)]
+        bench.meter.phrases += steps
+        bench.meter.charge(work.PHRASE * steps)
+        bench.meter.charge_fits(fits, bench.rows)
+        return [fit for fit in fits if fit.loss < math.inf]
+
+    def _batch(self, start: Cursor, bench: Workbench) -> _Batch:
+        most = _MOST_BATCH if self._is_alone else _MOST_BESIDE_GUIDANCE
+        target = min(max(start.price / 8, _LEAST_BATCH), most)
+        effort = CAREFUL if self._effort is QUICK and start.items < _FIRST_FEW else self._effort
+        self._catch_up(start.items)
+        items: list[_Item] = []
+        price = 0.0
+        while price < target and not (items and items[-1].is_finished):
+            self._derived += not self._returned
+            items.append(self._returned.popleft() if self._returned else next(self._items))
+            price += _price(items[-1], effort, bench.rows)
+        trees = [item.tree for item in items if item.tree]
+        job = _Fits(trees, effort, max(int(len(trees) * _CHUNK / price), 1))
+        end = Cursor(start.items + len(items), start.price + price, *items[-1][2:])
+        return _Batch(items, trees, self._workers.submit(job, bench.table), end)
+
+
+class Forecast(NamedTuple):
+    formulas: float
+    seconds: float  # on one core
+
+    def sentence(self, cores: int) -> str:
+        seconds = max(self.seconds / cores, 1)
+        unit, length = next(own for own in _PERIODS if seconds >= 2 * own[1] or own[1] == 1)
+        count, time = (f"{float(f'{own:.2g}'):,.0f}" for own in (self.formulas, seconds / length))
+        return f"About {count} formulas to fit, in roughly {time} {unit} on {cores} core(s)."
+
+
+def forecast(
+    enumerator: Enumerator, wrap: Callable[[Node], Node], effort: Effort, rows: int, max_size: int
+) -> Forecast:
+    """From the smallest sizes, as if the totals kept growing at the same rate."""
+    totals, formulas, price, steps = {0: (0, 0.0)}, 0, 0.0, 0
+    for item in _items(enumerator, wrap):
+        if item.is_finished:
+            return Forecast(formulas, price / 1e9)
+        totals.setdefault(item.size, (formulas, price))
+        formulas, price = formulas + bool(item.tree), price + _price(item, effort, rows)
+        if (steps := steps + item.steps) > _FORECAST_STEPS and (
+            len(set(totals.values())) > 4 or steps > 10 * _FORECAST_STEPS
+        ):
+            break
+    last = max(totals)
+    # Odd and even sizes often differ, so the rate is taken over two.
+    earlier = max(size for size in totals if size <= max(last - 2, 0))
+    grown = [
+        max(now * max(now / before, 1) ** min((max_size - last) / (last - earlier), 50), least)
+        if before
+        else least
+        for now, before, least in zip(totals[last], totals[earlier], (formulas, price), strict=True)
+    ]
+    return Forecast(grown[0], grown[1] / 1e9)

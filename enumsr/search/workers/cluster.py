@@ -1,0 +1,140 @@
+"""A Dask cluster's workers."""
+
+import logging
+import pickle
+import time
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from xxhash import xxh32_hexdigest
+
+from enumsr.errors import InputError
+from enumsr.search.memory import Memory
+from enumsr.search.workers.jobs import Order, Place, Workers, perform, place_of_worker
+
+_CONNECT_SECONDS, _RECOUNT_SECONDS = 4, 2
+_log = logging.getLogger("enumsr")
+
+
+@cache
+def edition() -> str:
+    """All that must be equal on two machines for their results to be."""
+    sources = sorted(Path(__file__).parents[2].rglob("*.py"))
+    digest = xxh32_hexdigest("".join(path.read_text("utf-8") for path in sources).encode())
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("numba", "numpy", "scipy"))
+    return f"enumsr {version('enumsr')} (source {digest}), {libraries}"
+
+
+def _mismatch(machine: str, theirs: str, ours: str) -> InputError:
+    return InputError(
+        f"version mismatch: {machine} has {theirs}, and this machine has {ours}. "
+        "Install the same versions on all"
+    )
+
+
+def _perform(ours: str, job: bytes, table: Any, shelf_room: int) -> bytes:
+    """Jobs and reports travel as bytes, which Dask need not look into."""
+    if edition() != ours:  # it joined after the first check
+        raise _mismatch("a worker", edition(), ours)
+    return pickle.dumps(perform(pickle.loads(job), table, place_of_worker(shelf_room)))
+
+
+def _connect(scheduler: Any) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError('a scheduler needs Dask: pip install ".[cluster]"') from None
+    if isinstance(scheduler, Client):
+        if scheduler.status != "running":
+            raise InputError(f"the Dask client is {scheduler.status}")
+        return scheduler
+    if not isinstance(scheduler, str) or not scheduler.strip():
+        raise InputError(f"the scheduler must be an address or a Dask client, not {scheduler!r}")
+    try:
+        return Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except Exception as error:  # it passes on whatever its transports and its handshake raise
+        raise InputError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from None
+
+
+def _check_versions(client: Any) -> None:
+    try:
+        found = {"the scheduler": client.run_on_scheduler(edition)}
+        found |= {f"the worker {own}": theirs for own, theirs in client.run(edition).items()}
+    except Exception as error:  # whatever importing enumsr raised there
+        raise _mismatch("the cluster", f"no enumsr that works ({error!r})", edition()) from None
+    for machine, theirs in found.items():
+        if theirs != edition():
+            raise _mismatch(machine, theirs, edition())
+    if len(found) == 1:
+        _log.warning("The scheduler has no workers yet. The search will wait for one.")
+
+
+class ClusterWorkers(Workers):
+    """Dask runs a lost worker's jobs again. What it gives up on runs here."""
+
+    def __init__(self, place: Place, scheduler: Any, memory: Memory) -> None:
+        super().__init__(place)
+        self._client = _connect(scheduler)
+        self._is_ours, self._shelf_room = self._client is not scheduler, memory.shelf
+        self._tables: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+        self._count, self._counted = 1, 0.0
+        self._has_failed = False
+        try:
+            _check_versions(self._client)
+        except InputError:
+            self.close()
+            raise
+
+    @property
+    def count(self) -> int:
+        if time.monotonic() > self._counted + _RECOUNT_SECONDS and self._is_connected:
+            with suppress(OSError):
+                self._count = max(sum(self._client.nthreads().values()), 1)
+            self._counted = time.monotonic()
+        return self._count
+
+    @property
+    def _is_connected(self) -> bool:
+        return bool(self._client.status == "running")
+
+    def _start(self, order: Order[Any]) -> Future[Any] | None:
+        if not self._is_connected:
+            return None
+        submit = self._client.submit
+        if order.table is not None and order.table not in self._tables:
+            # Unlike scattered data, a task's result outlives the worker that holds it.
+            table = submit(pickle.loads, pickle.dumps(order.table), pure=False)
+            self._tables[order.table] = table
+        job, table = pickle.dumps(order.job), order.table and self._tables[order.table]
+        return submit(_perform, edition(), job, table, self._shelf_room, pure=False)
+
+    def _wait(self, future: Future[Any], seconds: float) -> None:
+        time.sleep(seconds / 6)
+
+    def _fetch(self, future: Future[Any]) -> Any:
+        try:
+            return pickle.loads(future.result(_CONNECT_SECONDS))
+        except InputError:
+            raise
+        except BaseException as error:  # a cancelled future raises no plain Exception
+            if isinstance(error, KeyboardInterrupt):
+                raise
+            if not self._has_failed:
+                _log.warning(f"The cluster failed a job ({error}). Such jobs run here instead.")
+            self._has_failed = True
+            return None
+
+    def cancel(self, order: Order[Any]) -> None:
+        order.future = None  # Dask drops a task that nobody refers to
+        super().cancel(order)
+
+    def close(self) -> None:
+        super().close()
+        self._tables.clear()
+        if self._is_ours:
+            self._client.close()

@@ -1,0 +1,69 @@
+"""This machine's other cores: threads for compiled jobs, and helper processes for the rest."""
+
+import concurrent.futures
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from enumsr.search.memory import Memory
+from enumsr.search.workers.helper import Helper
+from enumsr.search.workers.jobs import Order, Place, Workers, perform
+
+
+class LocalWorkers(Workers):
+    """The calling thread is one of the `cores`: it runs jobs whenever it would have to wait."""
+
+    def __init__(self, place: Place, cores: int, memory: Memory) -> None:
+        super().__init__(place)
+        self._cores, self._shelf_room = cores, memory.shelf
+        self._threads = ThreadPoolExecutor(cores - 1)
+        self._helper_count = min(cores, memory.processes) - 1
+        self._helpers: list[Helper] = []
+        self._drivers: ThreadPoolExecutor | None = None  # a thread for each helper
+        self._own = threading.local()
+
+    @property
+    def count(self) -> int:
+        return self._cores
+
+    def prepare(self) -> None:
+        if self._drivers is None and self._helper_count:
+            self._helpers = [Helper(self._shelf_room) for _ in range(self._helper_count)]
+            self._drivers = ThreadPoolExecutor(
+                self._helper_count, initializer=self._adopt, initargs=(self._helpers.copy(),)
+            )
+
+    def _adopt(self, free: list[Helper]) -> None:
+        self._own.helper = free.pop()
+        self._own.helper.wait_until_ready()
+
+    def _start(self, order: Order[Any]) -> Future[Any] | None:
+        if order.job.is_compiled:
+            place = self.place._replace(is_abandoned=lambda: order.is_cancelled)
+            return self._threads.submit(perform, order.job, order.table, place)
+        self.prepare()
+        if self._drivers is None:
+            return None
+        return self._drivers.submit(lambda: self._own.helper.perform(order.job, order.table))
+
+    def _take_back(self, awaited: Order[Any]) -> Order[Any] | None:
+        for order in (awaited, *self._orders):
+            if order.report is None and (order.future is None or order.future.cancel()):
+                order.future = None
+                return order
+        return None
+
+    def _wait(self, future: Future[Any], seconds: float) -> None:
+        concurrent.futures.wait([future], seconds)
+
+    def _fetch(self, future: Future[Any]) -> Any:
+        return None if future.exception() else future.result()
+
+    def close(self) -> None:
+        super().close()
+        for helper in self._helpers:
+            helper.kill()
+        for pool in filter(None, (self._drivers, self._threads)):
+            pool.shutdown()
+        for helper in self._helpers:
+            helper.close()
