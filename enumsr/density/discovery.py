@@ -1,5 +1,6 @@
 """A whole density search, from arrays to a result, for the command line and the estimator."""
 
+import logging
 from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import NamedTuple
@@ -24,6 +25,7 @@ from enumsr.regression.rivals import Disagreement, Rival, disagreements, probabi
 from enumsr.search.running import Runner, repeatably
 
 OnStep = Callable[[Decomposition | HoleSearch], None] | None
+_log = logging.getLogger("enumsr")
 
 
 class _Searched(NamedTuple):
@@ -106,6 +108,8 @@ def _search(
     root = whole.split(sample)
     whole.seed(root, [start.tree for start in starts])
     stop_reason = runner.run(whole, on_step)
+    if stop_reason == "interrupted":
+        _log.info("Normalising the best densities so far. Ctrl-C again quits without them.")
     return _Searched(whole.candidates(root), own, whole, stop_reason)
 
 

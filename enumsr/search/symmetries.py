@@ -7,6 +7,7 @@ one variable only in products with others and as a power in front, as in dimensi
 
 import itertools
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -104,13 +105,15 @@ def _products(groups: list[_Group], level: np.ndarray, partners: int) -> Iterato
             yield _Merger(error, _raised(taken.tree, number(exponents[-1])), merged)
 
 
+def _renamed(old: Node, new: Node, node: Node) -> Node:
+    return new if node.key == old.key else node
+
+
 def _with_wave_as_variable(tree: Node, variables: int) -> tuple[Node, list[Node]]:
     """The tree in new variables, and those. A law is often algebraic in one wave."""
     old = [variable(at) for at in range(variables)]
     for wave in (node for node in tree.walk() if node.op in (SIN, COS)):
-        outer = rewrite(
-            tree, lambda node, key=wave.key: variable(variables) if node.key == key else node
-        )
+        outer = rewrite(tree, partial(_renamed, wave, variable(variables)))
         if not {*columns_used(wave)} & {*columns_used(outer)}:
             return outer, [*old, wave]
     return tree, old
