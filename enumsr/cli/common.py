@@ -1,11 +1,12 @@
 """Options and steps that several commands share."""
 
 import csv
+import io
 import json
 import shlex
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
@@ -19,13 +20,15 @@ if TYPE_CHECKING:
     from enumsr.regression.result import Result
 
 BAD_INPUT, INTERRUPTED = 2, 130
+_ROWS_AT_ONCE = 100_000
 POSITIVE = click.IntRange(min=1)
 
 Decorator = Callable[[Any], Any]
 
 
 def notify(message: str) -> None:
-    click.echo(message, err=True)
+    with suppress(OSError):  # a notice is not worth a result
+        click.echo(message, err=True)
 
 
 def grammar_option(default: str) -> Decorator:
@@ -156,8 +159,13 @@ def finish(
 
 
 def print_csv(names: Sequence[str], columns: "np.ndarray") -> None:
+    import pyarrow.csv
+
     # A spreadsheet would run a name that begins like a formula.
     header = [f"'{name}" if name.startswith(tuple("=+-@\t\r")) else name for name in names]
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(header)
-    writer.writerows(zip(*columns.tolist(), strict=True))
+    csv.writer(sys.stdout, lineterminator="\n").writerow(header)
+    options = pyarrow.csv.WriteOptions(include_header=False)
+    for start in range(0, columns.shape[1], _ROWS_AT_ONCE):
+        some = pyarrow.table(list(columns[:, start : start + _ROWS_AT_ONCE]), names=header)
+        pyarrow.csv.write_csv(some, text := io.BytesIO(), options)
+        sys.stdout.write(text.getvalue().decode())

@@ -4,7 +4,6 @@ import io
 import logging
 import sys
 from collections import Counter
-from typing import Any
 
 import click
 
@@ -21,11 +20,19 @@ class _Notices(logging.Handler):
 
 
 class _Commands(click.Group):
-    def invoke(self, ctx: click.Context) -> Any:
+    def invoke(self, ctx: click.Context) -> None:
         try:
-            return super().invoke(ctx)
+            super().invoke(ctx)
+            if sys.stdout:
+                sys.stdout.flush()
         except InputError as error:
             notify(f"Error: {error}")
+            sys.exit(BAD_INPUT)
+        except BrokenPipeError:
+            raise  # which click ends quietly on
+        except OSError as error:
+            notify(f"Error: cannot write the output: {error.strerror}")
+            sys.stdout = None  # or Python would try again as it exits
             sys.exit(BAD_INPUT)
         except MemoryError:
             notify("Error: the machine has run out of memory. Use fewer rows or columns")

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable
 
 MISSING = {"", "-", "--", "–", "—", "?", ".", "na", "n/a", "n.a.", "nan", "-nan", "null", "none"}  # noqa: RUF001
-MISSING |= {"#n/a", "<na>", "missing"}
+MISSING |= {"#n/a", "<na>", "missing", "nan(ind)", "-nan(ind)"}
 _EXPONENT = r"(?:[eEdD][+-]?\d+)?"  # Fortran writes D
 _NUMBER = {
     point: re.compile(

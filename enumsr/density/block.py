@@ -1,7 +1,7 @@
 """The search for one formula: that of one group of variables, on one cluster of rows."""
 
 import math
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -25,10 +25,11 @@ from enumsr.fitting.likelihoods import Gaussian, Observations
 from enumsr.grammar.membership import membership
 from enumsr.grammar.table import MOST_NODES, Grammar
 from enumsr.search.loop import Plan, Search
+from enumsr.search.running import Item, Mapped, Runner
 from enumsr.search.state import SearchState
 from enumsr.search.subproblem import Solution, Subproblem
 from enumsr.search.work import Bill
-from enumsr.search.workers.jobs import Order, Workers
+from enumsr.search.workers.jobs import Order
 
 MOST_SEED_NODES = 400
 _ALLOWANCES = (1, 800, 3000)  # the work of each marginal's search, after each round
@@ -41,7 +42,7 @@ class Setting(NamedTuple):
 
     options: DensityOptions
     grammar: Grammar
-    workers: Workers
+    runner: Runner
 
     def sentences(self, trees: Iterable[Node], most: int) -> list[Node]:
         """Those that the grammar derives, with a factor of 1 wherever it wants a coefficient."""
@@ -93,7 +94,7 @@ class Block:
         points = self._training.even(_SEED_ROWS)
         self._seeds = setting.sentences(familiar_shapes(points, self._edges), MOST_SEED_NODES)
         self._rows = binned(domain, setting.options)
-        self.joint = Search(self._rows, setting.plan(self._seeds), setting.workers)
+        self.joint = Search(self._rows, setting.plan(self._seeds), setting.runner.workers)
         self._others = Bill()  # of the marginals, trends and slices
         self._is_warm = False
         self._steps = self._opening()
@@ -116,6 +117,12 @@ class Block:
         while state and not self._is_warm:
             self.step()
         self.joint.restore([state])
+
+    def map(self, function: Callable[[Item], Mapped], items: Iterable[Item]) -> list[Mapped]:
+        """On threads, if the integrals are long enough for that to pay."""
+        if len(self.domain.columns) == 1:
+            return list(map(function, items))
+        return self.setting.runner.map(function, items)
 
     @property
     def seeds(self) -> list[Node]:
@@ -140,12 +147,12 @@ class Block:
         return rows_of_trend(points[given], points[axis]), self.setting.plan()
 
     def _send(self, problem: tuple[Observations, Plan], allowance: int) -> Order[Solution]:
-        return self.setting.workers.submit(Subproblem(*problem, allowance), None)
+        return self.setting.runner.workers.submit(Subproblem(*problem, allowance), None)
 
     def _solved(self, orders: list[Order[Solution]]) -> Generator[None, None, list[Node | None]]:
         found = []
         for order in orders:
-            while (solution := self.setting.workers.poll(order)) is None:
+            while (solution := self.setting.runner.workers.poll(order)) is None:
                 yield
             self._others = self._others.plus(solution.bill)
             found.append(solution.best)

@@ -129,15 +129,16 @@ def choose(block: Block, extra: Sequence[Node] = ()) -> list[Candidate]:
     if not ranking:
         return []
     finals = Finals(domain, ranking[0].tree, options)
-    ranked: list[tuple[Candidate, Assessment, Assessment]] = []
-    for trained in ranking:
+
+    def finished(trained: Assessment) -> tuple[Candidate, Assessment, Assessment] | None:
         # Those that cannot win are not worth another pass over many rows.
         near = trained.description_length < ranking[0].description_length + 10
         final = (
             finals.refit(trained.tree) if near or len(domain.columns) == 1 else None
         ) or trained
-        if own := finals.candidate(final, trained):
-            ranked.append((own, final, trained))
+        return (own, final, trained) if (own := finals.candidate(final, trained)) else None
+
+    ranked = list(filter(None, block.map(finished, ranking)))
     ranked.sort(key=lambda entry: entry[0].description_length)
     candidates = [entry[0] for entry in ranked]
     if ranked and options.objective != "kde":

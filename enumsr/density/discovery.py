@@ -16,12 +16,12 @@ from enumsr.density.options import DensityOptions
 from enumsr.density.result import DensityResult
 from enumsr.density.sample import FEWEST_ROWS, Draws, Sample, prepare
 from enumsr.errors import InputError
-from enumsr.regression.findings import numbered
+from enumsr.regression.findings import Layout
 from enumsr.regression.forms.given import Given, given_forms
 from enumsr.regression.forms.holes import HoleSearch
 from enumsr.regression.naming import Names, symbols_for
 from enumsr.regression.observing import check_rows, rows_to_hold_out
-from enumsr.regression.rivals import Disagreement, Rival, disagreements, probabilities
+from enumsr.regression.rivals import Disagreement, disagreements
 from enumsr.search.running import Runner, repeatably
 
 OnStep = Callable[[Decomposition | HoleSearch], None] | None
@@ -52,9 +52,7 @@ def discover_density(
         draws, test = _split(draws, options.holdout)
     with repeatably(options, draws) as runner:
         sample = _within(prepare(*draws, names.columns), bounds)
-        whole = Decomposition(
-            Setting(options, grammar, runner.workers), names.columns, bounds, on_stage
-        )
+        whole = Decomposition(Setting(options, grammar, runner), names.columns, bounds, on_stage)
         found, own, task, stop_reason = _search(whole, sample, given, runner, on_step)
         if not (ranked := _ranked(found, own)):
             raise InputError(
@@ -62,31 +60,21 @@ def discover_density(
                 "Allow more work, a larger size or another grammar, or give bounds"
             )
         on_stage("Comparing with a KDE")
-        shown = {id(entry) for entry in (*ranked[: options.top], *own)}
-        ranking = [entry for entry in ranked if id(entry) in shown]
-        shares = probabilities([entry.description_length for entry in ranked])
         front = pareto([entry._replace(size=printed_size(entry.density)) for entry in ranked])
         front = [next(e for e in ranked if e.density is entry.density) for entry in front]
-        entries, rows = numbered(front, ranking, rivals := ranked[: len(shares)])
+        layout = Layout(ranked, front, own, options.top)
         return DensityResult(
             variables=dict(zip(symbols, names.columns, strict=True)),
-            formulas=[describe(e, row, symbols, sample, test) for row, e in enumerate(entries, 1)],
-            front_length=len(front),
-            ranked_rows=[rows[id(entry)] for entry in ranking],
-            row=rows[id(ranking[0])],
-            rivals=[Rival(rows[id(entry)], p) for entry, p in zip(rivals, shares, strict=True)],
-            disagreements=_disagreements(rivals, shares, sample, symbols) if rivals else [],
+            formulas=[describe(*entry, symbols, sample, test) for entry in layout.numbered],
+            **layout.fields(task, stop_reason),
+            disagreements=_disagreements(layout.rivals, layout.shares, sample, symbols),
             failed_guesses=given.failures,
             rows=draws.counted.shape[1],
             test_rows=test.counted.shape[1] if test else 0,
-            work=task.bill.work if task else 0,
-            stop_reason=stop_reason,
-            exhaustive_size=task.exhaustive_size if task else 0,
-            counts=task.bill.counts if task else {},
             effective_rows=sample.total,
-            decomposition=outline(ranking[0].density, symbols, sample.total),
+            decomposition=outline(ranked[0].density, symbols, sample.total),
             links=[(symbols[first], symbols[second]) for first, second in whole.links],
-            held_out=held_out(ranking[0].trained, sample, bounds, options.bandwidth),
+            held_out=held_out(ranked[0].trained, sample, bounds, options.bandwidth),
         )
 
 
@@ -138,6 +126,8 @@ def _disagreements(
     rivals: list[Candidate], shares: list[float], sample: Sample, symbols: Sequence[str]
 ) -> list[Disagreement]:
     """Counts are noisy as the root of the density."""
+    if not rivals:
+        return []
     return disagreements(
         lambda points: np.exp([rival.density.log_density(points) for rival in rivals]),
         lambda _, level: np.sqrt(level),

@@ -9,6 +9,7 @@ from enumsr.density.block import Setting, binned
 from enumsr.density.choice import Candidate, Finals
 from enumsr.density.domain import Domain
 from enumsr.density.integration.rule import MEDIUM
+from enumsr.density.sifting import distinct
 from enumsr.errors import InputError
 from enumsr.expression.canonical import add, apply
 from enumsr.expression.editing import scale_terms, with_variables
@@ -82,7 +83,7 @@ class FormFitter:
 
     def hole_search(self, form: Form) -> HoleSearch:
         form, setting = _scaled(self._from_origin(form)), self._setting
-        return HoleSearch(form, self._rows, setting.plan(), setting.workers)
+        return HoleSearch(form, self._rows, setting.plan(), setting.runner.workers)
 
     def filled(self, form: Form, search: HoleSearch) -> Sequence[Candidate]:
         form, assess, top = self._from_origin(form), Assessor(self._rows, Gaussian()), 12
@@ -91,17 +92,13 @@ class FormFitter:
             filling = (tidied(filling, assess, fully=False) or [filling])[0]
             start = filling._replace(form=form, values=filling.values[:-1]).fitted
             starts[start.form.shape.key] = start
-        trained = [
-            (own, start) for start in starts.values() if (own := self._assess.of_form(start))
-        ]
-        trained.sort(key=lambda pair: pair[0].description_length)
-        costs = np.array([own.negative_log_likelihood for own, _ in trained])
-        new = [
-            start
-            for at, (_, start) in enumerate(trained)
-            if all(abs(costs[:at] - costs[at]) > 0.03)
-        ]
-        return [found for start in new[:top] if (found := self.candidate(start))]
+        trained = {
+            id(own): (own, start)
+            for start in starts.values()
+            if (own := self._assess.of_form(start))
+        }
+        best = distinct(own for own, _ in trained.values())[:top]
+        return [found for own in best if (found := self.candidate(trained[id(own)][1]))]
 
 
 def _scaled(form: Form) -> Form:

@@ -1,6 +1,7 @@
 """From the many formulas of a search to a few, fitted to the training rows and tidied."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import compress
 from operator import attrgetter
 
 from enumsr.density.block import MOST_SEED_NODES, Block, Setting
@@ -21,7 +22,7 @@ _REACH = 80.0  # nats that refitting and pruning may gain
 _by_length = attrgetter("description_length")
 
 
-def _distinct(found: Iterable[Assessment | None]) -> list[Assessment]:
+def distinct(found: Iterable[Assessment | None]) -> list[Assessment]:
     """By description length, without those that repeat a shorter one's function."""
     kept: list[Assessment] = []
     for own in sorted(filter(None, found), key=_by_length):
@@ -37,7 +38,7 @@ def _leading(ranking: list[Assessment], count: int, shorter: int) -> list[Assess
     for own in ranking:
         if not front or own.tree.size < front[-1].tree.size:
             front.append(own)
-    return _distinct([*ranking[:count], *front[:shorter], *front[-1:]])
+    return distinct([*ranking[:count], *front[:shorter], *front[-1:]])
 
 
 def shortlist(block: Block, extra: Sequence[Node]) -> list[Assessment]:
@@ -49,31 +50,32 @@ def shortlist(block: Block, extra: Sequence[Node]) -> list[Assessment]:
     sift = domain.assessor(training, _SIFTED_ROWS, ROUGH, steps if cheap else steps // 3)
     assess = domain.assessor(training, _FITTED_ROWS, MEDIUM, steps)
     trees = {(t.key, t.scalars): t for t in (*outcome.ranked, *outcome.front)}
-    valid = [tree for tree in trees.values() if sift.integrate(tree)]
+    valid = list(
+        compress(trees.values(), block.map(lambda t: bool(sift.integrate(t)), trees.values()))
+    )
     front = [tree for tree in valid if any(tree.key == own.key for own in outcome.front)]
     seeds = {tree.key: tree for tree in block.seeds}  # a later start is a better one
     contenders = dict.fromkeys([*valid[: 50 if cheap else 20], *front, *seeds.values(), *extra])
-    sifted = _distinct(sift(normal_form(tree, sift.observations.columns)) for tree in contenders)
+    sifted = distinct(
+        block.map(sift, [normal_form(t, sift.observations.columns) for t in contenders])
+    )
     if not cheap:
-        sifted = _distinct(_projected(own, sift, assess) for own in _leading(sifted, 20, 8))
+        sifted = distinct(
+            block.map(lambda own: _projected(own, sift, assess), _leading(sifted, 20, 8))
+        )
     ranking = _leading(sifted, 2 * options.top if cheap else options.top, 12 if cheap else 5)
     if not steps:
         return ranking
-    ranking = _improved(ranking, 12 if cheap else 5, lambda found: assess(found.tree))
-    ranking = _improved(
-        ranking, 8 if cheap else 2, lambda own: _refined(own, assess, block.setting)
-    )
-    ranking = _improved(ranking, 12 if cheap else 3, lambda found: _pruned(found, assess))
+    stages: list[tuple[int, Callable[[Assessment], Assessment | None]]] = [
+        (12 if cheap else 5, lambda found: assess(found.tree)),
+        (8 if cheap else 2, lambda found: _refined(found, assess, block.setting)),
+        (12 if cheap else 3, lambda found: _pruned(found, assess)),
+    ]
+    for most, improve in stages:  # only those that may yet win are worth the time
+        reach = ranking[0].description_length + _REACH if ranking else 0
+        leaders = [found for found in ranking[:most] if found.description_length < reach]
+        ranking = distinct([*block.map(improve, leaders), *ranking[len(leaders) :]])
     return _leading(ranking, options.top, 12)
-
-
-def _improved(
-    ranking: list[Assessment], most: int, improve: Callable[[Assessment], Assessment | None]
-) -> list[Assessment]:
-    """Only those that may yet win are worth the time."""
-    reach = ranking[0].description_length + _REACH if ranking else 0
-    leaders = [found for found in ranking[:most] if found.description_length < reach]
-    return _distinct([*map(improve, leaders), *ranking[len(leaders) :]])
 
 
 def _neighbours(tree: Node) -> Iterator[Node]:

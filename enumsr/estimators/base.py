@@ -32,7 +32,8 @@ class SymbolicEstimator(BaseEstimator):
     def _keep(self, result: Any) -> Self:
         self.result_, self.formula_ = result, result.chosen.formula
         self.front_, self.ranking_ = result.front, result.ranking
-        self.coefficients_, self.rivals_ = result.coefficients, result.as_json()["rivals"]
+        plain = result.as_json()
+        self.coefficients_, self.rivals_ = plain["coefficients"], plain["rivals"]
         return self
 
     def _keep_or_raise(self, result: Any, data: Any, arguments: dict[str, Any]) -> Self:

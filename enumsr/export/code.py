@@ -48,7 +48,8 @@ class _NumpyPrinter(_CodePrinter):
 
 class _CPrinter(_CodePrinter):
     def call(self, name: str, argument: Text) -> Text:
-        return super().call("fabs" if name == "abs" else name, argument)
+        known = {function.name: function.c_name for function in FUNCTIONS.values()}
+        return super().call(known.get(name) or name, argument)
 
     def raised(self, base: Text, exponent: Text) -> Text:
         return Text(f"pow({base.text}, {exponent.text})", ATOM, 1)

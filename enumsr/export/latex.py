@@ -11,6 +11,7 @@ from enumsr.density.model import factors_of
 from enumsr.density.result import DensityResult
 from enumsr.density.uncertainty import digits_for_paper
 from enumsr.density.writing import TextWriter, common_conditions, sides, write
+from enumsr.expression.operators import FUNCTIONS
 from enumsr.expression.printing import ATOM, POWER, PRODUCT, Digits, Printer, Text
 from enumsr.expression.tree import Node
 from enumsr.regression.naming import symbols_for
@@ -20,14 +21,7 @@ _GREEK = set(
     """alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau
     upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega""".split()  # noqa: SIM905
 )
-_FUNCTIONS = {
-    "log": r"\ln",
-    "asin": r"\arcsin",
-    "acos": r"\arccos",
-    "atan": r"\arctan",
-    "asinh": r"\mathrm{arsinh}",
-}
-_ENCLOSING = {"sqrt": r"\sqrt{%s}", "cbrt": r"\sqrt[3]{%s}", "abs": r"\left|%s\right|"}
+_FUNCTIONS = {own.name: own.latex for own in FUNCTIONS.values()} | {"sqrt": r"\sqrt{%s}"}
 _SHORT = 7  # nodes of an exponent
 
 
@@ -76,11 +70,11 @@ class LatexPrinter(Printer):
 
     def call(self, name: str, argument: Text) -> Text:
         text, size = argument.text, argument.size + 1
-        if name in _ENCLOSING:
-            return Text(_ENCLOSING[name] % text, ATOM, size)
+        command = _FUNCTIONS[name] or "\\" + name
+        if "%s" in command:
+            return Text(command % text, ATOM, size)
         if name == "exp" and size <= _SHORT and not re.search(r"\\frac|\^", text):
             return Text(rf"\mathrm{{e}}^{{{text}}}", POWER, size)
-        command = _FUNCTIONS.get(name, "\\" + name)
         return Text(rf"{command}\left({text}\right)", POWER, size)
 
     def product(self, parts: list[Text]) -> Text:

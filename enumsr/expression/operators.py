@@ -14,25 +14,27 @@ WAVE, GROWTH, STEP, POSITIVE, CENTRED, BOUNDED = range(6)
 
 
 class Function(NamedTuple):
-    """A function of one argument. Its kernel is in `fitting/interpreter.py`."""
+    """A function of one argument. Its kernel is in `fitting/kernels/functions.py`."""
 
-    name: str
+    name: str  # in grammars, forms, formulas and SymPy
     evaluate: Callable[[np.ndarray], np.ndarray]
     domain: int
     cost: float  # in nats: the rarer a function is in laws, the more evidence it needs
     parity: int = 0  # 1 if even, -1 if odd
+    latex: str = ""  # a command, or a template with %s; by default the name as a command
+    c_name: str = ""  # by default the name
 
 
 FUNCTIONS: dict[int, Function] = {
     EXP: Function("exp", np.exp, GROWTH, 3.5),
-    LOG: Function("log", np.log, POSITIVE, 4),
+    LOG: Function("log", np.log, POSITIVE, 4, latex=r"\ln"),
     SIN: Function("sin", np.sin, WAVE, 5, -1),
     COS: Function("cos", np.cos, WAVE, 5, 1),
     TANH: Function("tanh", np.tanh, STEP, 6.5, -1),
-    ASIN: Function("asin", np.arcsin, BOUNDED, 6.5, -1),
-    ACOS: Function("acos", np.arccos, BOUNDED, 6.5),
-    ATAN: Function("atan", np.arctan, STEP, 6.5, -1),
-    ASINH: Function("asinh", np.arcsinh, STEP, 6.5, -1),
-    CBRT: Function("cbrt", np.cbrt, CENTRED, 5, -1),
-    ABS: Function("abs", np.abs, CENTRED, 5, 1),
+    ASIN: Function("asin", np.arcsin, BOUNDED, 6.5, -1, r"\arcsin"),
+    ACOS: Function("acos", np.arccos, BOUNDED, 6.5, latex=r"\arccos"),
+    ATAN: Function("atan", np.arctan, STEP, 6.5, -1, r"\arctan"),
+    ASINH: Function("asinh", np.arcsinh, STEP, 6.5, -1, r"\mathrm{arsinh}"),
+    CBRT: Function("cbrt", np.cbrt, CENTRED, 5, -1, r"\sqrt[3]{%s}"),
+    ABS: Function("abs", np.abs, CENTRED, 5, 1, r"\left|%s\right|", "fabs"),
 }

@@ -46,6 +46,8 @@ class Likelihood:
 
     knee: float | None = None
     follows_fit = False  # whether the target alone gives only rough weights
+    is_for_counts = False
+    resists_outliers = False
 
     @property
     def name(self) -> str:
@@ -97,7 +99,7 @@ class Gaussian(Likelihood):
 class Poisson(Likelihood):
     """Counts. If they scatter far more than that, their errors are scaled up."""
 
-    follows_fit = True
+    follows_fit = is_for_counts = True
 
     @property
     def name(self) -> str:
@@ -133,7 +135,7 @@ class Poisson(Likelihood):
 class Robust(Likelihood):
     """Student's t, under which a gross outlier costs little and hardly pulls the fit."""
 
-    follows_fit = True
+    follows_fit = resists_outliers = True
 
     @property
     def name(self) -> str:
@@ -192,12 +194,13 @@ LOSSES: dict[str, type[Likelihood]] = {
 def likelihoods_for(loss: str, observations: Observations) -> list[Likelihood]:
     """The noise models that a loss leaves open. The search starts with the first."""
     target, has_bars = observations.target, observations.sigma is not None
-    if has_bars and loss in ("relative", "poisson"):
+    counts = LOSSES[loss].is_for_counts
+    if has_bars and (counts or loss == "relative"):
         raise InputError(f"error bars already say how large the noise is: drop the {loss} loss")
-    if loss == "poisson" and len(odd := target[(target < 0) | (target % 1 != 0)]):
-        raise InputError(f"the poisson loss is for counts, but the target holds {odd[0]:g}")
+    if counts and len(odd := target[(target < 0) | (target % 1 != 0)]):
+        raise InputError(f"the {loss} loss is for counts, but the target holds {odd[0]:g}")
     magnitudes = np.abs(target[target != 0])
-    if loss in ("squared", "poisson") or has_bars or not len(magnitudes):
+    if loss == "squared" or counts or has_bars or not len(magnitudes):
         return [LOSSES[loss]()]
     if target.min() > 0 or target.max() < 0:
         relative, mixed = 1e-3 * magnitudes.min(), np.median(magnitudes)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lark import Lark, Token, Tree
 from lark import load_grammar as lark_loading
-from lark.grammar import Rule
+from lark.grammar import Rule, Terminal
 from lark.lexer import PatternStr, TerminalDef
 
 from enumsr.errors import InputError
@@ -19,7 +19,7 @@ from enumsr.grammar.table import ALIASES, LARGEST_SIZE, Grammar, Production
 from enumsr.text_files import decode, read_bytes
 
 _MOST_BYTES, _MOST_RULES, _MOST_ALTERNATIVES, _MOST_OPERANDS = 50_000, 100, 1000, 10
-_MOST_PARTS = 20_000  # of the file's syntax tree, with each terminal written out
+_MOST_ESCAPES, _MOST_REFERENCES = 12, 16
 _SIGNS = {"add": "+", "sub": "-−", "mul": "*·×", "div": "/÷", "pow": "^*"}
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the folder inside the package, a checkout beside it.
@@ -47,10 +47,11 @@ def load_grammar(source: str | os.PathLike[str]) -> Grammar:
 def parse_grammar(text: str) -> Grammar:
     if not text.strip():
         raise InputError("the file is empty")
+    # Lark's lexer takes time exponential in these, if a quotation is never closed.
+    _check_count(len(re.findall(r'\\(?=[\\"/])', text)), _MOST_ESCAPES, "escaped signs")
     try:
-        written, _ = lark_loading.load_grammar(text, "<string>", [], False)
-        _check_size(written)
-        lark = Lark(written)
+        _check_size(lark_loading._parse_grammar(text, "<string>"))
+        lark = Lark(text)
     except RecursionError:
         raise InputError("its brackets nest too deep") from None
     except Exception as error:  # Lark passes on what `re`, `int` and its own assertions raise
@@ -73,14 +74,14 @@ def _check_count(count: int, most: int, what: str) -> None:
         raise InputError(f"it has more than {most:,} {what}, which is the limit")
 
 
-def _check_size(written: lark_loading.Grammar) -> None:
+def _check_size(written: Tree[Token]) -> None:
     """Before Lark writes out every option, repeat, template and terminal, which may never end."""
-    _check_count(len(written.rule_defs), _MOST_RULES, "rules")
-    rules = [definition[2] for definition in written.rule_defs if definition[2]]
-    parts = rules + [definition[1][0] for definition in written.term_defs if definition[1][0]]
-    for part in parts:
-        parts += [child for child in part.children if isinstance(child, Tree)]
-        _check_count(len(parts), _MOST_PARTS, "parts")
+    rules = [rule.children[-1] for rule in written.find_data("rule")]
+    values = [value for own in written.find_data("term") for value in own.find_data("value")]
+    references = sum(isinstance(value.children[0], Terminal) for value in values)
+    _check_count(len(rules), _MOST_RULES, "rules")
+    _check_count(references, _MOST_REFERENCES, "terminals inside terminals")
+    for part in written.iter_subtrees():
         if part.data == "expr" and part.children[1] == "~":
             raise InputError("it repeats with ~. Write each operand out, or use recursion")
         if part.data == "template_usage" and len(list(part.find_data("template_usage"))) > 1:

@@ -130,7 +130,7 @@ class Describer:
 
     def _chi_squared(self, found: Assessment) -> ChiSquared | None:
         rows = self._observations
-        if rows.sigma is None and self._likelihood.name != "poisson":
+        if rows.sigma is None and not self._likelihood.is_for_counts:
             return None
         prediction = evaluate(found.tree, rows.columns)
         scaled = (rows.target - prediction) / self._likelihood.wary_spread(rows, prediction)

@@ -25,7 +25,7 @@ from enumsr.regression.choice import (
     tidy_sentences,
 )
 from enumsr.regression.describing import Describer
-from enumsr.regression.findings import numbered
+from enumsr.regression.findings import Layout
 from enumsr.regression.forms.fitting import assess_form, fit_form
 from enumsr.regression.forms.form import Fitted
 from enumsr.regression.forms.given import Given, given_forms, seeds_from
@@ -34,7 +34,7 @@ from enumsr.regression.naming import Names, symbols_for
 from enumsr.regression.observing import split
 from enumsr.regression.outliers import find_outliers
 from enumsr.regression.result import Result
-from enumsr.regression.rivals import MOST_RIVALS, Disagreement, Rival, disagreements, probabilities
+from enumsr.regression.rivals import MOST_RIVALS, Disagreement, disagreements
 from enumsr.search.guided import Guided
 from enumsr.search.length_against_error import LengthAgainstError
 from enumsr.search.loop import Plan, Search
@@ -90,7 +90,7 @@ def discover(
     if options.holdout:
         observations, test = split(observations, options.holdout)
     likelihoods = likelihoods_for(options.loss, observations)
-    if options.loss == "poisson":  # equal counts are no copies, and their digits say nothing
+    if likelihoods[0].is_for_counts:  # equal counts are no copies, and their digits say nothing
         evidence = observations.weights * observations.rows / len(observations.target)
         observations = observations._replace(weights=evidence, steps=None)
     with repeatably(options, observations[:-1]) as runner:
@@ -99,35 +99,22 @@ def discover(
             observations, likelihoods, given, own, options, runner, on_step
         )
         choice = choose(found, given.each(lambda fitted: _assessed(fitted, assess), own), assess)
-        ranking = [
-            entry
-            for at, entry in enumerate(choice.ranking)
-            if at < options.top or (entry.tie and entry.tie.role)
-        ]
-        shares = probabilities([entry.description_length for entry in choice.ranking])
-        rivals = choice.ranking[: len(shares)]
-        entries, rows = numbered(choice.front, ranking, rivals)
+        users = [entry for entry in choice.ranking if entry.tie and entry.tie.role]
+        layout = Layout(choice.ranking, choice.front, users, options.top)
         describe = Describer(observations, test, assess.likelihood, symbols)
         return Result(
             variables=dict(zip(symbols, names.columns, strict=True)),
-            formulas=runner.map(lambda own: describe(own, rows[id(own)]), entries),
-            front_length=len(choice.front),
-            ranked_rows=[rows[id(entry)] for entry in ranking],
-            row=rows[id(ranking[0])],
-            rivals=[Rival(rows[id(entry)], p) for entry, p in zip(rivals, shares, strict=True)],
-            disagreements=_disagreements(rivals, shares, assess, symbols) if rivals else [],
+            formulas=runner.map(lambda own: describe(*own), layout.numbered),
+            **layout.fields(task, stop_reason),
+            disagreements=_disagreements(layout.rivals, layout.shares, assess, symbols),
             failed_guesses=given.failures,
             rows=observations.rows,
             test_rows=test.rows if test else 0,
-            work=task.bill.work if task else 0,
-            stop_reason=stop_reason,
-            exhaustive_size=task.exhaustive_size if task else 0,
-            counts=task.bill.counts if task else {},
             target=names.target,
             loss=assess.likelihood.name,
             knee=assess.likelihood.knee,
             has_error_bars=observations.sigma is not None,
-            outliers=find_outliers(ranking[0], observations, assess.likelihood),
+            outliers=find_outliers(choice.ranking[0], observations, assess.likelihood),
         )
 
 
@@ -169,7 +156,7 @@ def _search(
         seeds=seeds_from(own, grammar, options.max_size),
         priority=None if options.exhaustive else PRIORITIES[options.priority],
         max_size=options.max_size,
-        kept_per_size=top * (_KEPT_FOR_PROOFS if options.exhaustive else 1),
+        kept_per_size=options.kept_per_size * (_KEPT_FOR_PROOFS if options.exhaustive else 1),
     )
     form, workers = given.with_holes, runner.workers
     if form and not options.exhaustive:
@@ -195,7 +182,7 @@ def _search(
 def _assessed(fitted: Fitted, assess: Assessor) -> Assessment:
     if found := assess_form(fitted, assess):
         return found
-    negative = " or negative" * (assess.likelihood.name == "poisson")
+    negative = " or negative" * assess.likelihood.is_for_counts
     raise InputError(f"{fitted.form} is undefined{negative} on some row, at its best fit")
 
 

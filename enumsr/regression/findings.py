@@ -2,11 +2,14 @@
 
 import numbers
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar
 
 from enumsr.errors import InputError
-from enumsr.regression.rivals import Disagreement, Rival
+from enumsr.regression.rivals import Disagreement, Rival, probabilities
 from enumsr.regression.uncertainty import Coefficients
+
+if TYPE_CHECKING:  # a saved model needs no search
+    from enumsr.search.running import Task
 
 
 @dataclass(frozen=True)
@@ -108,10 +111,39 @@ class Findings(Generic[AnyRow]):
         }
 
 
-Entry = TypeVar("Entry")
+class Ranked(Protocol):
+    @property
+    def description_length(self) -> float: ...
 
 
-def numbered(front: list[Entry], *others: list[Entry]) -> tuple[list[Entry], dict[int, int]]:
-    """Each entry once, the front first; and the row of each, by its identity."""
-    entries = {id(entry): entry for own in (front, *others) for entry in own}
-    return list(entries.values()), {key: row for row, key in enumerate(entries, 1)}
+Entry = TypeVar("Entry", bound=Ranked)
+
+
+class Layout(Generic[Entry]):
+    """Which of a ranking's entries are shown, and in which row."""
+
+    def __init__(
+        self, ranked: list[Entry], front: list[Entry], given: list[Entry], top: int
+    ) -> None:
+        shown = set(map(id, (*ranked[:top], *given)))
+        self._front, self._ranking = front, [entry for entry in ranked if id(entry) in shown]
+        self.shares = probabilities([entry.description_length for entry in ranked])
+        self.rivals = ranked[: len(self.shares)]
+        entries = {id(entry): entry for entry in (*front, *self._ranking, *self.rivals)}
+        self._rows = {key: row for row, key in enumerate(entries, 1)}
+        self.numbered = [(entry, self._rows[key]) for key, entry in entries.items()]
+
+    def fields(self, task: "Task | None", stop_reason: str) -> dict[str, Any]:
+        """Those of `Findings` that say where each formula stands, and what was searched."""
+        ranked_rows = [self._rows[id(entry)] for entry in self._ranking]
+        rivals = zip(self.rivals, self.shares, strict=True)
+        return {
+            "front_length": len(self._front),
+            "ranked_rows": ranked_rows,
+            "row": ranked_rows[0],
+            "rivals": [Rival(self._rows[id(entry)], share) for entry, share in rivals],
+            "work": task.bill.work if task else 0,
+            "stop_reason": stop_reason,
+            "exhaustive_size": task.exhaustive_size if task else 0,
+            "counts": task.bill.counts if task else {},
+        }

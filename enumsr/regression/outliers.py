@@ -25,7 +25,7 @@ def _typical(residual: np.ndarray) -> np.ndarray:
 def find_outliers(found: Assessment, rows: Observations, likelihood: Likelihood) -> list[Outlier]:
     count, tree = len(rows.target), (found.unsnapped or found).tree
     spare = count - tree.unknowns
-    if found.exact or found.matches_digits or spare < _FEWEST_ROWS or likelihood.name == "poisson":
+    if found.exact or found.matches_digits or spare < _FEWEST_ROWS or likelihood.is_for_counts:
         return []
     expected = evaluate(tree, rows.columns)
     spread = likelihood.spread(rows, expected) / np.sqrt(rows.weights)

@@ -108,7 +108,7 @@ class Result(Findings[Formula]):
                 rows = Observations(columns, values, np.ones(len(values)))
                 stderr = np.hypot(stderr, chosen.noise * self.likelihood.spread(rows, values))
             ends = np.array([values - reach * stderr, values + reach * stderr])
-        return (ends.round() if noise else ends).clip(0) if self.loss == "poisson" else ends
+        return (ends.round() if noise else ends).clip(0) if self.likelihood.is_for_counts else ends
 
     def as_json(self) -> dict[str, Any]:
         chosen = self.chosen

@@ -80,7 +80,9 @@ class _Panels:
         result, rows = self._result, self._rows
         x = self.prediction if column is None else rows.columns[column]
         residual = rows.target - self.prediction
-        uneven = rows.sigma is not None or result.knee is not None or result.loss == "poisson"
+        uneven = (
+            rows.sigma is not None or result.knee is not None or result.likelihood.is_for_counts
+        )
         if uneven := uneven and not result.chosen.exact:
             given = 1 if result.chosen.chi2 else result.chosen.noise
             residual = residual / (given * result.likelihood.spread(rows, self.prediction))

@@ -27,7 +27,9 @@ def _of_fit(result: Result) -> Iterator[str]:
         yield f"{start}: the target varies by {chosen.rmse:.3g} (RMS)."
     else:
         r2 = f"= {chosen.r2:.4f}" if chosen.r2 < 0.9999 else "> 0.9999"
-        explained = chi2.p_value > 1e-3 if chi2 else result.loss == "robust" and result.outliers
+        explained = (
+            chi2.p_value > 1e-3 if chi2 else result.likelihood.resists_outliers and result.outliers
+        )
         quality = "poor" if chosen.r2 < _POOR_R2 and not explained else "not exact"
         yield f"The fit is {quality}: RMSE {chosen.rmse:.3g}, R² {r2}, on {rows}."
     if result.test_rows:
@@ -42,7 +44,7 @@ def _of_fit(result: Result) -> Iterator[str]:
         wrong = wrong if result.has_error_bars else wrong.replace("error bars", "counts")
         freedom = f"{chi2.freedom:,} degrees of freedom"
         yield f"χ² = {chi2.value:.4g} on {freedom}, p = {chi2.p_value:.2g}{wrong}."
-        if chosen.noise != 1 and result.loss != "robust":
+        if chosen.noise != 1 and not result.likelihood.resists_outliers:
             yield f"So all errors are scaled up by {chosen.noise:.3g}."
     if chosen.structure:
         along = ", ".join(chosen.structure)
@@ -60,7 +62,7 @@ def _of_outliers(result: Result) -> Iterator[str]:
         more = f" and {len(outliers) - _NAMED_OUTLIERS} more" * (len(outliers) > _NAMED_OUTLIERS)
         advice = (
             "They count in the RMSE, but hardly in the fit."
-            if result.loss == "robust"
+            if result.likelihood.resists_outliers
             else "Check them, or use --loss robust."
         )
         yield f"{len(outliers)} outlier(s) lie far from the fit: row(s) {rows}{more}. {advice}"

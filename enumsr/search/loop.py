@@ -18,7 +18,7 @@ from enumsr.grammar.scaling import is_unit_free
 from enumsr.grammar.table import MOST_NODES, Grammar
 from enumsr.search.archive import Archive
 from enumsr.search.expeditions import Campaign, Expeditions
-from enumsr.search.frame import Frame
+from enumsr.search.frame import Frame, Wrapping
 from enumsr.search.guided import Guided
 from enumsr.search.memory import Memory
 from enumsr.search.rows import STAGES, NoiseGauge, likeliest, well_spread
@@ -50,7 +50,7 @@ class Plan:
     max_size: int | None = None
     kept_per_size: int = 4
     first_stage: int = 0  # of `rows.STAGES`
-    outer: Node | None = None  # without a priority: a tree in whose hole each sentence is fitted
+    wrapping: Wrapping | None = None  # only without a priority
 
 
 class Outcome(NamedTuple):
@@ -65,7 +65,7 @@ class Search:
 
     def __init__(self, observations: Observations, plan: Plan, workers: Workers) -> None:
         follows_fit = plan.likelihoods[0].follows_fit
-        self._frame = Frame(observations, plan.grammar, follows_fit, plan.outer)
+        self._frame = Frame(observations, plan.grammar, follows_fit, plan.wrapping)
         self._observations, self._plan, self._workers = self._frame.observations, plan, workers
         # Proofs that nothing shorter fits should not rest on a small sample.
         self._course = Course(max(plan.first_stage, int(not plan.priority)), _FIRST_REVIEW)
@@ -75,7 +75,7 @@ class Search:
         self.bench = Workbench(table, archive, workers.place.shelf, Meter())
         self._priority = plan.priority(self.bench) if plan.priority else None
         self._sweep = Sweep(
-            self._enumerator(), self._frame.wrapped, self._effort, workers, not plan.priority
+            self._enumerator, self._frame.wrapped, self._effort, workers, not plan.priority
         )
         self._refuted: Fit | None = None  # exact on the sample alone
         self._seeds: list[Node] = []
@@ -222,7 +222,9 @@ class Search:
         plan, course, wider = self._plan, self._course, data
         if not course.stage:
             wider = self._likelihood.rough_rows(well_spread(self._observations, STAGES[1].rows))
-        return Table(plan.grammar, plan.max_size, plan.memory, data, wider, course.noisy)
+        return Table(
+            plan.grammar, plan.max_size, plan.memory, data, wider, course.noisy, self._frame.inside
+        )
 
     def _use(self, data: Data) -> None:
         self.bench.table = self._table(data)

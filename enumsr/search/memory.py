@@ -10,8 +10,9 @@ _MB = 10**6
 _LEAST = 400 * _MB
 _PROGRAM = 240 * _MB  # the interpreter, the libraries and the kernels
 _MOST_CELLS = 6_200_000
-_BYTES_IN_USE = 40  # for each cell of the largest table: itself, its squares, and copies
+_BYTES_IN_USE = 64  # for each cell of the largest table: itself, its squares, and copies
 _MOST_SHELF = 200 * _MB
+_CELLS_PER_ROW, _SHELF_PER_ROW = 8000, 400_000
 _SIZE = re.compile(r"(\d+(?:\.\d*)?|\.\d+) *(?:([kmgt])(i?)b?|b?)", re.IGNORECASE | re.ASCII)
 
 
@@ -36,20 +37,18 @@ class Memory(NamedTuple):
     @property
     def enumeration(self) -> int:
         """Bytes in which to remember which formulas were derived."""
-        return (self.total - _PROGRAM) // 8
+        return (self.total - _PROGRAM) // 10
 
     @property
     def cells(self) -> int:
         """The most in one table of candidates."""
-        return min((self.total - _PROGRAM) // (3 * _BYTES_IN_USE), _MOST_CELLS)
+        return min((self.total - _PROGRAM) // (2 * _BYTES_IN_USE), _MOST_CELLS)
 
-    @property
-    def shelf(self) -> int:
+    def shelf(self, rows: int) -> int:
         """Bytes of such tables that a process keeps for later."""
-        return min((self.total - _PROGRAM) // 4, _MOST_SHELF)
+        return min((self.total - _PROGRAM) // 5, _SHELF_PER_ROW * max(rows, 128), _MOST_SHELF)
 
-    @property
-    def processes(self) -> int:
-        """How many can search at once."""
-        each = _PROGRAM + _BYTES_IN_USE * self.cells + self.shelf
-        return max((self.total + each // 4 - self.enumeration) // each, 1)
+    def processes(self, rows: int) -> int:
+        """How many can search a table of so many rows at once."""
+        in_use = _BYTES_IN_USE * min(self.cells, _CELLS_PER_ROW * rows)
+        return max((self.total - self.enumeration) // (_PROGRAM + in_use + self.shelf(rows)), 1)

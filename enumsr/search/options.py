@@ -89,8 +89,13 @@ class SearchOptions:
         values = {own.name: getattr(self, own.name) for own in fields(self)}
         values |= {"form": texts_of(self.form), "guess": texts_of(self.guess)}
         values |= {"grammar": self.loaded_grammar().digest, "memory": self.memory_plan.total}
+        values["top"] = self.kept_per_size
         free = (*PLACEMENT, *Limits._fields)
         return {name: str(value) for name, value in values.items() if name not in free}
+
+    @property
+    def kept_per_size(self) -> int:
+        return max(self.top, SearchOptions.top)
 
     @property
     def memory_plan(self) -> Memory:

@@ -253,7 +253,7 @@ class Library:
         values = np.array([evaluate(argument, self.columns)])
         if detail == _IN_LOGS:
             return on_grid(usable, values, _POINTS[0 if argument.args else 1], 0, in_logs=True)
-        points = min(_POINTS[detail], 2 * self._cells // (len(usable) * values.size))
+        points = min(_POINTS[detail], self._cells // (len(usable) * values.size))
         return on_grid(usable, values, max(points, 1), detail)
 
     def _usable_shapes(

@@ -30,12 +30,13 @@ _POOR_FIT = 0.5  # a residual of this share of the target says nothing about the
 
 
 def well_spread(observations: Observations, count: int) -> Observations:
-    """Rows at even steps through the sorted target, and those that hold a column's extremes."""
+    """Rows at even steps through the sorted target, and those with a column's extremes or a 0."""
     total = len(observations.target)
     if total <= 1.25 * count:
         return observations
     columns = observations.columns[: count // 16]
-    extremes = np.unique([columns.argmin(axis=1), columns.argmax(axis=1)])
+    zeros = [np.argmax(column == 0) for column in columns if not column.all()]
+    extremes = np.unique([*columns.argmin(axis=1), *columns.argmax(axis=1), *zeros])
     others = np.argsort(observations.target, kind="stable")
     others = others[~np.isin(others, extremes, kind="table")]
     steps = np.linspace(0, len(others) - 1, count - len(extremes)).round().astype(int)

@@ -5,7 +5,7 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from typing import Literal, Protocol, TypeVar
@@ -57,18 +57,18 @@ _MOST_THREADS = 4  # each holds several copies of a column
 class Runner:
     """One run's workers, limits and checkpoint."""
 
-    def __init__(self, options: SearchOptions, checkpoint: Checkpoint | None) -> None:
+    def __init__(self, options: SearchOptions, rows: int, checkpoint: Checkpoint | None) -> None:
         self._limits, self._checkpoint, self._cores = options.limits, checkpoint, options.cores
         self._deadline, self._interrupt = math.inf, threading.Event()
         memory = options.memory_plan
-        place = Place(Shelf(memory.shelf), lambda: self._cut() is not None)
+        place = Place(Shelf(memory.shelf(rows)), lambda: self._cut() is not None)
         if options.scheduler is not None:
             from enumsr.search.workers.cluster import ClusterWorkers
 
-            self.workers: Workers = ClusterWorkers(place, options.scheduler, memory)
+            self.workers: Workers = ClusterWorkers(place, options.scheduler)
         else:
-            cores = options.cores
-            self.workers = LocalWorkers(place, cores, memory) if cores > 1 else Workers(place)
+            cores, processes = options.cores, memory.processes(rows)
+            self.workers = LocalWorkers(place, cores, processes) if cores > 1 else Workers(place)
 
     def map(self, function: Callable[[Item], Mapped], items: Iterable[Item]) -> list[Mapped]:
         """On threads: for work on long arrays."""
@@ -110,12 +110,12 @@ class Runner:
 
 
 @contextmanager
-def repeatably(options: SearchOptions, data: Iterable[np.ndarray | None]) -> Iterator[Runner]:
+def repeatably(options: SearchOptions, data: Sequence[np.ndarray | None]) -> Iterator[Runner]:
     """The setting in which all numerical work is done. `data` are what a checkpoint is tied to."""
     checkpoint = None
     if options.checkpoint is not None:
         checkpoint = Checkpoint(options.checkpoint, options.course() | {"data": digest(data)})
-    runner = Runner(options, checkpoint)
+    runner = Runner(options, max(own.shape[-1] for own in data if own is not None), checkpoint)
     with closing(runner.workers), ExitStack() as settings:
         settings.callback(gc.set_threshold, *gc.get_threshold())
         gc.set_threshold(*RARE_COLLECTIONS)

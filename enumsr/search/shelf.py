@@ -18,7 +18,7 @@ Item = TypeVar("Item", bound=Sized)
 class Shelf:
     def __init__(self, room: int) -> None:
         self._items: LRUCache[Hashable, Any] = LRUCache(room, lambda item: item.nbytes + 1000)
-        self._lock = threading.Lock()
+        self.room, self._lock = room, threading.Lock()
 
     def clear(self) -> None:
         with self._lock:
@@ -29,7 +29,7 @@ class Shelf:
             if key in self._items:
                 return self._items[key]
         item = build()
-        if 2 * item.nbytes < self._items.maxsize:
+        if 1.5 * item.nbytes < self.room:
             with self._lock:
                 self._items[key] = item
         return item

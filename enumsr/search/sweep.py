@@ -1,18 +1,23 @@
 """Fitting every sentence, shortest first, in batches."""
 
 import itertools
+import logging
 import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from xxhash import xxh32_intdigest
+
+from enumsr.expression.editing import grafted, part_at
 from enumsr.expression.tree import Node
-from enumsr.fitting.fits import CAREFUL, QUICK, Fit, expected_passes, fit_trees
-from enumsr.fitting.kernels.least_squares import Effort
+from enumsr.fitting.fits import CAREFUL, QUICK, THOROUGH, Fit, expected_passes, fit_trees
+from enumsr.fitting.kernels.least_squares import Data, Effort
+from enumsr.fitting.likelihoods import EXACT_LOSS
 from enumsr.grammar.enumeration import Enumerator
 from enumsr.search import work
-from enumsr.search.workbench import Table, Workbench
+from enumsr.search.workbench import Inside, Table, Workbench
 from enumsr.search.workers.jobs import Order, Place, Workers
 
 # In nanoseconds. A batch is an eighth of all before it, so small budgets are still met closely.
@@ -22,6 +27,7 @@ _STEPS_PER_ITEM = 64
 _FIRST_FEW = 50  # items, which are fitted carefully in any case
 _FORECAST_STEPS = 8000
 _PERIODS = (("years", 31_557_600), ("days", 86_400), ("hours", 3600), ("minutes", 60), ("s", 1))
+_log = logging.getLogger("enumsr")
 
 Fitted = tuple[list[float], float, int]  # a `Fit` without its shape
 
@@ -31,6 +37,7 @@ class Cursor(NamedTuple):
 
     items: int = 0
     price: float = 0.0  # of those, as expected beforehand
+    digest: int = 0  # of their sentences
     size: int = 0  # every sentence up to this size was fitted
     is_finished: bool = False
     is_full: bool = False
@@ -41,6 +48,7 @@ class _Item(NamedTuple):
 
     tree: Node | None
     steps: int
+    digest: int
     size: int
     is_finished: bool
     is_full: bool
@@ -59,29 +67,47 @@ class _Fits:
         fitted: list[Fitted] = []
         for start in range(0, len(self.trees), self.per_chunk):
             chunk = self.trees[start : start + self.per_chunk]
-            fitted += [fit[1:] for fit in fit_trees(chunk, table.data, self.effort)]
+            fits = fit_trees(chunk, table.data, self.effort)
+            fits = _or_from_inside(fits, table.inside, table.data) if table.inside else fits
+            fitted += [fit[1:] for fit in fits]
             place.check()
         return fitted
+
+
+def _or_from_inside(fits: list[Fit], inside: Inside, data: Data) -> list[Fit]:
+    """In a hole, no coefficient is linear. On its own a sentence finds its scale at once."""
+    shapes = [fit.shape for fit in fits]
+    bare = fit_trees([part_at(shape, inside.path) for shape in shapes], inside.data, THOROUGH)
+    starts = [
+        grafted(shape, inside.path, own.tree()) for shape, own in zip(shapes, bare, strict=True)
+    ]
+    return [
+        (other if other.loss <= 1.000001 * fit.loss + EXACT_LOSS else fit)._replace(
+            passes=fit.passes + own.passes + other.passes
+        )
+        for fit, own, other in zip(fits, bare, fit_trees(starts, data, CAREFUL), strict=True)
+    ]
 
 
 class _Batch(NamedTuple):
     items: list[_Item]
     trees: list[Node]
+    workers: Workers
     order: Order[list[Fitted]]
     end: Cursor
 
 
 def _items(enumerator: Enumerator, wrap: Callable[[Node], Node]) -> Iterator[_Item]:
-    largest = 0
+    largest = digest = 0
     while (size := enumerator.next_size) is not None:
         steps, sentence = 0, None
         while not sentence and steps < _STEPS_PER_ITEM and enumerator.next_size == size:
             steps, sentence = steps + 1, enumerator.step()
         largest, following = sentence.size if sentence else largest, enumerator.next_size
         done = following - 1 if following else largest
-        yield _Item(
-            sentence and wrap(sentence.tree), steps, done, not following, enumerator.is_full
-        )
+        digest = xxh32_intdigest(sentence.tree.key if sentence else b"", digest)
+        tree = wrap(sentence.tree) if sentence else None
+        yield _Item(tree, steps, digest, done, not following, enumerator.is_full)
 
 
 def _price(item: _Item, effort: Effort, rows: int) -> float:
@@ -95,36 +121,37 @@ class Sweep:
 
     def __init__(
         self,
-        enumerator: Enumerator,
+        enumerator: Callable[[], Enumerator],
         wrap: Callable[[Node], Node],
         effort: Effort,
         workers: Workers,
         is_alone: bool,
     ) -> None:
         self.cursor = Cursor()
-        self._items = _items(enumerator, wrap)
+        self._all_items = lambda: _items(enumerator(), wrap)
+        self._items = self._all_items()
         self._effort, self._is_alone = effort, is_alone
+        self._here = Workers(Place(workers.place.shelf))
         # Beside guidance, deriving a batch takes as long as fitting it, so it stays here.
-        self._workers = workers if is_alone else Workers(Place(workers.place.shelf))
+        self._workers = workers if is_alone else self._here
         self._pending: deque[_Batch] = deque()
         self._returned: deque[_Item] = deque()
-        self._derived = 0
 
     def skip_to(self, cursor: Cursor) -> None:
         """Derive again what was fitted before, to know its duplicates."""
-        if not cursor.is_finished and (self._is_alone or not cursor.is_full):
-            self._catch_up(cursor.items)
-        self.cursor = cursor
-
-    def _catch_up(self, count: int) -> None:
-        for _ in itertools.islice(self._items, max(count - self._derived, 0)):
-            self._derived += 1
+        self._items, self.cursor = self._all_items(), cursor
+        self._returned.clear()
+        if not cursor.is_finished:
+            last = deque(itertools.islice(self._items, cursor.items), maxlen=1)
+            if last and last[0].digest != cursor.digest:  # another release's order
+                _log.info("The formulas come in another order now, so all are fitted again.")
+                self.skip_to(Cursor())
 
     def recall(self) -> None:
         """Take back the batches that are under way."""
         while self._pending:
             batch = self._pending.pop()
-            self._workers.cancel(batch.order)
+            batch.workers.cancel(batch.order)
             self._returned.extendleft(reversed(batch.items))
 
     def step(self, bench: Workbench) -> list[Fit]:
@@ -136,7 +163,7 @@ class Sweep:
             if len(self._pending) < ahead:
                 return []
         batch = self._pending[0]
-        if (fitted := self._workers.poll(batch.order)) is None:
+        if (fitted := batch.workers.poll(batch.order)) is None:
             return []
         self.cursor, steps = self._pending.popleft().end, sum(item.steps for item in batch.items)
         fits = [Fit(tree, *own) for tree, own in zip(batch.trees, fitted, strict=True)]
@@ -149,17 +176,16 @@ class Sweep:
         most = _MOST_BATCH if self._is_alone else _MOST_BESIDE_GUIDANCE
         target = min(max(start.price / 8, _LEAST_BATCH), most)
         effort = CAREFUL if self._effort is QUICK and start.items < _FIRST_FEW else self._effort
-        self._catch_up(start.items)
         items: list[_Item] = []
         price = 0.0
         while price < target and not (items and items[-1].is_finished):
-            self._derived += not self._returned
             items.append(self._returned.popleft() if self._returned else next(self._items))
             price += _price(items[-1], effort, bench.rows)
         trees = [item.tree for item in items if item.tree]
         job = _Fits(trees, effort, max(int(len(trees) * _CHUNK / price), 1))
         end = Cursor(start.items + len(items), start.price + price, *items[-1][2:])
-        return _Batch(items, trees, self._workers.submit(job, bench.table), end)
+        workers = self._workers if start.items else self._here  # there is then always a result
+        return _Batch(items, trees, workers, workers.submit(job, bench.table), end)
 
 
 class Forecast(NamedTuple):
@@ -169,8 +195,13 @@ class Forecast(NamedTuple):
     def sentence(self, cores: int) -> str:
         seconds = max(self.seconds / cores, 1)
         unit, length = next(own for own in _PERIODS if seconds >= 2 * own[1] or own[1] == 1)
-        count, time = (f"{float(f'{own:.2g}'):,.0f}" for own in (self.formulas, seconds / length))
+        count, time = map(_roughly, (self.formulas, seconds / length))
         return f"About {count} formulas to fit, in roughly {time} {unit} on {cores} core(s)."
+
+
+def _roughly(value: float) -> str:
+    short = f"{value:.2g}"
+    return f"{float(short):,.0f}" if value < 1e12 else short
 
 
 def forecast(

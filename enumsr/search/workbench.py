@@ -3,8 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
+from enumsr.expression.editing import Path
 from enumsr.expression.tree import Node
 from enumsr.fitting.fits import Fit, fit_trees
 from enumsr.fitting.kernels.least_squares import Data, Effort
@@ -14,6 +15,13 @@ from enumsr.search.archive import Archive
 from enumsr.search.memory import Memory
 from enumsr.search.shelf import Shelf
 from enumsr.search.work import Meter
+
+
+class Inside(NamedTuple):
+    """The hole in which sentences are fitted, and the values that it should take."""
+
+    path: Path
+    data: Data
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +34,7 @@ class Table:
     data: Data
     wider: Data  # more rows, if those are few
     noisy: bool  # whether the best fit so far leaves mostly noise
+    inside: Inside | None
 
 
 @dataclass

@@ -58,3 +58,29 @@ def test_a_users_file_with_numbers_and_groups(tmp_path, encoding):
     path.write_text(text, encoding, newline="\r\n")
     found = {to_text(phrase.tree, ["x"]) for phrase in Enumerator(load_grammar(path), 1, 80)}
     assert found == {"c0*x**2", "c0*x**(1/3)", "c0*x**pi"}
+
+
+@pytest.mark.parametrize(
+    ("start", "cause"),
+    [
+        ("x? " * 60 + "-> add", "1,000 alternatives"),
+        ("x~1000000 -> add", "repeats with ~"),
+        ("x " * 11 + "-> add", "10 operands"),
+        ("(" * 3000 + "x" + ")" * 3000, "nest too deep"),
+        ("t{x}\nt{a}: a | t{t{a}}", "template"),
+        ('"' + "\\" * 80, "escaped"),
+        ('x "1e999999999" -> mul', "operand"),
+        (
+            "x\n" + "".join(f"T{at}: T{at + 1} T{at + 1}\n" for at in range(40)) + 'T40: "t"',
+            "terminals inside",
+        ),
+        (
+            "r0\n" + "".join(f"r{at}: r{at + 1} r{at + 1} -> add\n" for at in range(9)) + "r9: x",
+            "200",
+        ),
+    ],
+    ids=lambda own: own[:20],
+)
+def test_a_grammar_that_would_never_be_written_out_is_refused(start, cause):
+    with pytest.raises(InputError, match=cause):
+        parse_grammar(f'start: {start}\nx: "x" -> var')

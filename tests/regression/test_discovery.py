@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from enumsr import SymbolicRegressor
 from enumsr.regression.discovery import Options, discover
 from enumsr.regression.naming import Names, symbols_for
 from enumsr.regression.observing import observe
@@ -228,3 +229,22 @@ def test_symbols_are_distinct_identifiers():
     columns = ["T (K)", "T", "T (C)", "lambda", "pi", "sin", "E", "2nd", "%", "µ", "x8"]
     expected = ["T_K", "T", "T_C", "lambda_", "pi_", "sin_", "E", "x7", "x8_0", "μ", "x8"]
     assert symbols_for(columns) == expected
+
+
+def test_a_long_table_is_ranked_on_all_its_rows_though_one_holds_a_zero():
+    generator = np.random.default_rng(0)
+    x = np.r_[0.0, -1.0, generator.uniform(0.5, 4, 40_000)]
+    y = 2 * np.log(x.clip(0.4)) + generator.normal(0, 0.01, len(x))
+    model = SymbolicRegressor(budget=12_000, loss="squared").fit(x[:, None], y)
+    rmse = np.sqrt(np.mean((model.predict(x[:, None]) - y) ** 2))
+    assert model.result_.chosen.rmse == pytest.approx(rmse, rel=1e-9)
+    assert rmse < 0.04
+
+
+@pytest.mark.parametrize("decimals", [0, 1, 9])
+def test_rows_are_sorted_by_the_target_and_then_by_each_column(decimals):
+    table = np.random.default_rng(0).normal(size=(4, 500)).round(decimals)
+    rows = observe(table[:-1], table[-1])
+    expected, copies = np.unique(table[::-1] + 0.0, axis=1, return_counts=True)
+    assert np.array_equal([*rows.columns, rows.target], expected[::-1])
+    assert np.array_equal(rows.copies, copies)

@@ -162,3 +162,20 @@ def test_a_guess_that_fails_costs_only_itself():
 def test_a_wave_gets_a_positive_amplitude_and_a_small_phase(phase):
     model = SymbolicRegressor(form="a*sin(w*x + p)").fit(*table(f"3*sin(2*x + {phase})", 5, 20))
     assert values(model) == pytest.approx({"a": 3, "w": 2, "p": phase})
+
+
+@pytest.mark.parametrize("grammar", ["trees", "default"])
+@pytest.mark.parametrize(
+    ("form", "law"),
+    [
+        ("sqrt(<expr>)", lambda x: 1e-9 * np.sqrt(2 + 3 * x)),
+        ("1/<expr>", lambda x: 1e12 / (2 + 3 * x)),
+        ("x0*exp(<expr>)", lambda x: x * np.exp(2 - 3 * x)),
+        ("tan(<expr>)", lambda x: np.tan(0.3 * x + 0.1)),
+    ],
+)
+def test_an_exhaustive_search_fills_a_hole_in_any_units(grammar, form, law):
+    x = np.linspace(0.5, 3, 20)
+    model = SymbolicRegressor(grammar, form=form, exhaustive=True, max_size=5, top=1)
+    result = model.fit(x[:, None], law(x)).result_
+    assert (result.chosen.exact, result.exhaustive_size) == (True, 5)

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 from enumsr import InputError, SymbolicDensity, SymbolicRegressor
+from enumsr.grammar.table import Grammar
 from enumsr.search import checkpoint, loop
 from enumsr.search.checkpoint import Checkpoint
 from enumsr.search.memory import Memory
@@ -201,3 +202,12 @@ def test_sizes_of_memory(size, total):
 def test_other_sizes_are_refused(size):
     with pytest.raises(InputError, match="memory"):
         Memory.of(size)
+
+
+def test_a_release_with_another_order_of_formulas_skips_none(tmp_path, monkeypatch):
+    fitted("exhaustive", budget=2000, checkpoint=(path := tmp_path / "progress"))
+    before, alternatives = json.loads(path.read_text()), Grammar.alternatives
+    monkeypatch.setattr(Grammar, "alternatives", lambda *given: alternatives(*given)[::-1])
+    resumed = json.loads(fitted("exhaustive", budget=None, checkpoint=path))["counts"]["fits"]
+    fresh = json.loads(fitted("exhaustive", budget=None))["counts"]["fits"]
+    assert resumed >= fresh + before["states"][0]["cursor"][0] // 2

@@ -22,7 +22,7 @@ CLASSIC = Plan(load_grammar("classic"), [Gaussian()], SearchOptions().memory_pla
 
 
 def search(data, plan=CLASSIC, budget=3000):
-    with repeatably(SearchOptions(budget=budget or 10**9, n_jobs=1), ()) as runner:
+    with repeatably(SearchOptions(budget=budget or 10**9, n_jobs=1), data) as runner:
         reason = runner.run(task := Search(data, plan, runner.workers))
         outcome = task.outcome()._asdict()
         return SimpleNamespace(**outcome, stop_reason=reason, exhaustive_size=task.exhaustive_size)

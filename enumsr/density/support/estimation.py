@@ -1,5 +1,7 @@
 """Choosing a support for a sample."""
 
+from collections.abc import Callable
+
 import numpy as np
 from msgspec.structs import replace
 from scipy.ndimage import binary_closing
@@ -9,10 +11,9 @@ from enumsr.density.kde import MOST_GRID_DIMENSIONS, GridKde
 from enumsr.density.sample import robust_scale, standardised
 from enumsr.density.support.boundaries import find_boundaries
 from enumsr.density.support.edges import lower_edge
-from enumsr.density.support.shapes import Hull, LevelSet, Support
+from enumsr.density.support.shapes import Hull, LevelSet, Region, Support
 from enumsr.errors import InputError
 
-KINDS = ("auto", "box", "hull", "level-set")
 _MOST_CURVED_DIMENSIONS = 4
 _FEWEST_FOR_BOUNDARIES, _FEWEST_FOR_REGIONS = 1200, 10_000
 _MISSED = 2e-4  # the share of fresh draws that a region may leave out
@@ -40,13 +41,12 @@ def find_support(points: np.ndarray, box: Support, kind: str, with_region: bool)
     dimensions, rows = points.shape
     if kind == "box" or dimensions == 1:
         return box
-    most = MOST_GRID_DIMENSIONS if kind == "level-set" else _MOST_CURVED_DIMENSIONS
     if kind != "auto":
+        find_region, most = _REGIONS[kind]
         if dimensions > most:
             raise InputError(f"a {kind} support takes at most {most} dependent columns")
-        region = _hull(points) if kind == "hull" else _level_set(points, insist=True)[0]
-        return replace(box, region=region)
-    if dimensions > most or rows < _FEWEST_FOR_BOUNDARIES:
+        return replace(box, region=find_region(points))
+    if dimensions > _MOST_CURVED_DIMENSIONS or rows < _FEWEST_FOR_BOUNDARIES:
         return box
     support = replace(box, conditions=find_boundaries(points, box))
     if not with_region or dimensions > MOST_GRID_DIMENSIONS or rows < _FEWEST_FOR_REGIONS:
@@ -55,7 +55,7 @@ def find_support(points: np.ndarray, box: Support, kind: str, with_region: bool)
     masses = kde.values.ravel() / kde.values.sum()
     open_cells = (masses > 1e-12) & support.contains(kde.nodes)
 
-    def spill(region: Hull | LevelSet) -> float:
+    def spill(region: Region) -> float:
         return float(masses[open_cells] @ ~region.contains(kde.nodes[:, open_cells]))
 
     if level_set is None or spill(level_set) < _SPILL:
@@ -101,3 +101,11 @@ def _level_set(points: np.ndarray, insist: bool) -> tuple[LevelSet | None, GridK
     cells[tuple(places.clip(0, np.array(cells.shape) - 1).T)] = True
     cells |= binary_closing(cells)
     return LevelSet(kde.first, kde.steps, list(cells.shape), np.packbits(cells).tobytes()), kde
+
+
+# The regions that can be asked for by name: how each is found, and in how many dimensions at most.
+_REGIONS: dict[str, tuple[Callable[[np.ndarray], Region | None], int]] = {
+    "hull": (_hull, _MOST_CURVED_DIMENSIONS),
+    "level-set": (lambda points: _level_set(points, insist=True)[0], MOST_GRID_DIMENSIONS),
+}
+KINDS = ("auto", "box", *_REGIONS)

@@ -45,11 +45,14 @@ class LevelSet(Struct, frozen=True, tag="level set"):
         return "a level set of the KDE"
 
 
+Region = Hull | LevelSet
+
+
 class Support(Struct, frozen=True):
     low: np.ndarray
     high: np.ndarray
     conditions: tuple[Node, ...] = ()  # none may be negative
-    region: Hull | LevelSet | None = None
+    region: Region | None = None
 
     def contains(self, points: np.ndarray) -> np.ndarray:
         inside = np.asarray(((points >= self.low[:, None]) & (points <= self.high[:, None])).all(0))

@@ -10,27 +10,17 @@ import math
 import numpy as np
 
 from enumsr.expression.operators import (
-    ABS,
-    ACOS,
     ADD,
-    ASIN,
-    ASINH,
-    ATAN,
-    CBRT,
     COEFFICIENT,
-    COS,
-    EXP,
-    LOG,
     MUL,
     NUMBER,
     POW,
-    SIN,
-    TANH,
     VARIABLE,
 )
 from enumsr.expression.tree import VARIABLE_SHIFT
 from enumsr.fitting.compiler import entry_point, inlined, kernel
 from enumsr.fitting.kernels import vector_maths as vector
+from enumsr.fitting.kernels.functions import apply_function
 
 VALUES, SLOPES, ADJOINTS = range(3)
 
@@ -125,45 +115,6 @@ def _fixed_power(base: np.ndarray, exponent: float, out: np.ndarray) -> None:
 
 
 @kernel
-def _function(op: int, x: np.ndarray, slopes: np.ndarray, out: np.ndarray) -> None:
-    """A function's values and slopes."""
-    if op == EXP:
-        vector.exp(x, 1.0, out)
-        vector.scale(out, 1.0, slopes)
-    elif op == SIN:
-        vector.sin_cos(x, out, slopes)
-    elif op == COS:
-        vector.sin_cos(x, slopes, out)
-        vector.scale_in_place(slopes, -1.0)
-    elif op == LOG:
-        vector.log(x, out)
-        for row in range(len(x)):
-            slopes[row] = 1.0 / x[row]
-    elif op == TANH:
-        vector.tanh(x, out)
-        for row in range(len(x)):
-            slopes[row] = 1.0 - out[row] * out[row]
-    elif op == CBRT:
-        vector.cbrt(x, slopes, out)
-        for row in range(len(x)):
-            slopes[row] = out[row] / (3.0 * x[row]) if x[row] != 0.0 else 0.0
-    elif op in (ASIN, ACOS):
-        for row in range(len(x)):
-            out[row] = np.arcsin(x[row]) if op == ASIN else np.arccos(x[row])
-            cosine = np.sqrt(1.0 - x[row] * x[row])
-            slopes[row] = (1.0 if op == ASIN else -1.0) / cosine if cosine != 0.0 else 0.0
-    elif op == ATAN:
-        for row in range(len(x)):
-            out[row], slopes[row] = np.arctan(x[row]), 1.0 / (1.0 + x[row] * x[row])
-    elif op == ASINH:
-        for row in range(len(x)):
-            out[row], slopes[row] = np.arcsinh(x[row]), 1.0 / np.sqrt(1.0 + x[row] * x[row])
-    elif op == ABS:
-        for row in range(len(x)):
-            out[row], slopes[row] = abs(x[row]), math.copysign(1.0, x[row])
-
-
-@kernel
 def evaluate_node(
     tape: np.ndarray, at: int, columns: np.ndarray, start: int, rows: int, planes: np.ndarray
 ) -> None:
@@ -190,7 +141,7 @@ def evaluate_node(
         for row in range(len(out)):
             out[row] = left[row] + right[row]
     elif node.op != POW:
-        _function(node.op, left, slopes, out)
+        apply_function(node.op, left, slopes, out)
     elif last.op == NUMBER and abs(scalar) <= 64 and 2 * scalar == np.rint(2 * scalar):
         _fixed_power(left, scalar, out)
     else:

@@ -27,6 +27,7 @@ from enumsr.regression.assessment import Assessment, Assessor
 from enumsr.regression.forms.fitting import assess_form, improved, search_values
 from enumsr.regression.forms.form import Fitted, Form
 from enumsr.regression.tidying import prune, respelled, snapped
+from enumsr.search.frame import Wrapping
 from enumsr.search.loop import Plan, Search
 from enumsr.search.rows import STAGES, NoiseGauge, well_spread
 from enumsr.search.running import StopReason
@@ -253,11 +254,11 @@ def exhaustive_search(form: Form, rows: Observations, plan: Plan, workers: Worke
     if not _is_plain(form):
         raise InputError("an exhaustive search takes a form with one hole and no coefficients")
     plan = replace(plan, grammar=plan.grammar.starting_at(form.holes[0]), seeds=())
-    if sum(node.op == HOLE for node in form.template.walk()) == 1:
-        return Search(rows, replace(plan, outer=form.template), workers)
-    # As in tan(<expr>): the kernels cannot fit a coefficient that stands twice.
-    sample, likelihood = well_spread(rows, _ROWS), plan.likelihoods[0]
+    sample, likelihood = well_spread(rows, STAGES[1].rows), plan.likelihoods[0]
     table = _table_for(_first_filling(form, sample, likelihood), 0, sample, likelihood, False)
+    if sum(node.op == HOLE for node in form.template.walk()) == 1:
+        return Search(rows, replace(plan, wrapping=Wrapping(form.template, table)), workers)
+    # As in tan(<expr>): the kernels cannot fit a coefficient that stands twice.
     return Search(table, replace(plan, likelihoods=[Gaussian()]), workers)
 
 

@@ -14,7 +14,6 @@ from weakref import WeakKeyDictionary
 from xxhash import xxh32_hexdigest
 
 from enumsr.errors import InputError
-from enumsr.search.memory import Memory
 from enumsr.search.workers.jobs import Order, Place, Workers, perform, place_of_worker
 
 _CONNECT_SECONDS, _RECOUNT_SECONDS = 4, 2
@@ -77,10 +76,10 @@ def _check_versions(client: Any) -> None:
 class ClusterWorkers(Workers):
     """Dask runs a lost worker's jobs again. What it gives up on runs here."""
 
-    def __init__(self, place: Place, scheduler: Any, memory: Memory) -> None:
+    def __init__(self, place: Place, scheduler: Any) -> None:
         super().__init__(place)
         self._client = _connect(scheduler)
-        self._is_ours, self._shelf_room = self._client is not scheduler, memory.shelf
+        self._is_ours = self._client is not scheduler
         self._tables: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
         self._count, self._counted = 1, 0.0
         self._has_failed = False
@@ -111,7 +110,7 @@ class ClusterWorkers(Workers):
             table = submit(pickle.loads, pickle.dumps(order.table), pure=False)
             self._tables[order.table] = table
         job, table = pickle.dumps(order.job), order.table and self._tables[order.table]
-        return submit(_perform, edition(), job, table, self._shelf_room, pure=False)
+        return submit(_perform, edition(), job, table, self.place.shelf.room, pure=False)
 
     def _wait(self, future: Future[Any], seconds: float) -> None:
         time.sleep(seconds / 6)

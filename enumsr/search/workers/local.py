@@ -5,7 +5,6 @@ import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from enumsr.search.memory import Memory
 from enumsr.search.workers.helper import Helper
 from enumsr.search.workers.jobs import Order, Place, Workers, perform
 
@@ -13,11 +12,11 @@ from enumsr.search.workers.jobs import Order, Place, Workers, perform
 class LocalWorkers(Workers):
     """The calling thread is one of the `cores`: it runs jobs whenever it would have to wait."""
 
-    def __init__(self, place: Place, cores: int, memory: Memory) -> None:
+    def __init__(self, place: Place, cores: int, processes: int) -> None:
         super().__init__(place)
-        self._cores, self._shelf_room = cores, memory.shelf
+        self._cores = cores
         self._threads = ThreadPoolExecutor(cores - 1)
-        self._helper_count = min(cores, memory.processes) - 1
+        self._helper_count = min(cores, processes) - 1
         self._helpers: list[Helper] = []
         self._drivers: ThreadPoolExecutor | None = None  # a thread for each helper
         self._own = threading.local()
@@ -28,7 +27,7 @@ class LocalWorkers(Workers):
 
     def prepare(self) -> None:
         if self._drivers is None and self._helper_count:
-            self._helpers = [Helper(self._shelf_room) for _ in range(self._helper_count)]
+            self._helpers = [Helper(self.place.shelf.room) for _ in range(self._helper_count)]
             self._drivers = ThreadPoolExecutor(
                 self._helper_count, initializer=self._adopt, initargs=(self._helpers.copy(),)
             )

@@ -1,0 +1,99 @@
+"""Where a search's time goes, on one core: python -m benchmarks.shares"""
+
+import argparse
+import time
+from collections import Counter
+from contextlib import ExitStack
+from unittest.mock import patch
+
+import numpy as np
+
+from benchmarks.processes import print_table
+from benchmarks.suites import load_suite
+from enumsr.fitting import fits, screening
+from enumsr.fitting.likelihoods import likelihoods_for
+from enumsr.regression.observing import observe
+from enumsr.search import sweep, workbench
+from enumsr.search.guided import Guided
+from enumsr.search.loop import Plan, Search
+from enumsr.search.options import SearchOptions
+from enumsr.search.running import repeatably
+
+# `Screen.best` is two matrix products and a kernel.
+COMPILED = [
+    (fits, "fit_batch"),
+    (fits.interpreter, "trace"),
+    *[(screening, name) for name in ("tabulate", "probe_vectors", "normalise_rows")],
+    (screening.Screen, "best"),
+    *[(np.linalg, name) for name in ("qr", "lstsq", "svd", "inv")],
+]
+
+
+def measured(X, y, options, priority):
+    """The share of the time in kernels and BLAS, and the share of the fits that were repeats."""
+    compiled, fitted = [0.0], Counter()
+
+    def timed(function):
+        def call(*arguments, **keywords):
+            start = time.perf_counter()
+            result = function(*arguments, **keywords)
+            compiled[0] += time.perf_counter() - start
+            return result
+
+        return call
+
+    def counted(trees, data, effort):
+        fitted.update((tree.key, len(data.target), data.target[0]) for tree in trees)
+        return fits.fit_trees(trees, data, effort)
+
+    rows, grammar = observe(X.T, y), options.loaded_grammar()
+    plan = Plan(
+        grammar,
+        likelihoods_for("auto", rows),
+        options.memory_plan,
+        (),
+        priority,
+        options.max_size,
+        10,
+    )
+    with repeatably(options, rows) as runner, ExitStack() as patches:
+        for owner, name in COMPILED:
+            patches.enter_context(patch.object(owner, name, timed(getattr(owner, name))))
+        for owner in (sweep, workbench):
+            patches.enter_context(patch.object(owner, "fit_trees", counted))
+        start = time.perf_counter()
+        runner.run(search := Search(rows, plan, runner.workers))
+        seconds = time.perf_counter() - start
+    repeats = 1 - len(fitted) / fitted.total()
+    return search.bench.rows, f"{seconds:.0f}", f"{compiled[0] / seconds:.0%}", f"{repeats:.0%}"
+
+
+def rows(budget):
+    problems = {problem.name: problem for problem in load_suite("feynman")}
+    guided = SearchOptions(budget=budget, n_jobs=1)
+    X, y, _ = problems["test_16"].table("train", 0)
+    yield "Guided, a law that it misses", *measured(X, y, guided, Guided)
+    X, y, _ = problems["I.12.11"].table("train", 0, 0.05)
+    yield "Guided, 5% noise", *measured(X, y, guided, Guided)
+    X = np.random.default_rng(0).uniform(1, 3, (20_000, 3))
+    y = X[:, 0] / (X[:, 1] + X[:, 2]) + np.random.default_rng(1).normal(0, 0.05, len(X))
+    yield "Guided, a long noisy table", *measured(X, y, guided, Guided)
+    exhaustive = SearchOptions("trees", 9, budget // 3, n_jobs=1)
+    yield "Exhaustive, `trees`", *measured(X[:32, :1], y[:32], exhaustive, None)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--budget", type=int, default=300_000)
+    headings = (
+        "Search",
+        "Rows searched",
+        "s",
+        "In kernels and BLAS",
+        "Fits of a formula tried before",
+    )
+    print_table(headings, rows(parser.parse_args().budget))
+
+
+if __name__ == "__main__":
+    main()
