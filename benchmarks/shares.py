@@ -25,7 +25,7 @@ COMPILED = [
     (fits.interpreter, "trace"),
     *[(screening, name) for name in ("tabulate", "probe_vectors", "normalise_rows")],
     (screening.Screen, "best"),
-    *[(np.linalg, name) for name in ("qr", "lstsq", "svd", "inv")],
+    *[(np.linalg, name) for name in ("qr", "lstsq", "svd", "inv", "pinv")],
 ]
 
 

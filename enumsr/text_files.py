@@ -14,7 +14,7 @@ def read_bytes(path: str | os.PathLike[str] | None, most: int) -> bytes:
     with nullcontext(sys.stdin.buffer) if path is None else open(path, "rb") as file:
         size = 0 if path is None else os.fstat(file.fileno()).st_size
         chunks = [file.read(size)] if 0 < size <= most else []
-        while size <= most and (chunk := file.read(1 << 24)):  # a pipe has no size
+        while size <= most and (chunk := file.read(1 << 20)):  # a pipe has no size
             chunks.append(chunk)
             size += len(chunk)
     if size > most:

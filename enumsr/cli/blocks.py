@@ -24,7 +24,7 @@ def read_block(text: str, first_line: int, separator: str) -> Block | None:
     import pyarrow as pa
     from pyarrow import compute, csv
 
-    if "#" in text or f'{separator} "' in text or any(own in text for own in ("otal", "OTAL")):
+    if "#" in text or ('"' in text and f'{separator} "' in text) or _may_hold_a_subtotal(text):
         return None
     if separator == " " and any(gap in text for gap in ("  ", "\t", "\n ", " \n")):
         if '"' in text:
@@ -40,7 +40,7 @@ def read_block(text: str, first_line: int, separator: str) -> Block | None:
         )
     except (pa.ArrowInvalid, UnicodeError):
         return None
-    if table.num_rows != text.count("\n"):
+    if '"' in text and table.num_rows != text.count("\n"):
         return None
     columns = [column.combine_chunks() for column in table.columns]
     if not text.isascii() or any(own in text for own in {" ", "\t"} - {separator}):
@@ -52,6 +52,11 @@ def read_block(text: str, first_line: int, separator: str) -> Block | None:
     if not records.all():
         columns = [column.filter(records) for column in columns]
     return Block(first_line + np.flatnonzero(records), columns)
+
+
+def _may_hold_a_subtotal(text: str) -> bool:
+    """Looking for one letter is far quicker than for a word."""
+    return any(word[0] in text and word in text for word in ("otal", "OTAL"))
 
 
 def texts(part: Part) -> Sequence[str]:

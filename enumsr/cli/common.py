@@ -102,7 +102,7 @@ def get_ready(inputs: Sequence[str | None], outputs: Sequence[str | None]) -> No
     for at, output in enumerate(outputs):
         if output is not None:
             check_writable(output, in_use=list(filter(None, (*inputs, *outputs[:at]))))
-    warm_up(lambda: notify("Compiling the kernels. This happens once, and takes about 30 s."))
+    warm_up(lambda: notify("Compiling the kernels. This happens once, and takes 15 to 30 s."))
 
 
 def _replaying_command(result: "Result | DensityResult") -> str:

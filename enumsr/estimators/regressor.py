@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from enumsr.errors import InputError
 from enumsr.estimators.base import SymbolicEstimator, per_row
+from enumsr.expression.evaluation import evaluate
 from enumsr.fitting.likelihoods import Observations
 from enumsr.regression.discovery import Options, discover
 from enumsr.regression.naming import Names
@@ -115,7 +116,7 @@ class SymbolicRegressor(RegressorMixin, SymbolicEstimator):
     def predict(self, X: Any) -> np.ndarray:
         """The chosen formula's values: NaN where it is undefined. Named columns match by name."""
         columns = self._columns(X)
-        return np.asarray(self.result_.predict(columns))
+        return evaluate(self.result_.chosen.tree, columns, Options(n_jobs=self.n_jobs).cores)
 
     def predict_interval(self, X: Any, level: float = 0.95, noise: bool = False) -> np.ndarray:
         """Each row's low and high end: for the formula's value or, with `noise`, a new row's."""

@@ -1,6 +1,7 @@
 """A tree's values in plain NumPy. No operator is protected: outside its domain it gives NaN."""
 
 import operator
+from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 from typing import Any
 
@@ -11,18 +12,32 @@ from enumsr.expression.tree import Node
 
 _BINARY = {ADD: operator.add, MUL: operator.mul, POW: operator.pow}
 _CHUNK = 16_384  # rows at a time, which stay in the cache
+_ROWS_PER_THREAD = 150_000
 
 
-def evaluate(tree: Node, columns: np.ndarray) -> np.ndarray:
+def evaluate(tree: Node, columns: np.ndarray, threads: int = 1) -> np.ndarray:
     """The tree on each row of `columns`, which has the shape (variables, rows)."""
     rows = columns.shape[1]
-    with np.errstate(all="ignore"):
-        if rows <= _CHUNK:
+    if rows <= _CHUNK:
+        with np.errstate(all="ignore"):
             values = _values(tree, columns)
-            return values if tree.args and np.ndim(values) else np.full(rows, values)
-        result = np.empty(rows)
-        for start in range(0, rows, _CHUNK):
-            result[start : start + _CHUNK] = _values(tree, columns[:, start : start + _CHUNK])
+        return values if tree.args and np.ndim(values) else np.full(rows, values)
+    result, threads = np.empty(rows), min(threads, rows // _ROWS_PER_THREAD)
+    chunk = _CHUNK * (4 if threads > 1 else 1)  # threads take turns between two operations
+
+    @np.errstate(all="ignore")
+    def fill(starts: range) -> None:
+        for start in starts:
+            result[start : start + chunk] = _values(tree, columns[:, start : start + chunk])
+
+    if threads < 2:
+        fill(range(0, rows, chunk))
+        return result
+    with ThreadPoolExecutor(threads - 1) as pool:
+        first, *others = [range(at * chunk, rows, threads * chunk) for at in range(threads)]
+        filled = pool.map(fill, others)
+        fill(first)
+        list(filled)
     return result
 
 

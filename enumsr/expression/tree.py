@@ -26,7 +26,17 @@ class Node:
     coefficients and numbers in the same order.
     """
 
-    __slots__ = ("args", "code", "key", "op", "scalars", "size", "unknowns", "value")
+    __slots__ = (
+        "args",
+        "code",
+        "is_reciprocal",
+        "key",
+        "op",
+        "scalars",
+        "size",
+        "unknowns",
+        "value",
+    )
 
     op: int
     args: tuple[Node, ...]
@@ -34,6 +44,7 @@ class Node:
     key: bytes
     size: int
     unknowns: int
+    is_reciprocal: int
     code: bytes
     scalars: tuple[float, ...]
 
@@ -52,7 +63,7 @@ class Node:
 def _leaf(op: int, value: float, key: bytes, code: bytes) -> Node:
     node = Node()
     node.op, node.args, node.value, node.key, node.size, node.code = op, (), value, key, 1, code
-    node.unknowns = int(op in (COEFFICIENT, HOLE))
+    node.unknowns, node.is_reciprocal = int(op in (COEFFICIENT, HOLE)), 0
     node.scalars = (value,) if op <= NUMBER else ()
     return node
 
@@ -91,25 +102,25 @@ def branch(op: int, args: tuple[Node, ...]) -> Node:
     token = _OPERATOR_TOKENS[op]
     first = args[0]
     text, code, scalars = token + first.key, first.code, first.scalars
-    size, unknowns = first.size, first.unknowns
+    size, unknowns, reciprocals = first.size, first.unknowns, first.is_reciprocal
     for arg in args[1:]:
         text += arg.key
         code += arg.code + token
         scalars += arg.scalars
         size += arg.size + 1
         unknowns += arg.unknowns
+        reciprocals += arg.is_reciprocal
     if len(args) == 1:
         code += token
         size += 1
-    elif op == MUL:
-        # A reciprocal among other factors is written as a division.
-        reciprocals = sum([arg.op == POW and arg.args[1].key == MINUS_ONE.key for arg in args])
+    elif op == MUL and reciprocals:  # among other factors, one is written as a division
         size -= 2 * min(reciprocals, len(args) - 1)
     elif op == POW and args[1].key == HALF.key:
         size -= 1  # written as sqrt
     node = Node()
     node.op, node.args, node.value, node.key = op, args, 0.0, xxh3_128_digest(text)
     node.size, node.unknowns, node.code, node.scalars = size, unknowns, code, scalars
+    node.is_reciprocal = op == POW and args[1].key == MINUS_ONE.key
     return node
 
 

@@ -69,6 +69,7 @@ class Membership:
         if state is None:
             if len(self._states) > _MOST_REMEMBERED:
                 self._states.clear()
+            if len(self._groups) > _MOST_REMEMBERED:
                 self._groups.clear()
             state = self._states[tree.key] = self._find_state(tree)
         return state

@@ -114,7 +114,7 @@ def discover(
             loss=assess.likelihood.name,
             knee=assess.likelihood.knee,
             has_error_bars=observations.sigma is not None,
-            outliers=find_outliers(choice.ranking[0], observations, assess.likelihood),
+            outliers=find_outliers(choice.ranking, observations, assess.likelihood),
         )
 
 

@@ -11,6 +11,7 @@ from enumsr.regression.assessment import Assessment, Assessor
 from enumsr.regression.result import Outlier
 
 _FEWEST_ROWS, _REFITTED_ROWS = 12, 4096
+_REFITTED = 8
 _SUSPECT, _LEAST_SIGMAS = 3.5, 5.0
 _FALSE_ALARMS = 1e-3  # the share of tables with normal noise
 _NEIGHBOURS = 10
@@ -22,7 +23,11 @@ def _typical(residual: np.ndarray) -> np.ndarray:
     return np.asarray(1.4826 * np.median(np.abs(residual), axis=-1))
 
 
-def find_outliers(found: Assessment, rows: Observations, likelihood: Likelihood) -> list[Outlier]:
+def find_outliers(
+    ranking: list[Assessment], rows: Observations, likelihood: Likelihood
+) -> list[Outlier]:
+    """Gross outliers may have spoilt the choice, so the runners-up get a robust fit too."""
+    found = ranking[0]
     count, tree = len(rows.target), (found.unsnapped or found).tree
     spare = count - tree.unknowns
     if found.exact or found.matches_digits or spare < _FEWEST_ROWS or likelihood.is_for_counts:
@@ -32,7 +37,9 @@ def find_outliers(found: Assessment, rows: Observations, likelihood: Likelihood)
     residual = (rows.target - expected) / spread
     if np.abs(residual).max() < _SUSPECT * _typical(residual):
         return []
-    if refitted := Assessor(rows.thinned(_REFITTED_ROWS), Robust(likelihood.knee))(tree):
+    robust = Assessor(rows.thinned(_REFITTED_ROWS), Robust(likelihood.knee))
+    refits = filter(None, [robust((own.unsnapped or own).tree) for own in ranking[:_REFITTED]])
+    if refitted := min(refits, key=lambda own: own.description_length, default=None):
         expected = evaluate(refitted.tree, rows.columns)
         residual = (rows.target - expected) / spread
     # A median says about as much of the noise as a mean square of 37% of the rows.

@@ -8,6 +8,7 @@ way at once, and are merged in the order in which they left, so the workers chan
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +45,7 @@ class Errand(Struct):
     tickets: list[Ticket]
     allowance: int
     visits: int  # how many there had been, of which it knows the latest
+    verdicts: int  # how many it knows
     least_loss: float
     bars: dict[int, float]  # the archive's
     shortcuts: int | None  # which share of them
@@ -55,6 +57,7 @@ class _Findings(NamedTuple):
     fits: list[Fit]
     tickets: list[Ticket]
     visits: np.ndarray
+    verdicts: dict[int, bool]
     bill: Bill
     reduction: str | None
 
@@ -65,13 +68,15 @@ class _Expedition:
 
     errand: Errand
     known_visits: np.ndarray
+    known_verdicts: dict[int, bool]
     kept_per_size: int
     is_compiled = False
 
     def __call__(self, table: Table, place: Place) -> _Findings:
         errand, meter = self.errand, Meter(on_charge=place.check)
         archive = Archive(len(table.data.target), self.kept_per_size, errand.bars)
-        guided = Guided(bench := Workbench(table, archive, place.shelf, meter), is_seasoned=True)
+        bench = Workbench(table, archive, place.shelf, meter, dict(self.known_verdicts))
+        guided = Guided(bench, is_seasoned=True)
         share = (
             None if errand.shortcuts is None else slice(errand.shortcuts, None, _SHORTCUT_SHARES)
         )
@@ -85,7 +90,8 @@ class _Expedition:
         visits = guided.queue.visits[:, self.known_visits.shape[1] :]
         following = [guided.queue.pop() for _ in range(len(errand.tickets) + _BROUGHT_BACK)]
         tickets, name = [*filter(None, following)], reduction.name if reduction else None
-        return _Findings(archive.ranked(), tickets, visits, meter.bill, name)
+        verdicts = dict(islice(bench.verdicts.items(), len(self.known_verdicts), None))
+        return _Findings(archive.ranked(), tickets, visits, verdicts, meter.bill, name)
 
     def _reduction(self, table: Table) -> tuple[Reduction | None, int]:
         """The one that was searched least, and the work that it gets."""
@@ -103,7 +109,7 @@ def _detour(reduction: Reduction, allowance: int, bench: Workbench) -> list[Node
     units = np.abs(data.columns).mean(axis=1).clip(1e-300)
     table = replace(bench.table, data=data._replace(columns=data.columns / units[:, None]))
     archive, meter = Archive(bench.rows, 2), bench.meter
-    guided = Guided(Workbench(table, archive, bench.shelf, meter))
+    guided = Guided(Workbench(table, archive, bench.shelf, meter, bench.verdicts))
     guided.restart([])
     _explore(guided, archive, meter, meter.work + allowance)
     best = [of_scaled_variables(fit.tree(), 1 / units) for fit in archive.ranked()[:_RESTORED]]
@@ -126,14 +132,17 @@ class Campaign(Struct):
     visits: np.ndarray  # the latest, a column each
     forgotten: int  # how many there were before those
     least_loss: float
+    verdicts: dict[int, bool]
     shortcuts_sent: int
     sent: int = 0  # expeditions
     reductions: dict[str, int] = {}
 
     @classmethod
-    def after(cls, opening: Guided) -> "Campaign":
+    def after(cls, opening: Guided, verdicts: dict[int, bool]) -> "Campaign":
         queue, sent = opening.queue, 0 if opening.has_shortcuts else _SHORTCUT_SHARES
-        return cls(queue.waiting(_WAITING_PER_KIND), [], queue.visits, 0, queue.least_loss, sent)
+        return cls(
+            queue.waiting(_WAITING_PER_KIND), [], queue.visits, 0, queue.least_loss, verdicts, sent
+        )
 
 
 class Expeditions:
@@ -144,7 +153,7 @@ class Expeditions:
         self._orders: deque[Order[_Findings]] = deque()
 
     def restart(self, seeds: Sequence[Node]) -> None:
-        self.campaign = Campaign([], [], NO_VISITS, 0, 1.0, 0)
+        self.campaign = Campaign([], [], NO_VISITS, 0, 1.0, self.campaign.verdicts, 0)
         self.notice(self._bench.fit_sentences(seeds, STEADY))
 
     def recall(self) -> None:
@@ -158,7 +167,8 @@ class Expeditions:
         campaign, bench = self.campaign, self._bench
         self._plan_errands()
         for errand in campaign.under_way[len(self._orders) :]:
-            job = _Expedition(errand, self._latest(errand.visits), bench.archive.per_size)
+            verdicts = dict(islice(campaign.verdicts.items(), errand.verdicts))
+            job = _Expedition(errand, self._latest(errand.visits), verdicts, bench.archive.per_size)
             self._orders.append(self._workers.submit(job, bench.table))
         if not self._orders:
             return False
@@ -177,6 +187,8 @@ class Expeditions:
             self._bench.archive.offer(fit)
             campaign.least_loss = min(campaign.least_loss, fit.loss)
         campaign.waiting += findings.tickets
+        for case, verdict in findings.verdicts.items():
+            campaign.verdicts.setdefault(case, verdict)
         if name := findings.reduction:
             campaign.reductions[name] = campaign.reductions.get(name, 0) + 1
         visits = np.hstack([campaign.visits, findings.visits])
@@ -204,11 +216,19 @@ class Expeditions:
             if not tickets and share is None:
                 break
             campaign.shortcuts_sent += share is not None
-            bars, guide, tries = dict(bench.archive.bars), self._guide(), dict(campaign.reductions)
-            campaign.sent += 1
-            campaign.under_way.append(
-                Errand(tickets, allowance, total, campaign.least_loss, bars, share, guide, tries)
+            errand = Errand(
+                tickets=tickets,
+                allowance=allowance,
+                visits=total,
+                verdicts=len(campaign.verdicts),
+                least_loss=campaign.least_loss,
+                bars=dict(bench.archive.bars),
+                shortcuts=share,
+                guide=self._guide(),
+                reductions=dict(campaign.reductions),
             )
+            campaign.under_way.append(errand)
+            campaign.sent += 1
         campaign.waiting = queue.waiting(_WAITING_PER_KIND)
 
     def _guide(self) -> Node | None:

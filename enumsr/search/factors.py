@@ -39,7 +39,7 @@ class _Term(NamedTuple):
     free: list[int]  # the columns that get new exponents
     weights: np.ndarray
     residual: np.ndarray
-    powers: np.ndarray  # the free columns' logarithms, and a constant
+    solver: np.ndarray  # the pseudo-inverse of the free columns' logarithms and a constant
     screen: Screen
 
 
@@ -91,7 +91,7 @@ class FactorFinder:
         if not np.isfinite(design).all():
             return None
         screen = Screen.of_additions(design, weights[None], logs[-1])
-        return _Term(tree, site, free, weights, logs[-1], powers, screen)
+        return _Term(tree, site, free, weights, logs[-1], np.linalg.pinv(powers.T), screen)
 
     def _children(self, term: _Term, arguments: list[Node], count: int) -> Iterator[Child]:
         distinct = {argument.key: argument for argument in arguments if argument.key != ONE.key}
@@ -123,7 +123,7 @@ class FactorFinder:
             rest = np.where(term.weights != 0, term.residual - term.weights * logs, 0.0)
         if not np.isfinite(rest).all():
             return None
-        *exponents, level = np.linalg.lstsq(term.powers.T, rest)[0].tolist()
+        *exponents, level = (term.solver @ rest).tolist()
         if max(map(abs, exponents), default=0) > 20 or abs(level) > 600:
             return None
         powers = map(power, map(variable, term.free), map(coefficient, exponents))

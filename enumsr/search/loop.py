@@ -196,7 +196,8 @@ class Search:
             return  # it will soon end
         self._workers.prepare()
         if self.work >= _OPENING:
-            self._priority = Expeditions(self.bench, self._workers, Campaign.after(opening))
+            campaign = Campaign.after(opening, self.bench.verdicts)
+            self._priority = Expeditions(self.bench, self._workers, campaign)
 
     @property
     def _likelihood(self) -> Likelihood:

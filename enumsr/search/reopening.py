@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from enumsr.expression.editing import part_at
 from enumsr.expression.operators import ADD, MUL
@@ -22,6 +23,7 @@ from enumsr.search.scoring import NATS_PER_COMPLEXITY, complexity
 from enumsr.search.workbench import Workbench
 
 _MOST_EVIDENCE = 64  # rows: however many there are, a simple piece is the better guess at a law
+_MOVES = list(Move)
 _SHORT = 16  # nodes
 _MOST_CELLS = 80_000_000  # of functions in one visit, which takes about a second
 
@@ -129,10 +131,16 @@ class Reopening:
         # Inside an outer function, the grammar may take what it does not take as a whole formula.
         alone = membership.derives(self._tree)
         admit, context = (membership.admit, -1) if alone else (self._lane.admit, self._lane.number)
-        key = probe.move, membership.state(probe.site.node), context, *nesting
+        key = _MOVES.index(probe.move), membership.state(probe.site.node), context, *nesting
         known = self._library.allowed.setdefault(key, [])
+        verdicts = self._bench.verdicts
         for specimen in self._library.specimens[len(known) :]:
-            known.append(self._spelled(probe, specimen, 1.0, admit) is not None)
+            case = (
+                xxh3_64_intdigest(b"%r" % ((key, specimen.op, membership.state(specimen)),)) >> 11
+            )
+            if case not in verdicts:
+                verdicts[case] = self._spelled(probe, specimen, 1.0, admit) is not None
+            known.append(verdicts[case])
         return known
 
 

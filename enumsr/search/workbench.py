@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from enumsr.expression.editing import Path
@@ -43,6 +43,8 @@ class Workbench:
     archive: Archive
     shelf: Shelf
     meter: Meter
+    # Whether the grammar takes a kind of piece at a kind of place, by a hash of the two.
+    verdicts: dict[int, bool] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.membership = membership(self.table.grammar)

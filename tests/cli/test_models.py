@@ -56,7 +56,18 @@ def test_a_density_from_file_to_draws(path, frame, tmp_path):
 
 def test_density_json_is_byte_identical_across_jobs_and_hash_seeds(path):
     def output(jobs, seed):
-        command = [sys.executable, "-m", "enumsr", "density", path, "--json", "--budget", "3000"]
+        command = [
+            sys.executable,
+            "-m",
+            "enumsr",
+            "density",
+            path,
+            "--json",
+            "--budget",
+            "3000",
+            "--top",
+            "2",
+        ]
         environment = {**os.environ, "PYTHONHASHSEED": seed}
         return subprocess.check_output([*command, "--jobs", jobs], env=environment)
 

@@ -91,3 +91,10 @@ def test_the_printed_formulas_have_the_reported_errors(frame):
 def test_bad_settings_name_the_cause(settings, message):
     with pytest.raises(InputError, match=message):
         SymbolicRegressor(**settings).fit([[1], [2], [3]], [1, 2, 4])
+
+
+@pytest.mark.parametrize("n_jobs", [1, 3])
+def test_a_long_prediction_is_the_formula_on_every_row(n_jobs):
+    x = np.random.default_rng(0).uniform(1, 2, (500_001, 1))
+    model = SymbolicRegressor(form="a/x0", n_jobs=n_jobs).fit(x[:9], 3 / x[:9, 0])
+    np.testing.assert_allclose(model.predict(x), 3 / x[:, 0], rtol=1e-12)
