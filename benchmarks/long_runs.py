@@ -1,6 +1,7 @@
 """Long and large runs: python -m benchmarks.long_runs cores|kills|sizes|memory|limits"""
 
 import argparse
+import logging
 import resource
 import signal
 import tempfile
@@ -61,7 +62,10 @@ def cores(_):
         one, two = (timed_search(data, n_jobs=count, **options)[0] for count in (1, 2))
         remote = []
         for count in (1, 2):
-            with LocalCluster(count, **settings) as cluster, Client(cluster) as client:
+            with (
+                LocalCluster(n_workers=count, silence_logs=logging.ERROR, **settings) as cluster,
+                Client(cluster) as client,
+            ):
                 timed_search(data, scheduler=client, **options | {"budget": 25_000})
                 remote.append(timed_search(data, scheduler=client, **options))
         serial = remote[0][1] / one

@@ -167,6 +167,11 @@ class Expeditions:
         campaign, bench = self.campaign, self._bench
         self._plan_errands()
         for errand in campaign.under_way[len(self._orders) :]:
+            if (
+                self._orders
+                and bench.meter.work + len(self._orders) * errand.allowance > self._workers.horizon
+            ):
+                break
             verdicts = dict(islice(campaign.verdicts.items(), errand.verdicts))
             job = _Expedition(errand, self._latest(errand.visits), verdicts, bench.archive.per_size)
             self._orders.append(self._workers.submit(job, bench.table))

@@ -32,7 +32,7 @@ from enumsr.search.workers.jobs import Workers
 
 _SHORTEST_FIRST_SHARE = 0.1
 _FIRST_REVIEW = 400
-_CALL_FOR_HELP, _OPENING = 1500, 10_000  # work, after which guidance goes on in coarse jobs
+_CALL_FOR_HELP, _OPENING = 800, 10_000  # work, after which guidance goes on in coarse jobs
 _OUTGROWN = 0.15  # the scatter of the weights' logarithms that is worth a restart
 _DOUBT = 10_000  # work after an exact fit that so few digits could give by chance
 _CHECKED_ROWS = 4096  # on which a fit must be exact before it is tried on all

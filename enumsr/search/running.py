@@ -83,6 +83,7 @@ class Runner:
     def run(self, task: AnyTask, on_step: Callable[[AnyTask], None] | None = None) -> StopReason:
         checkpoint, (budget, seconds) = self._checkpoint, self._limits
         states, work, work_before = checkpoint.progress(budget) if checkpoint else ([], 0, 0)
+        self.workers.horizon = budget or math.inf
         task.restore(states)
         while task.bill.work < work and not task.ending:
             task.step()

@@ -6,7 +6,6 @@ For y = s*log(P), exp(y/s) is linear in P. So only the scale s has to be scanned
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from enumsr.expression.canonical import add, apply, multiply, power
 from enumsr.expression.operators import LOG
@@ -21,6 +20,8 @@ _DEGREES = range(2, 6)
 
 
 def _best_polynomial(powers: np.ndarray, levels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    from scipy.optimize import minimize_scalar  # which would delay every helper's start
+
     def solved(span: float) -> tuple[float, np.ndarray]:
         design = (powers * weights * np.exp(-span * levels)).T
         solution = np.linalg.lstsq(design, weights)[0]

@@ -1,6 +1,7 @@
 """Coarse pieces of work whose results depend on nothing but their input."""
 
 import gc
+import math
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -72,6 +73,7 @@ class Workers:
 
     def __init__(self, place: Place) -> None:
         self.place = place
+        self.horizon = math.inf  # work beyond which no job will be needed
         self._orders: dict[Order[Any], None] = {}
 
     @property
