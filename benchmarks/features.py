@@ -59,7 +59,8 @@ def table_cases(folder, rows):
     model, form = package.SymbolicRegressor(), package.SymbolicRegressor(form=FORM)
 
     def read():
-        return [column.values for column in read_table(str(table), print).columns]
+        whole = read_table(str(table), print)
+        return [column.values for column in whole.columns]
 
     def operon():
         Operon(generations=20, n_threads=2, optimizer_iterations=5).fit(X[:10_000], y[:10_000])

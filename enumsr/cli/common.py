@@ -99,6 +99,8 @@ def get_ready(inputs: Sequence[str | None], outputs: Sequence[str | None]) -> No
     from enumsr.fitting.warm_up import warm_up
     from enumsr.output_files import check_writable
 
+    if arrow := sys.modules.get("pyarrow"):  # it would keep the memory that reading took
+        arrow.default_memory_pool().release_unused()
     for at, output in enumerate(outputs):
         if output is not None:
             check_writable(output, in_use=list(filter(None, (*inputs, *outputs[:at]))))

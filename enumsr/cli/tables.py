@@ -1,6 +1,7 @@
 """From rows of cells to named columns of numbers."""
 
 import re
+import weakref
 from bisect import bisect
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -43,7 +44,7 @@ class Column:
     name: str
     cells: Cells
     named: bool
-    table: "Table"
+    table: "Table"  # held weakly, so that a long table's text is freed as soon as it is read
 
     @cached_property
     def sample(self) -> list[str]:
@@ -96,7 +97,7 @@ class Table:
         self._separator = separator
         cells = [Cells(list(own)) for own in zip(*[own.columns for own in blocks], strict=True)]
         self.columns = [
-            Column(names[at] if names else f"x{at}", own, bool(names), self)
+            Column(names[at] if names else f"x{at}", own, bool(names), weakref.proxy(self))
             for at, own in enumerate(cells)
             if (names and names[at]) or any(own)
         ]
