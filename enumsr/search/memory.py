@@ -11,7 +11,7 @@ _LEAST = 400 * _MB
 _PROGRAM = 240 * _MB  # the interpreter, the libraries and the kernels
 _MOST_CELLS = 6_200_000
 _BYTES_IN_USE = 64  # for each cell of the largest table: itself, its squares, and copies
-_MOST_SHELF = 200 * _MB
+_MOST_SHELF = 150 * _MB
 _CELLS_PER_ROW, _SHELF_PER_ROW = 8000, 400_000
 _SIZE = re.compile(r"(\d+(?:\.\d*)?|\.\d+) *(?:([kmgt])(i?)b?|b?)", re.IGNORECASE | re.ASCII)
 
