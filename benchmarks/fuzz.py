@@ -148,6 +148,7 @@ def main():
                 use(Path(file.name))
 
         flags = [f"-max_total_time={settings.seconds}", "-timeout=20", "-verbosity=0"]
+        flags += ["-rss_limit_mb=0", "-malloc_limit_mb=2048"]  # the fuzzer itself keeps growing
         flags += [f"-max_len={2 * max(map(len, samples)) + 2000}", "-print_final_stats=1"]
         is_json = settings.reader in ("model", "checkpoint")
         mutator = {"custom_mutator": with_odd_value} if is_json else {}

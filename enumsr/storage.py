@@ -31,6 +31,7 @@ class Saved(_Header, omit_defaults=True):
     origin: Origin
     fit: Result | None = None
     density: DensityResult | None = None
+    labels: list[int | float] | None = None  # of columns that had numbers for names
 
     @property
     def result(self) -> Result | DensityResult:
@@ -41,12 +42,16 @@ class Saved(_Header, omit_defaults=True):
 
 
 def save(
-    result: Result | DensityResult, path: str | os.PathLike[str], origin: Origin, named: bool = True
+    result: Result | DensityResult,
+    path: str | os.PathLike[str],
+    origin: Origin,
+    named: bool = True,
+    labels: list[int | float] | None = None,
 ) -> None:
     if isinstance(result, Result):
-        saved = Saved(FORMAT, VERSION, named, origin, fit=result)
+        saved = Saved(FORMAT, VERSION, named, origin, fit=result, labels=labels)
     else:
-        saved = Saved(FORMAT, VERSION, named, origin, density=result)
+        saved = Saved(FORMAT, VERSION, named, origin, density=result, labels=labels)
     write_atomically(path, msgspec.json.encode(saved, enc_hook=encoded) + b"\n")
 
 

@@ -50,6 +50,8 @@ def read_block(text: str, first_line: int, separator: str) -> Block | None:
         return None
     columns = columns[: np.flatnonzero(filled.any(axis=1))[-1] + 1]
     if not records.all():
+        if np.sum(~records) != text.split("\n").count("") - 1:  # not just blank lines
+            return None
         columns = [column.filter(records) for column in columns]
     return Block(first_line + np.flatnonzero(records), columns)
 

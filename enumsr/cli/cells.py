@@ -33,6 +33,7 @@ class Sheet(NamedTuple):
     separator: str
     commented_out: int = 0  # comments among the rows that look like rows
     blocks: Sequence[Block] = ()  # further rows, between the first and the last of `rows`
+    empty: Sequence[Row] = ()  # rows that have cells, but nothing in them
 
 
 def read_sheet(source: str) -> Sheet:
@@ -180,4 +181,5 @@ def _without_comments(rows: list[Row], separator: str) -> Sheet:
                 )
         elif any(row.cells):
             kept.append(row)
-    return Sheet(kept, last_comment, separator, commented_out)
+    empty = [row for row in rows if row.cells and not any(row.cells) and separator != " "]
+    return Sheet(kept, last_comment, separator, commented_out, empty=empty)

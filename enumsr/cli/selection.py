@@ -130,11 +130,14 @@ def select_sample(
 
 
 def select_inputs(table: Table, names: list[str], needed: list[int]) -> np.ndarray:
-    """A model's columns, by name. Those that its formula does not use may be absent."""
+    """A model's columns, by name. Those that its formula does not use may be absent.
+
+    A record without any value stays, so that the predictions line up with the file's rows.
+    """
     columns = np.zeros((len(names), len(table.row_numbers)))
     for at in needed:
         columns[at] = table.column(names[at]).values
-    return columns
+    return np.insert(columns, np.searchsorted(table.row_numbers, table.empty_rows), np.nan, axis=1)
 
 
 def _check_distinct(columns: list[Column]) -> None:

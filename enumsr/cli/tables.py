@@ -92,8 +92,11 @@ class Column:
 
 
 class Table:
-    def __init__(self, names: list[str] | None, blocks: list[Block], separator: str) -> None:
+    def __init__(
+        self, names: list[str] | None, blocks: list[Block], separator: str, empty: list[int]
+    ) -> None:
         self.row_numbers = np.concatenate([block.numbers for block in blocks])
+        self.empty_rows = empty  # the numbers of records without any value, which are left out
         self._separator = separator
         cells = [Cells(list(own)) for own in zip(*[own.columns for own in blocks], strict=True)]
         self.columns = [
@@ -157,7 +160,13 @@ def read_table(source: str, notify: Notify) -> Table:
     if notes:
         notify(f"Skipped {len(notes)} row(s) of notes or totals, from row {notes[0].number}.")
     width = max(width, len(names or ()))
-    return Table(names, _in_order(rows, sheet, width), sheet.separator)
+    start = sheet.rows[first - 1].number if first else rows[0].number
+    empty = [
+        row.number
+        for row in sheet.empty
+        if start < row.number < rows[-1].number and len(row.cells) >= width
+    ]
+    return Table(names, _in_order(rows, sheet, width), sheet.separator, empty)
 
 
 def _in_order(rows: list[Row], sheet: Sheet, width: int) -> list[Block]:

@@ -56,14 +56,22 @@ class SymbolicEstimator(BaseEstimator):
         """The shape is (variables, rows). Labelled columns match by label."""
         check_is_fitted(self)
         X = X.to_frame() if hasattr(X, "to_frame") else X
-        if self._labels and hasattr(X, "columns") and set(self._labels) <= set(X.columns):
+        shared = set(self._labels) & set(getattr(X, "columns", ()))
+        if shared and len(shared) == len(self._labels):
             X = X[self._labels]
+        elif shared and not hasattr(self, "feature_names_in_"):  # else scikit-learn objects
+            raise InputError(
+                f"the columns are {list(X.columns)}, but the model's are {self._labels}"
+            )
         return np.asarray(validate_data(self, X, dtype=np.float64, reset=False).T)
 
     @classmethod
     def _restored(cls, saved: storage.Saved) -> Self:
         estimator, names = cls(), list(saved.result.variables.values())
-        estimator.n_features_in_, estimator._labels = len(names), names if saved.named else []
+        estimator.n_features_in_, estimator._labels = (
+            len(names),
+            names if saved.named else saved.labels or [],
+        )
         if saved.named:
             estimator.feature_names_in_ = np.array(names, object)
         estimator._origin, estimator._data = saved.origin, None
@@ -85,7 +93,9 @@ class SymbolicEstimator(BaseEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for `enumsr.load` and the command line."""
         check_is_fitted(self)
-        storage.save(self.result_, path, self._origin, named=hasattr(self, "feature_names_in_"))
+        numbered = self._labels and all(isinstance(own, int | float) for own in self._labels)
+        named, labels = hasattr(self, "feature_names_in_"), self._labels if numbered else None
+        storage.save(self.result_, path, self._origin, named, labels)
 
     def sympy(self) -> Any:
         """The chosen formula as a SymPy expression."""

@@ -70,7 +70,7 @@ class LatexPrinter(Printer):
 
     def call(self, name: str, argument: Text) -> Text:
         text, size = argument.text, argument.size + 1
-        command = _FUNCTIONS[name] or "\\" + name
+        command = _FUNCTIONS[name] or rf"\mathrm{{{name}}}"
         if "%s" in command:
             return Text(command % text, ATOM, size)
         if name == "exp" and size <= _SHORT and not re.search(r"\\frac|\^", text):

@@ -51,7 +51,7 @@ class Likelihood:
 
     @property
     def name(self) -> str:
-        raise NotImplementedError
+        return next(name for name, kind in LOSSES.items() if kind is type(self))
 
     def assess(self, observations: Observations, prediction: np.ndarray) -> tuple[float, float]:
         """The negative log-likelihood, and the common factor on `spread`."""
@@ -82,6 +82,8 @@ class Gaussian(Likelihood):
 
     @property
     def name(self) -> str:
+        if type(self) is not Gaussian and type(self) in LOSSES.values():
+            return super().name
         return "squared" if self.knee is None else "relative"
 
     def assess(self, observations: Observations, prediction: np.ndarray) -> tuple[float, float]:
@@ -100,10 +102,6 @@ class Poisson(Likelihood):
     """Counts. If they scatter far more than that, their errors are scaled up."""
 
     follows_fit = is_for_counts = True
-
-    @property
-    def name(self) -> str:
-        return "poisson"
 
     def spread(self, observations: Observations, level: np.ndarray) -> np.ndarray:
         """Rows below zero weigh so much that the fit returns to it."""
@@ -136,10 +134,6 @@ class Robust(Likelihood):
     """Student's t, under which a gross outlier costs little and hardly pulls the fit."""
 
     follows_fit = resists_outliers = True
-
-    @property
-    def name(self) -> str:
-        return "robust"
 
     def _scaled(self, observations: Observations, level: np.ndarray) -> tuple[np.ndarray, float]:
         """Each residual's square in units of the likeliest scale, and that scale."""

@@ -88,6 +88,8 @@ class Result(Findings[Formula]):
         super().check()
         for row in self.formulas:
             row.estimates.as_json()
+            if not all(1 <= digits <= 17 for digits in row.digits.values()):
+                raise ValueError("a number of digits is impossible")
             for tree in (row.tree, row.band.tree):
                 evaluate(tree, np.ones((len(self.variables), 1)))
             if row.band.root.size and row.band.root.shape[:-1] != (row.band.tree.unknowns,):
@@ -108,6 +110,7 @@ class Result(Findings[Formula]):
                 rows = Observations(columns, values, np.ones(len(values)))
                 stderr = np.hypot(stderr, chosen.noise * self.likelihood.spread(rows, values))
             ends = np.array([values - reach * stderr, values + reach * stderr])
+        ends[:, ~np.isfinite(values)] = np.nan
         return (ends.round() if noise else ends).clip(0) if self.likelihood.is_for_counts else ends
 
     def as_json(self) -> dict[str, Any]:

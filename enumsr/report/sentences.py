@@ -63,6 +63,8 @@ def _of_outliers(result: Result) -> Iterator[str]:
         advice = (
             "They count in the RMSE, but hardly in the fit."
             if result.likelihood.resists_outliers
+            else "The formula may be at fault. If they are, use --loss robust."
+            if result.chosen.structure
             else "Check them, or use --loss robust."
         )
         yield f"{len(outliers)} outlier(s) lie far from the fit: row(s) {rows}{more}. {advice}"
@@ -133,7 +135,7 @@ def searched(result: Result | DensityResult) -> str:
     endings = {
         "exact": "Stopped at an exact fit.",
         "exhausted": "Stopped with no formula left to try.",
-        "budget": f"Stopped at the budget of {result.work:,} units of work.",
+        "budget": f"Stopped at the budget, after {result.work:,} units of work.",
         "time": f"Stopped at the time limit; {replay}.",
         "interrupted": f"Interrupted; {replay}.",
     }

@@ -23,7 +23,7 @@ from enumsr.search.breadth import BREADTHS
 from enumsr.search.guided import Guided
 from enumsr.search.outer import loss_of_constant
 from enumsr.search.queue import NO_VISITS, Queue, Ticket, identities, visits_to
-from enumsr.search.symmetries import MOST_VARIABLES, Reduction, reduction_of
+from enumsr.search.symmetries import MOST_VARIABLES, Reduction, reductions_of
 from enumsr.search.work import Bill, Meter
 from enumsr.search.workbench import Table, Workbench
 from enumsr.search.workers.jobs import Order, Place, Workers
@@ -96,8 +96,8 @@ class _Expedition:
     def _reduction(self, table: Table) -> tuple[Reduction | None, int]:
         """The one that was searched least, and the work that it gets."""
         guide, tries = self.errand.guide, self.errand.reductions
-        found = [reduction_of(guide, table.wider, own) for own in _TOLERANCES] if guide else []
-        best = min(filter(None, found), key=lambda own: tries.get(own.name, 0), default=None)
+        found = reductions_of(guide, table.wider, _TOLERANCES) if guide else []
+        best = min(found, key=lambda own: tries.get(own.name, 0), default=None)
         allowances = _DETOURS[tries.get(best.name, 0) :] if best else ()
         return (best, allowances[0] * self.errand.allowance) if allowances else (None, 0)
 

@@ -1,23 +1,24 @@
 """The search loop: shares out the work, adapts the rows, and stops."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.tree import Node
-from enumsr.fitting.fits import CAREFUL, QUICK, SCATTERED, STEADY, THOROUGH, Fit, fit_trees
+from enumsr.fitting.fits import CAREFUL, QUICK, SCATTERED, STEADY, THOROUGH, Fit
 from enumsr.fitting.kernels.least_squares import Data, Effort
 from enumsr.fitting.likelihoods import EXACT_LOSS, Likelihood, Observations
 from enumsr.grammar.enumeration import Enumerator
 from enumsr.grammar.scaling import is_unit_free
 from enumsr.grammar.table import MOST_NODES, Grammar
 from enumsr.search.archive import Archive
+from enumsr.search.exactness import is_convincing, is_exact_on, patience_after
 from enumsr.search.expeditions import Campaign, Expeditions
+from enumsr.search.forecast import Forecast, forecast
 from enumsr.search.frame import Frame, Wrapping
 from enumsr.search.guided import Guided
 from enumsr.search.memory import Memory
@@ -25,7 +26,7 @@ from enumsr.search.rows import STAGES, NoiseGauge, likeliest, well_spread
 from enumsr.search.running import StopReason
 from enumsr.search.scoring import complexity
 from enumsr.search.state import Course, SearchState
-from enumsr.search.sweep import Forecast, Sweep, forecast
+from enumsr.search.sweep import Sweep, items_of
 from enumsr.search.work import Bill, Meter
 from enumsr.search.workbench import Priority, Table, Workbench
 from enumsr.search.workers.jobs import Workers
@@ -34,8 +35,6 @@ _SHORTEST_FIRST_SHARE = 0.1
 _FIRST_REVIEW = 400
 _CALL_FOR_HELP, _OPENING = 800, 10_000  # work, after which guidance goes on in coarse jobs
 _OUTGROWN = 0.15  # the scatter of the weights' logarithms that is worth a restart
-_DOUBT = 10_000  # work after an exact fit that so few digits could give by chance
-_CHECKED_ROWS = 4096  # on which a fit must be exact before it is tried on all
 
 
 @dataclass(frozen=True)
@@ -111,7 +110,7 @@ class Search:
         return Outcome(
             [sentence(fit.tree()) for fit in archive.ranked()[:most]],
             [sentence(fit.tree()) for fit in archive.front()],
-            best is not None and self._is_exact(best) and self._is_convincing(best),
+            best is not None and self._is_exact(best) and is_convincing(self._observations, best),
             self._likelihood,
         )
 
@@ -126,8 +125,8 @@ class Search:
     def forecast(self) -> Forecast:
         """Of fitting every sentence."""
         largest = self._plan.max_size or MOST_NODES
-        wrap, rows = self._frame.wrapped, self.bench.rows
-        return forecast(self._enumerator(), wrap, self._effort, rows, largest)
+        items = items_of(self._enumerator(), self._frame.wrapped)
+        return forecast(items, self._effort, self.bench.rows, largest)
 
     def states(self) -> list[SearchState | None]:
         priority, bench = self._priority, self.bench
@@ -233,28 +232,12 @@ class Search:
         self.recall()
 
     def _watch_for_exact_fit(self) -> None:
-        """An exact fit may be a long stand-in for a short law, so the search goes on a while."""
         best, exact = self.bench.archive.best, self._course.exact
         if best is None or (exact and exact[0] <= complexity(best.shape)):
             return
         if self._is_exact(best):
-            # A series creeps up on the target; a law beats all shorter formulas by far.
-            shorter = [fit.loss for fit in self.bench.archive.front() if fit.loss > EXACT_LOSS]
-            patience = 15 * math.exp(min(complexity(best.shape) / 7, 30))
-            if min(shorter, default=1.0) > 1e-12 and best.loss < 1e-28:
-                patience = min(patience, 30 * complexity(best.shape))
-            elif best.loss > 1e-28:  # a law would leave nothing but rounding error
-                patience *= 4
-            if not self._is_convincing(best):
-                patience = max(patience, _DOUBT)
-            self._course.exact = complexity(best.shape), self.work + int(patience)
-
-    def _is_convincing(self, exact: Fit) -> bool:
-        """Whether the target's recorded digits hold much more than it takes to state the fit."""
-        target, steps = self._observations.target, self._observations.steps
-        if steps is None or not np.ptp(target):
-            return True
-        return bool(np.log1p(np.ptp(target) / steps).sum() > 2 * complexity(exact.shape))
+            patience = patience_after(self._observations, best, self.bench.archive.front())
+            self._course.exact = complexity(best.shape), self.work + patience
 
     def _is_exact(self, best: Fit) -> bool:
         """On all rows, and with at least one to spare."""
@@ -263,16 +246,10 @@ class Search:
             return False
         if self._sample is observations and not self._likelihood.follows_fit:
             return True
-        if best is self._refuted:
-            return False
-        refit = partial(fit_trees, [best.tree()], effort=QUICK)
-        for rows in (observations.thinned(_CHECKED_ROWS), observations)[
-            len(observations.target) <= _CHECKED_ROWS :
-        ]:
-            if not refit(self._likelihood.rough_rows(rows))[0].loss <= EXACT_LOSS:
-                self._refuted = best
-                return False
-        return True
+        if best is not self._refuted and is_exact_on(observations, self._likelihood, best):
+            return True
+        self._refuted = best
+        return False
 
     @cached_property
     def _gauge(self) -> NoiseGauge:
@@ -288,12 +265,7 @@ class Search:
         noisy = smoothness < STAGES[1].smoothness
         margin = 0.08 if noisy else 0.7
         likelihood = likeliest(options, self._likelihood, self._sample, best.tree(), margin)
-        more_rows = self._sample is not self._observations and any(
-            smoothness < stage.smoothness
-            and self.work >= stage.work
-            and stage.fits_in(self._plan.memory, self.bench.variables)
-            for stage in STAGES[course.stage + 1 :][:1]
-        )
+        more_rows = self._wants_more_rows(smoothness)
         if likelihood is self._likelihood and not (more_rows or self._has_outgrown_weights(best)):
             return
         course.stage += more_rows
@@ -306,6 +278,13 @@ class Search:
             self._priority.restart(kept)
         else:
             self.bench.fit_sentences(kept, CAREFUL)
+
+    def _wants_more_rows(self, smoothness: float) -> bool:
+        if self._sample is self._observations or self._course.stage + 1 == len(STAGES):
+            return False
+        stage = STAGES[self._course.stage + 1]
+        is_due = smoothness < stage.smoothness and self.work >= stage.work
+        return is_due and stage.fits_in(self._plan.memory, self.bench.variables)
 
     def _rows_near(self, best: Fit) -> Data:
         level = evaluate(best.tree(), self._sample.columns)

@@ -25,8 +25,6 @@ _LEAST_BATCH, _MOST_BESIDE_GUIDANCE, _MOST_BATCH = 1.2e6, 2e7, 4e8
 _CHUNK = 4e7  # between two looks at whether a job is still wanted
 _STEPS_PER_ITEM = 64
 _FIRST_FEW = 50  # items, which are fitted carefully in any case
-_FORECAST_STEPS = 8000
-_PERIODS = (("years", 31_557_600), ("days", 86_400), ("hours", 3600), ("minutes", 60), ("s", 1))
 _log = logging.getLogger("enumsr")
 
 Fitted = tuple[list[float], float, int]  # a `Fit` without its shape
@@ -43,7 +41,7 @@ class Cursor(NamedTuple):
     is_full: bool = False
 
 
-class _Item(NamedTuple):
+class Item(NamedTuple):
     """A sentence, or a stretch of the enumeration without one."""
 
     tree: Node | None
@@ -52,6 +50,12 @@ class _Item(NamedTuple):
     size: int
     is_finished: bool
     is_full: bool
+
+    def price(self, effort: Effort, rows: int) -> float:
+        """As expected, in nanoseconds."""
+        tree = self.tree
+        fitting = work.price_of_fit(tree, expected_passes(tree, effort), rows) if tree else 0
+        return work.PHRASE * self.steps + fitting
 
 
 @dataclass(frozen=True)
@@ -90,14 +94,14 @@ def _or_from_inside(fits: list[Fit], inside: Inside, data: Data) -> list[Fit]:
 
 
 class _Batch(NamedTuple):
-    items: list[_Item]
+    items: list[Item]
     trees: list[Node]
     workers: Workers
     order: Order[list[Fitted]]
     end: Cursor
 
 
-def _items(enumerator: Enumerator, wrap: Callable[[Node], Node]) -> Iterator[_Item]:
+def items_of(enumerator: Enumerator, wrap: Callable[[Node], Node]) -> Iterator[Item]:
     largest = digest = 0
     while (size := enumerator.next_size) is not None:
         steps, sentence = 0, None
@@ -107,13 +111,7 @@ def _items(enumerator: Enumerator, wrap: Callable[[Node], Node]) -> Iterator[_It
         done = following - 1 if following else largest
         digest = xxh32_intdigest(sentence.tree.key if sentence else b"", digest)
         tree = wrap(sentence.tree) if sentence else None
-        yield _Item(tree, steps, digest, done, not following, enumerator.is_full)
-
-
-def _price(item: _Item, effort: Effort, rows: int) -> float:
-    tree = item.tree
-    fitting = work.price_of_fit(tree, expected_passes(tree, effort), rows) if tree else 0
-    return work.PHRASE * item.steps + fitting
+        yield Item(tree, steps, digest, done, not following, enumerator.is_full)
 
 
 class Sweep:
@@ -128,14 +126,14 @@ class Sweep:
         is_alone: bool,
     ) -> None:
         self.cursor = Cursor()
-        self._all_items = lambda: _items(enumerator(), wrap)
+        self._all_items = lambda: items_of(enumerator(), wrap)
         self._items = self._all_items()
         self._effort, self._is_alone = effort, is_alone
         self._here = Workers(Place(workers.place.shelf))
         # Beside guidance, deriving a batch takes as long as fitting it, so it stays here.
         self._workers = workers if is_alone else self._here
         self._pending: deque[_Batch] = deque()
-        self._returned: deque[_Item] = deque()
+        self._returned: deque[Item] = deque()
 
     def skip_to(self, cursor: Cursor) -> None:
         """Derive again what was fitted before, to know its duplicates."""
@@ -176,55 +174,16 @@ class Sweep:
         most = _MOST_BATCH if self._is_alone else _MOST_BESIDE_GUIDANCE
         target = min(max(start.price / 8, _LEAST_BATCH), most)
         effort = CAREFUL if self._effort is QUICK and start.items < _FIRST_FEW else self._effort
-        items: list[_Item] = []
+        items: list[Item] = []
         price = 0.0
         while price < target and not (items and items[-1].is_finished):
             items.append(self._returned.popleft() if self._returned else next(self._items))
-            price += _price(items[-1], effort, bench.rows)
+            price += items[-1].price(effort, bench.rows)
         trees = [item.tree for item in items if item.tree]
         job = _Fits(trees, effort, max(int(len(trees) * _CHUNK / price), 1))
-        end = Cursor(start.items + len(items), start.price + price, *items[-1][2:])
+        last, count = items[-1], start.items + len(items)
+        end = Cursor(
+            count, start.price + price, last.digest, last.size, last.is_finished, last.is_full
+        )
         workers = self._workers if start.items else self._here  # there is then always a result
         return _Batch(items, trees, workers, workers.submit(job, bench.table), end)
-
-
-class Forecast(NamedTuple):
-    formulas: float
-    seconds: float  # on one core
-
-    def sentence(self, cores: int) -> str:
-        seconds = max(self.seconds / cores, 1)
-        unit, length = next(own for own in _PERIODS if seconds >= 2 * own[1] or own[1] == 1)
-        count, time = map(_roughly, (self.formulas, seconds / length))
-        return f"About {count} formulas to fit, in roughly {time} {unit} on {cores} core(s)."
-
-
-def _roughly(value: float) -> str:
-    short = f"{value:.2g}"
-    return f"{float(short):,.0f}" if value < 1e12 else short
-
-
-def forecast(
-    enumerator: Enumerator, wrap: Callable[[Node], Node], effort: Effort, rows: int, max_size: int
-) -> Forecast:
-    """From the smallest sizes, as if the totals kept growing at the same rate."""
-    totals, formulas, price, steps = {0: (0, 0.0)}, 0, 0.0, 0
-    for item in _items(enumerator, wrap):
-        if item.is_finished:
-            return Forecast(formulas, price / 1e9)
-        totals.setdefault(item.size, (formulas, price))
-        formulas, price = formulas + bool(item.tree), price + _price(item, effort, rows)
-        if (steps := steps + item.steps) > _FORECAST_STEPS and (
-            len(set(totals.values())) > 4 or steps > 10 * _FORECAST_STEPS
-        ):
-            break
-    last = max(totals)
-    # Odd and even sizes often differ, so the rate is taken over two.
-    earlier = max(size for size in totals if size <= max(last - 2, 0))
-    grown = [
-        max(now * max(now / before, 1) ** min((max_size - last) / (last - earlier), 50), least)
-        if before
-        else least
-        for now, before, least in zip(totals[last], totals[earlier], (formulas, price), strict=True)
-    ]
-    return Forecast(grown[0], grown[1] / 1e9)

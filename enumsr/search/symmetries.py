@@ -6,7 +6,7 @@ one variable only in products with others and as a power in front, as in dimensi
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -119,12 +119,11 @@ def _with_wave_as_variable(tree: Node, variables: int) -> tuple[Node, list[Node]
     return tree, old
 
 
-def reduction_of(guide: Node, data: Data, tolerance: float) -> Reduction | None:
-    """Each merger may change the guide by `tolerance` times as much as it misses the target."""
+def reductions_of(guide: Node, data: Data, tolerances: Sequence[float]) -> list[Reduction]:
+    """Each merger may change the guide by a tolerance times as much as it misses the target."""
     (fit,) = fit_trees([guide], data, STEADY)
     if not fit.loss < _POOREST_GUIDE:
-        return None
-    allowed = min(tolerance * max(fit.loss, 1e-18) ** 0.5, _MOST_ERROR)
+        return []
     tree, inputs = _with_wave_as_variable(fit.tree(), len(data.columns))
     columns = np.array([evaluate(own, data.columns) for own in inputs])
     hidden = columns_used(inputs[-1]) if inputs[-1].args else []
@@ -135,7 +134,15 @@ def reduction_of(guide: Node, data: Data, tolerance: float) -> Reduction | None:
         if at not in hidden
     ]
     if not np.isfinite([level, *[own.slopes for own in groups]]).all():
-        return None
+        return []
+    misfit = max(fit.loss, 1e-18) ** 0.5
+    errors = dict.fromkeys(min(tolerance * misfit, _MOST_ERROR) for tolerance in tolerances)
+    found = [_merged(groups, level, allowed) for allowed in errors]
+    return [own for own in found if hidden or len(own.groups) < len(data.columns)]
+
+
+def _merged(groups: list[_Group], level: np.ndarray, allowed: float) -> Reduction:
+    """The simplest kind of merger first, for as long as any makes less than the allowed error."""
     factor = ONE
     while len(groups) > 1:
         stages = [
@@ -148,6 +155,4 @@ def reduction_of(guide: Node, data: Data, tolerance: float) -> Reduction | None:
             break
         best = min(mergers, key=lambda own: own.error)
         factor, groups = multiply(factor, best.factor), best.groups
-    if len(groups) == len(data.columns) and not hidden:
-        return None
     return Reduction(factor, sorted([own.tree for own in groups], key=lambda own: own.key))

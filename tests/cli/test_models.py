@@ -179,3 +179,20 @@ def test_a_form_takes_constant_columns_and_ignores_the_gaps_of_others():
     rows = "x,T,unused,y\n1,300,,600\n2,300,5,1200\n3,300,6,1800\n4,300,7,2400\n"
     found = json.loads(run("fit", "-", "--form", "k*x*T", "--json", input=rows).stdout)
     assert (found["rows"], found["coefficients"]["k"]["value"]) == (4, pytest.approx(2))
+
+
+@pytest.mark.parametrize("text", ["x,other\n,\n2,1\n,\n\n4,1\n,\n", 'x\n""\n2\n""\n4\n'])
+def test_an_empty_record_keeps_its_place_among_the_predictions(text, tmp_path):
+    x = pd.DataFrame({"x": [1.0, 2, 3, 5]})
+    SymbolicRegressor(form="a*x").fit(x, 3 * x["x"]).save(tmp_path / "m.json")
+    printed = table(run("predict", tmp_path / "m.json", "-", input=text))
+    np.testing.assert_allclose(printed.iloc[:, 0], [np.nan, 6, np.nan, 12])
+
+
+def test_a_saved_model_matches_columns_that_have_numbers_for_names(tmp_path):
+    X = pd.DataFrame(np.random.default_rng(0).uniform(1, 2, (9, 2)), columns=[10, 20])
+    SymbolicRegressor(form="k*x0/x1**2").fit(X, X[10] / X[20] ** 2).save(tmp_path / "m.json")
+    model = load(tmp_path / "m.json")
+    np.testing.assert_allclose(model.predict(X[[20, 10]]), X[10] / X[20] ** 2)
+    with pytest.raises(InputError, match="the model's are"):
+        model.predict(X.set_axis([20, 30], axis=1))

@@ -4,7 +4,7 @@ import pytest
 from enumsr.expression.editing import columns_used
 from enumsr.expression.evaluation import evaluate
 from enumsr.fitting.fits import CAREFUL, fit_trees, weighted_rows
-from enumsr.search.symmetries import reduction_of
+from enumsr.search.symmetries import reductions_of
 from tests.reference import tree
 
 COLUMNS = np.random.default_rng(0).uniform(1, 2, (3, 200))
@@ -24,7 +24,7 @@ def rows_of(law):
 )
 def test_a_formula_that_imitates_a_law_shows_its_groups(law, guide, groups, shape):
     data = rows_of(law)
-    reduction = reduction_of(tree(guide), data, 1.5)
+    (reduction,) = reductions_of(tree(guide), data, [1.5])
     assert [columns_used(group) for group in reduction.groups] == groups
     shapes = [tree(shape), tree(shape.replace("c*x", "c/x"))]  # a ratio may come either way up
     inner = min(fit_trees(shapes, reduction.table(data), CAREFUL), key=lambda fit: fit.loss)
@@ -33,4 +33,4 @@ def test_a_formula_that_imitates_a_law_shows_its_groups(law, guide, groups, shap
 
 def test_a_law_without_a_symmetry_keeps_its_variables():
     law = "1.0*x*y + 1.0*exp(1.0*z)*y**2 + 1.0*z*x**3"
-    assert reduction_of(tree(law), rows_of(law), 5.0) is None
+    assert reductions_of(tree(law), rows_of(law), [5.0]) == []

@@ -45,3 +45,5 @@ def apply_function(op: int, x: np.ndarray, slopes: np.ndarray, out: np.ndarray) 
     elif op == ABS:
         for row in range(len(x)):
             out[row], slopes[row] = abs(x[row]), math.copysign(1.0, x[row])
+    else:  # a function whose kernel is still to be written
+        vector.fill(out, math.nan)

@@ -262,9 +262,8 @@ def exhaustive_search(form: Form, rows: Observations, plan: Plan, workers: Worke
     return Search(table, replace(plan, likelihoods=[Gaussian()]), workers)
 
 
-def ranked_fillings(form: Form, trees: Sequence[Node], assess: Assessor) -> list[Filling]:
+def ranked_fillings(fillings: Sequence[Filling], assess: Assessor) -> list[Filling]:
     """Best first."""
-    fillings = [Filling(form, [tree], np.empty(0)) for tree in trees]
     assessed = [(assess.as_it_is(own.fitted.tree), own) for own in fillings]
     lengths = [(found.description_length, own) for found, own in assessed if found]
     return [own for _, own in sorted(lengths, key=lambda pair: pair[0])]

@@ -42,7 +42,6 @@ def _half_sum(x: Node, sign: int) -> Node:
 
 
 _CALLS: dict[str, Callable[..., Node]] = {
-    **{name: ALIASES[name].build for name in ("sqrt", *(f.name for f in FUNCTIONS.values()))},
     **{f"arc{name}": ALIASES[f"a{name}"].build for name in ("sin", "cos", "tan", "sinh")},
     "ln": ALIASES["log"].build,
     "log2": lambda x: multiply(apply(LOG, x), number(1 / math.log(2))),
@@ -50,6 +49,7 @@ _CALLS: dict[str, Callable[..., Node]] = {
     "tan": lambda x: multiply(apply(SIN, x), invert(apply(COS, x))),
     "sinh": lambda x: _half_sum(x, -1),
     "cosh": lambda x: _half_sum(x, 1),
+    **{name: ALIASES[name].build for name in ("sqrt", *(f.name for f in FUNCTIONS.values()))},
 }
 
 
