@@ -45,7 +45,7 @@ def read_block(text: str, first_line: int, separator: str) -> Block | None:
     columns = [column.combine_chunks() for column in table.columns]
     if not text.isascii() or any(own in text for own in {" ", "\t"} - {separator}):
         columns = list(map(compute.utf8_trim_whitespace, columns))
-    filled = np.array([compute.binary_length(column).to_numpy() > 0 for column in columns])
+    filled = np.array([np.from_dlpack(compute.binary_length(column)) > 0 for column in columns])
     if not (records := filled.any(axis=0)).any():
         return None
     columns = columns[: np.flatnonzero(filled.any(axis=1))[-1] + 1]
@@ -84,7 +84,7 @@ def _plain_arrow(cells: ArrowText, point: str) -> np.ndarray | None:
 
     def converted(own: ArrowText) -> np.ndarray | None:
         try:
-            return np.asarray(own.cast(pa.float64()).to_numpy(zero_copy_only=False))
+            return np.from_dlpack(own.cast(pa.float64()))  # `to_numpy` would import pandas
         except pa.ArrowInvalid:
             return None
 

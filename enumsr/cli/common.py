@@ -167,7 +167,9 @@ def print_csv(names: Sequence[str], columns: "np.ndarray") -> None:
     header = [f"'{name}" if name.startswith(tuple("=+-@\t\r")) else name for name in names]
     csv.writer(sys.stdout, lineterminator="\n").writerow(header)
     options = pyarrow.csv.WriteOptions(include_header=False)
-    for start in range(0, columns.shape[1], _ROWS_AT_ONCE):
-        some = pyarrow.table(list(columns[:, start : start + _ROWS_AT_ONCE]), names=header)
-        pyarrow.csv.write_csv(some, text := io.BytesIO(), options)
+    # `pyarrow.array` would import pandas, which takes longer than all the rest.
+    buffers = [[None, pyarrow.py_buffer(column.astype(float))] for column in columns]
+    arrays = [pyarrow.Array.from_buffers(pyarrow.float64(), columns.shape[1], b) for b in buffers]
+    for batch in pyarrow.Table.from_arrays(arrays, header).to_batches(_ROWS_AT_ONCE):
+        pyarrow.csv.write_csv(batch, text := io.BytesIO(), options)
         sys.stdout.write(text.getvalue().decode())
