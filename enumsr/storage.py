@@ -12,7 +12,7 @@ from enumsr.output_files import write_atomically
 from enumsr.regression.result import Result
 from enumsr.text_files import MOST_STORED_BYTES, read_bytes
 
-FORMAT, VERSION = "enumsr model", 1
+FORMAT, VERSION = "enumsr model", 2
 
 
 class _Header(msgspec.Struct):
@@ -62,7 +62,7 @@ def read(path: str | os.PathLike[str]) -> Saved:
         raise InputError(f"cannot read '{path}': {error.strerror}") from None
     try:
         header = msgspec.json.decode(content, type=_Header)
-        if header.format == FORMAT and header.version == VERSION:
+        if header.format == FORMAT and 1 <= header.version <= VERSION:  # later fields have defaults
             saved = msgspec.json.decode(content, type=Saved, dec_hook=decoded)
             saved.result.check()
             return saved

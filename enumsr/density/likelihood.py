@@ -14,7 +14,7 @@ from enumsr.expression.evaluation import log_evaluate
 from enumsr.expression.operators import ABS, ADD
 from enumsr.expression.tree import Node, coefficient, number
 from enumsr.fitting.fits import trace, unweighted
-from enumsr.fitting.likelihoods import Observations
+from enumsr.fitting.likelihoods import Noise, Observations
 from enumsr.regression.assessment import Assessment, Tie, estimates_of, structure_cost
 from enumsr.regression.forms.form import Fitted
 from enumsr.regression.identities import without_spare_scales
@@ -162,7 +162,7 @@ class DensityAssessor:
     def _assessment(self, integral: Integral) -> Assessment:
         tree, cost = integral.tree, self.cost(integral)
         length = cost + self.penalty(tree, tree.unknowns)
-        return Assessment(tree, [], False, False, cost, 1.0, cost, length)
+        return Assessment(tree, [], False, False, cost, Noise(cost, 1.0, None), length)
 
     def integrate(self, tree: Node) -> Integral | None:
         return integrate(tree, self._rule, self._points, self._fitted_edges)

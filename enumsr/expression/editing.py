@@ -83,10 +83,12 @@ def with_digits(tree: Node, digits: Digits) -> Node:
     return with_scalars(tree, [float(rounded(value, digits)) for value in tree.scalars])
 
 
-def with_variables(tree: Node, replacements: Sequence[Node]) -> Node:
+def with_variables(tree: Node, replacements: Sequence[Node], merge: bool = True) -> Node:
+    """Return the tree with a tree for each variable. Without `merge`, each of those stays whole."""
     if not tree.args:
         return replacements[tree.index] if tree.op == VARIABLE else tree
-    return build(tree.op, [with_variables(arg, replacements) for arg in tree.args])
+    args = tuple([with_variables(arg, replacements, merge) for arg in tree.args])
+    return build(tree.op, args) if merge else branch(tree.op, args)
 
 
 def scale_terms(tree: Node, factor: Node) -> Node:

@@ -15,6 +15,8 @@ from enumsr.fitting.kernels.least_squares import Data
 EXACT_LOSS = 1e-24
 _OTHER_ERROR_BARS_COST = 5.0  # nats by which larger error bars must beat the given ones
 _FREEDOM = 3  # of Student's t: a quarter of the rows can then be outliers
+_LEAST_EXPECTED = 2.0  # counts in a term of χ². Rows that expect fewer are pooled.
+_TAIL_FREEDOMS = (1, 1.5, 2, 3, 4, 6, 10, 20, 100)  # of the Student's t that describes new rows
 
 
 class Observations(NamedTuple):
@@ -37,6 +39,31 @@ class Observations(NamedTuple):
         return self.take(slice(None, None, math.ceil(len(self.target) / most)))
 
 
+class Noise(NamedTuple):
+    """What a formula's residuals say under one noise model."""
+
+    negative_log_likelihood: float
+    scale: float  # the likeliest common factor on each row's spread
+    residuals: int | None  # how many the scale was estimated from; None if it is known
+
+    def freedom(self, parameters: int) -> int | None:
+        """Return the degrees of freedom of an estimated scale."""
+        return None if self.residuals is None else max(self.residuals - parameters, 1)
+
+    def unbiased_scale(self, parameters: int) -> float:
+        """Return the scale, allowing for the noise that the fitted parameters took up."""
+        if self.residuals is None:
+            return self.scale
+        return self.scale * math.sqrt(self.residuals / max(self.residuals - parameters, 1))
+
+
+class StudentT(NamedTuple):
+    """The distribution of a new row's residual, in units of its spread."""
+
+    scale: float
+    freedom: float
+
+
 @dataclass(frozen=True)
 class Likelihood:
     """A noise model whose fit is iterated weighted least squares.
@@ -53,9 +80,23 @@ class Likelihood:
     def name(self) -> str:
         return next(name for name, kind in LOSSES.items() if kind is type(self))
 
-    def assess(self, observations: Observations, prediction: np.ndarray) -> tuple[float, float]:
-        """The negative log-likelihood, and the common factor on `spread`."""
+    def assess(self, observations: Observations, prediction: np.ndarray) -> Noise:
+        """Return the likelihood of a formula's values, and the scale of the noise around them."""
         raise NotImplementedError
+
+    def chi_squared(
+        self, observations: Observations, prediction: np.ndarray
+    ) -> tuple[float, int] | None:
+        """Return Pearson's χ² and its number of terms, if the size of the noise is known."""
+        if observations.sigma is None:
+            return None
+        copies = observations.rows / float(observations.weights.sum())
+        squares = ((observations.target - prediction) / observations.sigma) ** 2
+        return min(copies * float(observations.weights @ squares), 1e308), observations.rows
+
+    def tails(self, observations: Observations, prediction: np.ndarray) -> StudentT | None:
+        """Return the residuals' distribution, if it may have heavier tails than a normal."""
+        return None
 
     def spread(self, observations: Observations, level: np.ndarray) -> np.ndarray:
         """Each row's standard deviation where its mean is `level`, up to a common factor."""
@@ -86,7 +127,7 @@ class Gaussian(Likelihood):
             return super().name
         return "squared" if self.knee is None else "relative"
 
-    def assess(self, observations: Observations, prediction: np.ndarray) -> tuple[float, float]:
+    def assess(self, observations: Observations, prediction: np.ndarray) -> Noise:
         counts, target = observations.weights, observations.target
         spread = self.spread(observations, prediction)
         total = float(counts.sum())
@@ -94,8 +135,8 @@ class Gaussian(Likelihood):
         misfit = max(length(weights * (target - prediction)), rounding_error(weights, target))
         base = float(counts @ np.log(spread)) + 0.5 * total * math.log(2 * math.pi)
         if observations.sigma is None:
-            return base + total * (0.5 + math.log(misfit)), misfit
-        return _given_or_wider(base, total, misfit)
+            return Noise(base + total * (0.5 + math.log(misfit)), misfit, observations.rows)
+        return _given_or_wider(base, total, misfit, observations.rows)
 
 
 class Poisson(Likelihood):
@@ -116,18 +157,43 @@ class Poisson(Likelihood):
             observations, np.abs(observations.target if level is None else level) + 0.5
         )
 
-    def assess(self, observations: Observations, prediction: np.ndarray) -> tuple[float, float]:
-        counts, target, total = (
-            observations.weights,
-            observations.target,
-            observations.weights.sum(),
-        )
+    def assess(self, observations: Observations, prediction: np.ndarray) -> Noise:
+        """The likelihood follows from the deviance, and overdispersion from Pearson's χ²."""
+        counts, target = observations.weights, observations.target
         if (prediction < np.where(target > 0, 0, -1e-3)).any():  # a fit may graze zero
-            return math.inf, 1.0
-        mean = np.abs(prediction).clip(1e-300)
-        saturated = counts @ (target - xlogy(target, target) + gammaln(target + 1))
-        deviance = 2 * counts @ (mean - target + xlogy(target, target / mean))
-        return _given_or_wider(float(saturated), float(total), math.sqrt(max(deviance, 0) / total))
+            return Noise(math.inf, 1.0, None)
+        mean, total = np.abs(prediction).clip(1e-300), float(counts.sum())
+        saturated = float(counts @ (target - xlogy(target, target) + gammaln(target + 1)))
+        deviance = max(2 * counts @ (mean - target + xlogy(target, target / mean)), 0)
+        cost = _given_or_wider(saturated, total, math.sqrt(deviance / total), observations.rows)[0]
+        pearson, terms = self.chi_squared(observations, mean)
+        dispersion = _given_or_wider(0.0, terms, math.sqrt(pearson / terms), terms)
+        return dispersion._replace(negative_log_likelihood=cost)
+
+    def chi_squared(self, observations: Observations, prediction: np.ndarray) -> tuple[float, int]:
+        """Near-empty rows are pooled, since their terms are far from the χ² distribution."""
+        copies = 1 if observations.copies is None else observations.copies
+        weights = observations.weights * observations.rows / observations.weights.sum() / copies
+        observed = np.repeat(weights * observations.target, copies)
+        expected = np.repeat(weights * np.abs(prediction).clip(1e-300), copies)
+        if (expected < _LEAST_EXPECTED).any():
+            # Rows come sorted by their counts, which must not decide the pools among ties.
+            shuffled = np.random.default_rng(int(observations.target.sum())).random(len(expected))
+            places = np.repeat(observations.columns[0], copies)
+            order = np.lexsort((shuffled, places, expected))
+            observed, expected = _pooled(observed[order], expected[order])
+        return min(float(np.sum((observed - expected) ** 2 / expected)), 1e308), len(expected)
+
+
+def _pooled(observed: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the counts, which come by rising expectation, with the smallest added up."""
+    totals = np.cumsum(expected)
+    small = max(*np.searchsorted(expected, [_LEAST_EXPECTED]), 1 + np.sum(totals < _LEAST_EXPECTED))
+    total = totals[:small][-1]
+    pools = max(int(total / (2 * _LEAST_EXPECTED)), 1)
+    starts = np.searchsorted(totals, np.arange(pools) * total / pools)
+    starts = np.r_[starts, np.arange(small, len(expected))]
+    return np.add.reduceat(observed, starts), np.add.reduceat(expected, starts)
 
 
 class Robust(Likelihood):
@@ -135,15 +201,17 @@ class Robust(Likelihood):
 
     follows_fit = resists_outliers = True
 
-    def _scaled(self, observations: Observations, level: np.ndarray) -> tuple[np.ndarray, float]:
-        """Each residual's square in units of the likeliest scale, and that scale."""
+    def _scaled(
+        self, observations: Observations, level: np.ndarray, freedom: float = _FREEDOM
+    ) -> tuple[np.ndarray, float]:
+        """Return each residual's square in units of the likeliest scale, and that scale."""
         spread, shares = self.spread(observations, level), observations.weights
         residual, shares = np.abs(observations.target - level) / spread, shares / shares.sum()
         least = rounding_error(np.sqrt(shares) / spread, observations.target)
         scale = max(float(np.median(residual)), least)
         for _ in range(12):
             squares = (residual / scale).clip(0, 1e100) ** 2
-            change = shares @ ((_FREEDOM + 1) * squares / (_FREEDOM + squares))
+            change = shares @ ((freedom + 1) * squares / (freedom + squares))
             scale = max(scale * change**0.9, least)  # 0.5 is the plain, slower iteration
         return (residual / scale).clip(0, 1e100) ** 2, scale
 
@@ -151,23 +219,38 @@ class Robust(Likelihood):
         trust = 1 / (_FREEDOM + self._scaled(observations, level)[0])
         return super().rows(observations._replace(weights=observations.weights * trust), level)
 
-    def assess(self, observations: Observations, prediction: np.ndarray) -> tuple[float, float]:
-        """The factor is that of normal noise which would leave the fit as uncertain."""
+    def assess(self, observations: Observations, prediction: np.ndarray) -> Noise:
+        """The scale is that of normal noise which would leave the fit as uncertain."""
         (squares, scale), counts = self._scaled(observations, prediction), observations.weights
-        peak = math.gamma((_FREEDOM + 1) / 2) / math.gamma(_FREEDOM / 2)
-        width = scale * self.spread(observations, prediction) * math.sqrt(_FREEDOM * math.pi) / peak
-        cost = counts @ (np.log(width) + (_FREEDOM + 1) / 2 * np.log1p(squares / _FREEDOM))
+        widths = scale * self.spread(observations, prediction)
+        cost = counts @ (np.log(widths) - _log_student_t(squares, _FREEDOM))
         trust = counts / counts.sum() / (_FREEDOM + squares) ** 2
         pull, stiffness = trust @ squares, trust @ (_FREEDOM - squares)
-        return float(cost), scale * max(math.sqrt(pull) / max(stiffness, 0.05), 1.0)
+        scale *= max(math.sqrt(pull) / max(stiffness, 0.05), 1.0)
+        return Noise(float(cost), scale, observations.rows)
+
+    def tails(self, observations: Observations, prediction: np.ndarray) -> StudentT:
+        """The fit assumes heavy tails to be safe. An interval needs those that the rows have."""
+
+        def fitted(freedom: float) -> tuple[float, StudentT]:
+            squares, scale = self._scaled(observations, prediction, freedom)
+            costs = math.log(scale) - _log_student_t(squares, freedom)
+            return float(observations.weights @ costs), StudentT(scale, freedom)
+
+        return min(map(fitted, _TAIL_FREEDOMS))[1]
 
 
-def _given_or_wider(base: float, total: float, misfit: float) -> tuple[float, float]:
-    """For a misfit in units of errors that are known."""
-    given = base + 0.5 * total * misfit * misfit, 1.0
-    if misfit <= 1:
-        return given
-    return min(given, (base + total * (0.5 + math.log(misfit)) + _OTHER_ERROR_BARS_COST, misfit))
+def _log_student_t(squares: np.ndarray, freedom: float) -> np.ndarray:
+    """Return the log density of Student's t at points with these squares."""
+    peak = gammaln((freedom + 1) / 2) - gammaln(freedom / 2) - math.log(freedom * math.pi) / 2
+    return np.asarray(peak - (freedom + 1) / 2 * np.log1p(squares / freedom))
+
+
+def _given_or_wider(base: float, total: float, misfit: float, residuals: int) -> Noise:
+    """Return the noise as given or, if a misfit in its units clearly calls for it, scaled up."""
+    given = base + 0.5 * total * misfit * misfit
+    wider = base + total * (0.5 + math.log(max(misfit, 1))) + _OTHER_ERROR_BARS_COST
+    return Noise(wider, misfit, residuals) if wider < given else Noise(given, 1.0, None)
 
 
 def rounding_error(weights: np.ndarray, target: np.ndarray) -> float:

@@ -14,7 +14,7 @@ from enumsr.fitting.kernels.screening import normalise_rows
 
 _CHUNK = 16_384  # rows traced at once
 _SINGULAR = 1e-11
-_NO_LENGTH = 1e-300
+_NO_LENGTH = 1e-307
 
 
 class Linearised(NamedTuple):

@@ -12,7 +12,7 @@ from enumsr.expression.operators import ADD, COEFFICIENT, FUNCTIONS, MUL, NUMBER
 from enumsr.expression.tree import MINUS_ONE, Node
 from enumsr.fitting.fits import FINAL, fit_trees, length
 from enumsr.fitting.kernels.least_squares import Data
-from enumsr.fitting.likelihoods import EXACT_LOSS, Likelihood, Observations, rounding_error
+from enumsr.fitting.likelihoods import EXACT_LOSS, Likelihood, Noise, Observations, rounding_error
 from enumsr.fitting.linearisation import linearise, loss_of
 from enumsr.regression.uncertainty import row_lengths
 
@@ -47,12 +47,15 @@ class Assessment(NamedTuple):
     exact: bool
     matches_digits: bool  # whether it gives the target to the last digit that was recorded
     rmse: float
-    noise: float  # the likelihood's common factor
-    negative_log_likelihood: float
+    noise: Noise
     description_length: float
     root: np.ndarray = np.empty((0, 0))  # times its transpose, the covariance of the estimates
     tie: Tie | None = None
     unsnapped: "Assessment | None" = None
+
+    @property
+    def negative_log_likelihood(self) -> float:
+        return self.noise.negative_log_likelihood
 
 
 def estimates_of(
@@ -163,15 +166,15 @@ class Assessor:
         prediction = evaluate(tree, observations.columns)
         if not np.isfinite(prediction).all():
             return None
-        cost, factor = self.likelihood.assess(observations, prediction)
-        spread = factor * self.likelihood.wary_spread(observations, prediction)
-        data = self._data._replace(weights=np.sqrt(observations.weights) / spread)
+        noise = self.likelihood.assess(observations, prediction)
+        cost = noise.negative_log_likelihood
+        spread = self.likelihood.wary_spread(observations, prediction)
+        # Weights of at most 1 keep the derivatives of extreme columns finite.
+        data = self._data._replace(weights=np.sqrt(observations.weights) * (spread.min() / spread))
         linear = linearise(tree, data, tie and tie.mixing)
         if linear is None or not math.isfinite(cost):
             return None
-        root, total = linear.root, float(observations.weights.sum())
-        if factor != 1.0:  # it was estimated
-            root *= math.sqrt(total / max(total - len(linear.singular), 1))
+        root = linear.root * (spread.min() * noise.unbiased_scale(len(linear.singular)))
         estimates = estimates_of(tree, tie, root, linear.determined)
         residual = observations.target - prediction
         least, matches = self._least_cost(residual)
@@ -180,7 +183,7 @@ class Assessor:
         description = least if matches else max(cost, least)
         description += structure_cost(tree, len(observations.columns))
         for estimate, sensitivity in zip(estimates, linear.lengths.tolist(), strict=True):
-            resolved = abs(estimate.value) * sensitivity
+            resolved = abs(estimate.value) * sensitivity / (noise.scale * spread.min())
             if is_exponent(tree, estimate.path):
                 # Its sensitivity depends on its base's units, and its own scale is at least 1.
                 resolved = max(abs(estimate.value), 1) / max(estimate.stderr, 1e-300)
@@ -188,9 +191,7 @@ class Assessor:
         spare_rows = len(linear.singular) < len(residual)  # else it could fit anything
         exact = spare_rows and length(self._data.weights * residual) <= self._rounding
         rmse = length(self._rmse_weights * residual)
-        return Assessment(
-            tree, estimates, exact, matches, rmse, factor, cost, description, root, tie
-        )
+        return Assessment(tree, estimates, exact, matches, rmse, noise, description, root, tie)
 
     def _least_cost(self, residual: np.ndarray) -> tuple[float, bool]:
         """The negative log-likelihood of giving every recorded digit, and whether this does."""

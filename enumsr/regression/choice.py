@@ -65,7 +65,7 @@ def best_assessor(
         if assess.likelihood.knee is None:
             return min([found.description_length for found in fits], default=math.inf)
         # Under noise as large as its own values, a formula would only describe that noise.
-        lengths = [a.description_length for a in fits if a.noise < _MOST_RELATIVE_NOISE]
+        lengths = [a.description_length for a in fits if a.noise.scale < _MOST_RELATIVE_NOISE]
         return min(lengths, default=math.inf) + _OTHER_NOISE_COST
 
     assessors = [Assessor(observations, likelihood) for likelihood in likelihoods]
@@ -84,7 +84,9 @@ def tidy_sentences(
         closest = [found for tree in front if (found := prune(tree, assess, _SLIGHT))]
         front = [found.tree for found in closest]
     trees = {(tree.key, tree.scalars): tree for tree in (*leaders, *front)}
-    pruned = _distinct([found for tree in trees.values() if (found := prune(tree, assess))])
+    pruned = distinct([found for tree in trees.values() if (found := prune(tree, assess))])
+    if outcome.exact and not any(found.exact for found in pruned):  # tidying must not cost that
+        pruned = distinct([*pruned, *filter(None, [assess(leaders[0], refit=False)])])
     if not pruned:
         return []
     shown = _worth_showing(without_unsupported_poles(pruned, assess), assess, top, _RESPELLING_GAIN)
@@ -92,11 +94,11 @@ def tidy_sentences(
         respelled(found, assess) if at < _LEADERS or found.tree.size <= _QUICK_TO_RESPELL else found
         for at, found in enumerate(shown)
     ]
-    shown = _worth_showing(_distinct(shown), assess, top, 0.0)
+    shown = _worth_showing(distinct(shown), assess, top, 0.0)
     near = _near_misses(shown[0], closest, assess)
-    if not (shown := _distinct(on_all(shown, lambda own, judge: snapped(own, judge, max_size)))):
+    if not (shown := distinct(on_all(shown, lambda own, judge: snapped(own, judge, max_size)))):
         return []
-    shown = _distinct(shown + on_all(near, lambda own, _: own))
+    shown = distinct(shown + on_all(near, lambda own, _: own))
     return [a for a in shown if not max_size or printed_size(a.tree) <= max_size] or shown
 
 
@@ -104,7 +106,7 @@ def _near_misses(best: Assessment, others: list[Assessment], assess: Assessor) -
     """Those that fit better than the best formula, though not by enough."""
     near = [
         own
-        for own in _distinct(others)
+        for own in distinct(others)
         if own.negative_log_likelihood < best.negative_log_likelihood - _SLIGHT
         and 0 < own.description_length - best.description_length < _NEAR
     ]
@@ -119,17 +121,15 @@ def tidy_fillings(
     kept = [f for at, f in enumerate(fillings) if at < 2 * top or sizes[at] < min(sizes[:at])]
     pruned = [own for filling in kept if (own := tidied(filling, assess, fully=False))]
     by_assessment = {id(found): filling for filling, found in pruned}
-    found = _distinct([own for _, own in pruned])
+    found = distinct([own for _, own in pruned])
     tidy = [tidied(by_assessment[id(own)], assess, fully=True) for own in found[:top]]
     by_assessment |= {id(own): filling for filling, own in filter(None, tidy)}
-    found = _distinct([own[1] for own in tidy if own] + found[top:])
+    found = distinct([own[1] for own in tidy if own] + found[top:])
     found = found and without_unsupported_poles(found, assess)
     if not (found and on_all.is_longer):
         return found
     fitted = [by_assessment[id(own)].fitted for own in _worth_showing(found, assess, top, 0.0)]
-    return _distinct(
-        [*filter(None, on_all.map(partial(assess_form, assess=on_all.assess), fitted))]
-    )
+    return distinct([*filter(None, on_all.map(partial(assess_form, assess=on_all.assess), fitted))])
 
 
 def choose(found: list[Assessment], given: list[Assessment], assess: Assessor) -> Choice:
@@ -156,7 +156,7 @@ def _worth_showing(
     """The top, the front, and those that may yet win: exact ones, and those within `reach`."""
     limit = ranking[0].description_length + reach
     rivals = [a for a in ranking if a.exact or a.description_length < limit][:CONTENDERS]
-    return _distinct([*ranking[:top], *rivals, *_pareto(ranking, assess)])
+    return distinct([*ranking[:top], *rivals, *_pareto(ranking, assess)])
 
 
 def _is_same(first: Assessment, second: Assessment) -> bool:
@@ -167,7 +167,7 @@ def _is_same(first: Assessment, second: Assessment) -> bool:
     return math.isclose(first.rmse, second.rmse, rel_tol=1e-3) and abs(costs[0] - costs[1]) < 1e-3
 
 
-def _distinct(assessments: list[Assessment]) -> list[Assessment]:
+def distinct(assessments: list[Assessment]) -> list[Assessment]:
     """By description length, without those that repeat a shorter one's function."""
     kept: list[Assessment] = []
     for found in sorted(assessments, key=_by_length):

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import chdtrc
 
-from enumsr.expression.editing import coefficient_values, part_at, with_digits
+from enumsr.expression.editing import coefficient_values, with_digits
 from enumsr.expression.evaluation import evaluate
+from enumsr.expression.operators import COEFFICIENT
 from enumsr.expression.printing import FormPrinter, Printer, to_text
 from enumsr.fitting.fits import length
-from enumsr.fitting.likelihoods import Likelihood, Observations
+from enumsr.fitting.likelihoods import Likelihood, Observations, StudentT
 from enumsr.regression.assessment import Assessment
 from enumsr.regression.diagnostics import FEWEST_ROWS_TO_TEST, columns_with_structure
 from enumsr.regression.naming import coefficient_names
@@ -58,24 +59,24 @@ class Describer:
             matches_digits=found.matches_digits,
             structure=self._structure(found),
             negative_log_likelihood=found.negative_log_likelihood,
-            noise=found.noise * math.sqrt(self._observations.rows / self._freedom(found))
-            if found.noise != 1.0
-            else 1.0,
+            noise=found.noise.unbiased_scale(found.root.shape[1]),
+            tails=self._tails(found),
             estimates=self._estimates(found),
             unsnapped=self._estimates(family) if snapped and not found.exact else None,
-            digits={} if found.exact and found.noise != 1.0 else self._digits_allowed(found),
+            digits={} if found.exact and found.noise.residuals else self._digits_allowed(found),
             tree=found.tree,
             band=Band(family.tree, np.nan_to_num(self._root_of_tree(family))),
         )
 
-    def _freedom(self, found: Assessment) -> int:
-        return max(self._observations.rows - found.root.shape[1], 1)
-
     def _root(self, found: Assessment) -> np.ndarray:
-        if found.noise == 1.0:
-            return found.root / math.sqrt(self._copies)
-        distinct = max(self._observations.weights.sum() - found.root.shape[1], 1)
-        return found.root * math.sqrt(distinct / self._freedom(found))
+        return found.root / math.sqrt(self._copies)
+
+    def _tails(self, found: Assessment) -> StudentT | None:
+        rows = self._observations.thinned(_STRUCTURE_ROWS)
+        if (tails := self._likelihood.tails(rows, evaluate(found.tree, rows.columns))) is None:
+            return None
+        unbiased = found.noise.unbiased_scale(found.root.shape[1]) / found.noise.scale
+        return tails._replace(scale=tails.scale * unbiased)
 
     def _root_of_tree(self, found: Assessment) -> np.ndarray:
         return found.tie.mixing @ self._root(found) if found.tie else self._root(found)
@@ -87,14 +88,15 @@ class Describer:
             names = coefficient_names(len(found.estimates), self._symbols)
             printer = FormPrinter(self._symbols, names)
             form = printer.write(found.tree).text
-            places = {id(part_at(found.tree, e.path)): at for at, e in enumerate(found.estimates)}
+            nodes = [node for node in found.tree.walk() if node.op == COEFFICIENT]
+            places = {id(node): at for at, node in enumerate(nodes)}
             order = [places[id(node)] for node in printer.coefficients]
         return Coefficients.of(
             form,
             {name: found.estimates[at].value for name, at in zip(names, order, strict=True)},
             self._root(found)[order],
             [found.estimates[at].determined for at in order],
-            None if found.noise == 1.0 else self._freedom(found),
+            found.noise.freedom(found.root.shape[1]),
         )
 
     def _digits_needed(self, found: Assessment) -> int:
@@ -111,7 +113,7 @@ class Describer:
     def _digits_allowed(self, found: Assessment) -> dict[float, int]:
         """Rounding raises χ² by less than 1."""
         few, prediction = self._few, evaluate(found.tree, self._few.columns)
-        spread = found.noise * self._likelihood.wary_spread(few, prediction)
+        spread = found.noise.scale * self._likelihood.wary_spread(few, prediction)
         weights = np.sqrt(few.weights * self._observations.rows / few.weights.sum()) / spread
 
         def is_close(digits: dict[float, int]) -> bool:
@@ -130,14 +132,10 @@ class Describer:
 
     def _chi_squared(self, found: Assessment) -> ChiSquared | None:
         rows = self._observations
-        if rows.sigma is None and not self._likelihood.is_for_counts:
+        pearson = self._likelihood.chi_squared(rows, evaluate(found.tree, rows.columns))
+        if pearson is None or (freedom := pearson[1] - found.root.shape[1]) < 1:
             return None
-        prediction = evaluate(found.tree, rows.columns)
-        scaled = (rows.target - prediction) / self._likelihood.wary_spread(rows, prediction)
-        value, freedom = (
-            min(self._copies * float(rows.weights @ scaled**2), 1e308),
-            self._freedom(found),
-        )
+        value = pearson[0]
         return ChiSquared(value, freedom, float(chdtrc(freedom, value)))
 
     def _structure(self, found: Assessment) -> list[str] | None:

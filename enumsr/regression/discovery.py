@@ -16,7 +16,8 @@ from enumsr.regression.choice import (
 )
 from enumsr.regression.describing import Describer
 from enumsr.regression.findings import Layout
-from enumsr.regression.forms.fitting import assess_form, fit_form
+from enumsr.regression.forms.centring import fit_form_anywhere
+from enumsr.regression.forms.fitting import assess_form
 from enumsr.regression.forms.form import Fitted
 from enumsr.regression.forms.given import Given, given_forms, seeds_from
 from enumsr.regression.naming import Names, symbols_for
@@ -75,7 +76,9 @@ def discover(
         evidence = observations.weights * observations.rows / len(observations.target)
         observations = observations._replace(weights=evidence, steps=None)
     with repeatably(options, observations[:-1]) as runner:
-        own = given.each(lambda form: fit_form(form, observations, likelihoods[0]), given.complete)
+        own = given.each(
+            lambda form: fit_form_anywhere(form, observations, likelihoods[0]), given.complete
+        )
         searcher = Searcher(observations, likelihoods, own, runner, on_step)
         found, assess, task, stop_reason = _search(searcher, likelihoods, given, own, options)
         choice = choose(found, given.each(lambda fitted: _assessed(fitted, assess), own), assess)
@@ -143,7 +146,7 @@ def _disagreements(
         if rows.sigma is not None:
             units = np.ptp(rows.columns[used], axis=1).clip(1e-300)
             nearest = KDTree(rows.columns[used].T / units).query(points[used].T / units)[1]
-        return rivals[0].noise * assess.likelihood.spread(rows.take(nearest), level)
+        return rivals[0].noise.scale * assess.likelihood.spread(rows.take(nearest), level)
 
     named = {column: symbols[column] for column in used}
     return disagreements(values_at, noise_at, shares, rows.columns, named) if used else []

@@ -1,5 +1,6 @@
 """What a fit returns."""
 
+import math
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from enumsr.expression.editing import columns_used
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.tree import Node
 from enumsr.fitting.fits import unweighted
-from enumsr.fitting.likelihoods import LOSSES, Likelihood, Observations
+from enumsr.fitting.likelihoods import LOSSES, Likelihood, Observations, StudentT
 from enumsr.fitting.linearisation import traces
 from enumsr.regression.findings import Findings, Row
 from enumsr.regression.uncertainty import Coefficients, errors_in_interval, row_lengths
@@ -51,6 +52,7 @@ class Formula(Row):
     digits: dict[float, int] = field(repr=False)  # of each coefficient, for a paper
     tree: Node = field(repr=False, compare=False)
     band: Band = field(repr=False, compare=False)
+    tails: StudentT | None = field(default=None, repr=False)  # of new rows, unless normal
 
     def as_json(self) -> dict[str, Any]:
         chi2 = {"chi2": self.chi2.value} if self.chi2 else {}
@@ -103,15 +105,23 @@ class Result(Findings[Formula]):
     def interval(self, columns: np.ndarray, level: float, noise: bool = False) -> np.ndarray:
         """The low and high ends: for the formula's value or, with `noise`, for a new row's."""
         chosen, values = self.chosen, self.predict(columns)
-        reach = errors_in_interval(level, chosen.estimates.freedom)
+        freedom: float | None = chosen.estimates.freedom
         with np.errstate(all="ignore"):
             stderr = chosen.band.stderr(columns)
+            reach = errors_in_interval(level, freedom) * stderr
+            if noise and self.likelihood.is_for_counts:
+                return _interval_of_counts(values, chosen.noise, stderr, level)
             if noise:
+                scale = chosen.noise
+                if chosen.tails:  # the doubt about the scale makes heavy tails heavier still
+                    scale = chosen.tails.scale
+                    freedom = 1 / (1 / chosen.tails.freedom + 1 / (freedom or math.inf))
                 rows = Observations(columns, values, np.ones(len(values)))
-                stderr = np.hypot(stderr, chosen.noise * self.likelihood.spread(rows, values))
-            ends = np.array([values - reach * stderr, values + reach * stderr])
+                spread = scale * self.likelihood.spread(rows, values)
+                reach = np.hypot(reach, errors_in_interval(level, freedom) * spread)
+            ends = np.array([values - reach, values + reach])
         ends[:, ~np.isfinite(values)] = np.nan
-        return (ends.round() if noise else ends).clip(0) if self.likelihood.is_for_counts else ends
+        return ends.clip(0) if self.likelihood.is_for_counts else ends
 
     def as_json(self) -> dict[str, Any]:
         chosen = self.chosen
@@ -123,3 +133,14 @@ class Result(Findings[Formula]):
             "unsnapped": chosen.unsnapped and chosen.unsnapped.as_json(),
             "outliers": list(map(asdict, self.outliers)),
         }
+
+
+def _interval_of_counts(
+    mean: np.ndarray, scale: float, stderr: np.ndarray, level: float
+) -> np.ndarray:
+    """Return the quantiles of a negative binomial: counts whose mean is itself uncertain."""
+    from scipy.stats import nbinom  # slow to import
+
+    mean = np.maximum(mean, 1e-300)
+    chance = (1 / (scale**2 + stderr**2 / mean)).clip(1e-300, 1 - 1e-9)
+    return np.array(nbinom.interval(level, (mean * chance / (1 - chance)).clip(1e-300), chance))

@@ -189,8 +189,11 @@ def _snap(current: Assessment, assess: Judge) -> Assessment:
         ]
         for _, path, value in sorted(snaps, reverse=True)[:2]:
             trial = assess(replace(current.tree, path, number(value)))
-            worse = trial.negative_log_likelihood - current.negative_log_likelihood if trial else 0
-            if trial and (trial.exact if current.exact else worse < 3):
+            # Each round must leave fewer coefficients. A density's judge may free one again.
+            if trial is None or trial.tree.unknowns >= current.tree.unknowns:
+                continue
+            worse = trial.negative_log_likelihood - current.negative_log_likelihood
+            if trial.exact if current.exact else worse < 3:
                 current = trial
                 break
         else:

@@ -12,7 +12,7 @@ from scipy.special import ndtri, stdtrit
 from enumsr.errors import InputError
 
 
-def errors_in_interval(level: float, freedom: int | None) -> float:
+def errors_in_interval(level: float, freedom: float | None) -> float:
     """How many standard errors reach to each end. `freedom` is that of an estimated noise."""
     if not (isinstance(level, numbers.Real) and 0 < level < 1):
         raise InputError(f"the level must lie between 0 and 1, such as 0.95, not {level!r}")

@@ -152,6 +152,10 @@ def evaluate_node(
             product = planes[ADJOINTS, at, :rows]
             vector.multiply(slopes, right, 1.0, product)
             vector.exp(product, 1.0, out)
+        if not (last.varies or last.immediate):  # as in (-1)**n, which has no logarithm
+            for row in range(len(out)):
+                if left[row] <= 0.0:
+                    out[row] = left[row] ** right[row]
 
 
 @kernel

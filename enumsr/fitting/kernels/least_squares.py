@@ -29,6 +29,7 @@ _BLOCK = 256  # rows at a time, so that a formula's planes stay in the cache
 _PADDING = 8  # keeps the planes' rows from sharing cache sets
 _DEPENDENT = 1e-14  # a column with less of its square left after elimination is ignored
 _NEGLIGIBLE_LOSS = 1e-31  # for a weighted target of length 1
+_NEARLY_EXACT, _NUDGE, _UNSTABLE_LOSS = 1e-20, 1e-14, 1e-10  # see `_stable_loss`
 _SHORT_DESCENT = np.int64(14)  # passes
 _FRESH_SHARES = np.array([0.2, 1.0, 1.0, 0.35])  # of the coefficients; the first is on the grid
 MOST_SCATTERED = 4  # inner coefficients beyond which the starts grow no more
@@ -186,7 +187,7 @@ def _measure(
         if first and start == 0:
             for i in range(count):
                 magnitude = vector.mean_magnitude(scratch.jacobian[i, :rows])
-                if 1e-300 < magnitude < 1e300:
+                if vector.SMALLEST < magnitude < vector.LARGEST:
                     unknowns[i].unit /= magnitude
                     vector.scale_in_place(scratch.jacobian[i, :rows], 1.0 / magnitude)
         _add_products(scratch.jacobian, count + 1, rows, normal)
@@ -368,6 +369,20 @@ def _descend_from_scatter(
     return best, passes
 
 
+@kernel
+def _stable_loss(
+    tape: np.ndarray, unknowns: np.ndarray, linear: int, data: Data, scratch: _Scratch, loss: float
+) -> float:
+    """Return `loss`, or the far larger one that a change in the coefficients' last digits gives.
+
+    A ratio that is 0/0 on some row can match the target there by an accident of rounding.
+    """
+    for i in range(linear, len(unknowns)):
+        tape[unknowns[i].node].value *= 1.0 + _NUDGE * (2.0 * uniform(i) - 1.0)
+    nudged = _measure(tape, unknowns, linear, data, scratch, np.bool_(False))[0]
+    return nudged if nudged > _UNSTABLE_LOSS else loss
+
+
 @entry_point
 def fit_batch(
     code: np.ndarray,
@@ -415,6 +430,9 @@ def fit_batch(
                 own, unknowns[:count], linear, data, scratch, effort, effort.passes
             )
             store_scalars(own, out)
+        if loss < _NEARLY_EXACT and count > linear:
+            load_scalars(out, own)
+            loss = _stable_loss(own, unknowns[:count], linear, data, scratch, loss)
         for value in out:
             loss = loss if abs(value) < math.inf else math.inf
         results[formula, 0], results[formula, 1] = loss, passes

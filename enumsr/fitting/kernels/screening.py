@@ -19,7 +19,7 @@ _INDEPENDENT = 1e-13  # a smaller share of a candidate's square is rounding erro
 def _normalise(values: np.ndarray) -> float:
     """Scale to length 1 and return the length. What has none becomes zero."""
     magnitude = vector.mean_magnitude(values)
-    if not 1e-300 < magnitude < 1e300:
+    if not vector.SMALLEST < magnitude < vector.LARGEST:
         vector.fill(values, 0.0)
         return 0.0
     vector.scale_in_place(values, 1.0 / magnitude)

@@ -18,6 +18,7 @@ _HALF_PI = np.array(
     [1.5707963267341256, 6.077100506303966e-11, 2.0222662487111665e-21, 8.4784276603689e-32]
 )
 _LARGEST_REDUCIBLE = 1e6
+SMALLEST, LARGEST = 1e-307, 1e307  # magnitudes whose reciprocals are normal numbers too
 
 _EXPM1_SERIES = np.array([1 / math.factorial(k) for k in range(13, 1, -1)])
 _SIN_SERIES = np.array([(-1) ** k / math.factorial(2 * k + 1) for k in range(8, 0, -1)])

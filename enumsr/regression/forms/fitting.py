@@ -17,6 +17,7 @@ from enumsr.fitting.fits import STEADY, fit_trees
 from enumsr.fitting.kernels.least_squares import Data, Effort
 from enumsr.fitting.likelihoods import EXACT_LOSS, Likelihood, Observations
 from enumsr.fitting.linearisation import linearise, loss_of
+from enumsr.regression.aliases import with_slowest_waves
 from enumsr.regression.assessment import Assessment, Assessor
 from enumsr.regression.forms.form import Fitted, Form
 from enumsr.regression.forms.starts import rescaled, restarts
@@ -107,7 +108,7 @@ def _other_signs(fitted: Fitted) -> Iterator[np.ndarray]:
             yield np.where(name, (sign * flipped + turn + np.pi) % (2 * np.pi) - np.pi, flipped)
 
 
-def _plainest(fitted: Fitted, columns: np.ndarray) -> Fitted:
+def plainest(fitted: Fitted, columns: np.ndarray) -> Fitted:
     """The same function, with widths and amplitudes positive and phases within ±π."""
     expected = evaluate(fitted.tree, columns)
 
@@ -139,7 +140,12 @@ def search_values(form: Form, observations: Observations, likelihood: Likelihood
         for _ in range(2 * (likelihood.follows_fit and best[0] < math.inf)):
             data = likelihood.rough_rows(sample, evaluate(best[1].tree, sample.columns))
             best = _restarted(descend(best[1], data, 30), data)
-    return _plainest(best[1], sample.columns) if best[0] < math.inf else None
+    if best[0] == math.inf:
+        return None
+    slowest = with_slowest_waves(tree := best[1].tree, observations.columns, may_add_phase=False)
+    if slowest is not tree:
+        best = _best_near(form, [slowest], data, 1.001 * best[0] + EXACT_LOSS) or best
+    return plainest(best[1], sample.columns)
 
 
 def fit_form(form: Form, observations: Observations, likelihood: Likelihood) -> Fitted:

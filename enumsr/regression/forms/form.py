@@ -23,7 +23,7 @@ from enumsr.fitting.fits import slope
 from enumsr.regression.assessment import Tie
 from enumsr.regression.naming import coefficient_names
 
-_MAGNITUDES = np.geomspace(1e-100, 1e100, 1001)
+_MAGNITUDES = np.geomspace(1e-307, 1e307, 3071)
 _TRIAL_VALUES = np.r_[-_MAGNITUDES[::-1], 0.0, _MAGNITUDES]
 
 
@@ -119,7 +119,7 @@ def _solved(slot: Node, values: np.ndarray, name: int, target: float) -> float:
                 lambda trial, own: np.nan_to_num(excess(np.array([trial]), own)[0]),
                 *_TRIAL_VALUES[at : at + 2],
                 args=(goal,),
-                xtol=1e-300,
+                xtol=1e-320,
                 disp=False,
             )
             if abs(excess(np.array([root]), goal)[0]) <= np.abs(excesses[at : at + 2]).min():

@@ -1,0 +1,44 @@
+"""Several searches for one target, which share the work evenly."""
+
+from collections.abc import Sequence
+
+from enumsr.expression.tree import Node
+from enumsr.search.loop import Search
+from enumsr.search.running import StopReason
+from enumsr.search.state import SearchState
+from enumsr.search.work import Bill
+
+
+class Alternatives:
+    """A `Task` that ends when one search has an exact fit, or all are exhausted."""
+
+    def __init__(self, searches: Sequence[Search]) -> None:
+        self.searches = searches
+
+    @property
+    def bill(self) -> Bill:
+        return Bill().plus(*[search.bill for search in self.searches])
+
+    @property
+    def exhaustive_size(self) -> int:
+        return self.searches[0].exhaustive_size
+
+    @property
+    def ending(self) -> StopReason | None:
+        endings = [search.ending for search in self.searches]
+        return "exact" if "exact" in endings else endings[0] if all(endings) else None
+
+    @property
+    def best(self) -> Node | None:
+        return self.searches[0].best
+
+    def step(self) -> None:
+        waiting = [search for search in self.searches if not search.ending]
+        min(waiting, key=lambda search: search.work).step()
+
+    def states(self) -> list[SearchState | None]:
+        return [state for search in self.searches for state in search.states()]
+
+    def restore(self, states: list[SearchState | None]) -> None:
+        for search, state in zip(self.searches, states, strict=False):
+            search.restore([state])
