@@ -13,6 +13,7 @@ from xxhash import xxh3_64, xxh3_64_hexdigest
 from enumsr.errors import InputError
 from enumsr.expression.encoding import decoded, encoded
 from enumsr.output_files import check_writable, write_atomically
+from enumsr.search.options import SearchOptions
 from enumsr.search.state import SearchState
 from enumsr.text_files import MOST_STORED_BYTES, read_bytes
 
@@ -34,7 +35,7 @@ class _File(_Header):
     states: msgspec.Raw
 
 
-def digest(arrays: Iterable[np.ndarray | None]) -> str:
+def _digest(arrays: Iterable[np.ndarray | None]) -> str:
     hashed = xxh3_64()
     for array in arrays:
         hashed.update(repr(None if array is None else array.shape).encode())
@@ -89,7 +90,7 @@ class Checkpoint:
         return InputError(f"'{self._path}' {reason}. Name another checkpoint, or delete this one")
 
     def progress(self, budget: int | None) -> tuple[list[SearchState | None], int, int]:
-        """The states to restore, the work to catch up with, and that of the point before."""
+        """Return the states to restore, the work to catch up with, and that of the point before."""
         found, self._found = self._found, None
         if found is None:
             return [], 0, 0
@@ -107,7 +108,7 @@ class Checkpoint:
         )
 
     def save(self, states: list[SearchState | None], work: int, work_before: int) -> None:
-        """Never over a file that has come further. A failure costs the search nothing."""
+        """Write the file, unless it has come further. A failure costs the search nothing."""
         raw = msgspec.Raw(msgspec.json.encode(states, enc_hook=encoded))
         file = _File(FORMAT, VERSION, self._search, work, work_before, "", raw)
         file.checksum = _checksum(file)
@@ -120,3 +121,15 @@ class Checkpoint:
                 _log.warning(f"The search goes on, but its progress is not saved: {error}")
             self._has_failed = True
         self._written = time.monotonic()
+
+
+def open_checkpoint(options: SearchOptions, data: Iterable[np.ndarray | None]) -> Checkpoint | None:
+    """Return the checkpoint of the search with these options and data, if it is to have one."""
+    if (path := options.checkpoint) is None:
+        return None
+    search = options.course() | {"data": _digest(data)}
+    if options.checkpoint_per_search:
+        # In a grid of time limits, no candidate may start where another one ended.
+        identity = msgspec.json.encode([search, str(options.time_limit)], order="sorted")
+        path = f"{os.fspath(path)}.{xxh3_64_hexdigest(identity)}"
+    return Checkpoint(path, search)

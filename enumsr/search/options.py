@@ -4,7 +4,7 @@ import math
 import numbers
 import os
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 from enumsr.errors import InputError
@@ -25,6 +25,7 @@ class Limits(NamedTuple):
 
 
 def texts_of(given: Texts) -> list[str]:
+    """Return the distinct texts of a `form` or `guess` option."""
     return list(dict.fromkeys([given] if isinstance(given, str) else given or ()))
 
 
@@ -42,6 +43,8 @@ class SearchOptions:
     memory: str | int = "2GB"
     checkpoint: str | os.PathLike[str] | None = None
     scheduler: Any = None  # an address, or a Dask client
+    # If set, `checkpoint` is only the start of the file's name, and the search decides the rest.
+    checkpoint_per_search: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         for name in ("max_size", "budget", "top"):
@@ -73,6 +76,7 @@ class SearchOptions:
             raise InputError(f"holdout must lie between 0 and 1, such as 0.2, not {share!r}")
 
     def check_test(self, has_test: bool) -> None:
+        """Refuse test rows together with a holdout."""
         if has_test and self.holdout:
             raise InputError("give either test rows or a share to hold out, not both")
 
@@ -85,12 +89,12 @@ class SearchOptions:
         return Limits(self.budget or (None if self.time_limit else DEFAULT_BUDGET), self.time_limit)
 
     def course(self) -> dict[str, str]:
-        """All that decides a search's course, other than its data."""
-        values = {own.name: getattr(self, own.name) for own in fields(self)}
+        """Return all that decides a search's course, other than its data."""
+        values = {option.name: getattr(self, option.name) for option in fields(self)}
         values |= {"form": texts_of(self.form), "guess": texts_of(self.guess)}
         values |= {"grammar": self.loaded_grammar().digest, "memory": self.memory_plan.total}
         values["top"] = self.kept_per_size
-        free = (*PLACEMENT, *Limits._fields)
+        free = (*PLACEMENT, *Limits._fields, "checkpoint_per_search")
         return {name: str(value) for name, value in values.items() if name not in free}
 
     @property
@@ -103,13 +107,15 @@ class SearchOptions:
 
     @property
     def cores(self) -> int:
-        """As in scikit-learn, -1 is every usable core and -2 all but one."""
-        affinity = getattr(os, "sched_getaffinity", None)
-        cores = len(affinity(0)) if affinity else os.cpu_count() or 1
-        jobs = self.n_jobs or 1
-        return jobs if jobs > 0 else max(1, cores + 1 + jobs)
+        """Return the number of cores. As in scikit-learn, -1 is all usable ones, -2 all but one."""
+        if (jobs := self.n_jobs or 1) > 0:
+            return jobs
+        from joblib import cpu_count  # which heeds affinity and a container's quota
+
+        return max(1, cpu_count() + 1 + jobs)
 
     def loaded_grammar(self) -> Grammar:
+        """Return the grammar, which must have a formula within the maximum size."""
         grammar = load_grammar(self.grammar)
         if (largest := self.max_size or MOST_NODES) < grammar.minimum_sizes[0]:
             raise InputError(

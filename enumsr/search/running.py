@@ -1,6 +1,5 @@
 """Running a search step by step until it ends, or a budget, the clock or a signal cuts it."""
 
-import gc
 import math
 import signal
 import threading
@@ -14,12 +13,12 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from enumsr.fitting.warm_up import warm_up
-from enumsr.search.checkpoint import Checkpoint, digest
+from enumsr.search.checkpoint import Checkpoint, open_checkpoint
 from enumsr.search.options import SearchOptions
 from enumsr.search.shelf import Shelf
 from enumsr.search.state import SearchState
 from enumsr.search.work import Bill
-from enumsr.search.workers.jobs import RARE_COLLECTIONS, Place, Workers
+from enumsr.search.workers.jobs import Place, Workers
 from enumsr.search.workers.local import LocalWorkers
 
 StopReason = Literal["exact", "exhausted", "budget", "time", "interrupted"]
@@ -71,7 +70,7 @@ class Runner:
             self.workers = LocalWorkers(place, cores, processes) if cores > 1 else Workers(place)
 
     def map(self, function: Callable[[Item], Mapped], items: Iterable[Item]) -> list[Mapped]:
-        """On threads: for work on long arrays."""
+        """Return the function's value for each item, using threads: for work on long arrays."""
         with ThreadPoolExecutor(min(self._cores, _MOST_THREADS)) as pool:
             return list(pool.map(np.errstate(all="ignore")(function), items))
 
@@ -81,6 +80,7 @@ class Runner:
         return "time" if time.perf_counter() >= self._deadline else None
 
     def run(self, task: AnyTask, on_step: Callable[[AnyTask], None] | None = None) -> StopReason:
+        """Step the task from its checkpoint, if any, and return why it stopped."""
         checkpoint, (budget, seconds) = self._checkpoint, self._limits
         states, work, work_before = checkpoint.progress(budget) if checkpoint else ([], 0, 0)
         self.workers.horizon = budget or math.inf
@@ -112,14 +112,10 @@ class Runner:
 
 @contextmanager
 def repeatably(options: SearchOptions, data: Sequence[np.ndarray | None]) -> Iterator[Runner]:
-    """The setting in which all numerical work is done. `data` are what a checkpoint is tied to."""
-    checkpoint = None
-    if options.checkpoint is not None:
-        checkpoint = Checkpoint(options.checkpoint, options.course() | {"data": digest(data)})
-    runner = Runner(options, max(own.shape[-1] for own in data if own is not None), checkpoint)
-    with closing(runner.workers), ExitStack() as settings:
-        settings.callback(gc.set_threshold, *gc.get_threshold())
-        gc.set_threshold(*RARE_COLLECTIONS)
+    """Yield a runner, in the setting for all numerical work. A checkpoint is tied to `data`."""
+    rows = max(array.shape[-1] for array in data if array is not None)
+    runner = Runner(options, rows, open_checkpoint(options, data))
+    with closing(runner.workers):
         warm_up()
         # BLAS's own threads would make rounding depend on the machine's cores, and candidates
         # overflow and leave their domains as a matter of course.

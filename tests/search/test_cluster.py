@@ -1,6 +1,8 @@
 """On a real Dask cluster, on loopback."""
 
+import gc
 import json
+import logging
 import os
 import signal
 import socket
@@ -18,12 +20,12 @@ pytestmark = pytest.mark.xdist_group("cluster")
 X = np.random.default_rng(0).uniform(1, 3, (30, 2))
 Y = X[:, 0] / (1 + X[:, 1]) + np.random.default_rng(1).normal(0, 0.02, 30)
 EXHAUSTIVE = {"grammar": "trees", "exhaustive": True, "max_size": 6, "top": 3}
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
 
 
 @pytest.fixture(scope="module")
 def client():
-    settings = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
-    with LocalCluster(n_workers=2, **settings) as own, Client(own) as client:
+    with LocalCluster(n_workers=2, **LOOPBACK) as local, Client(local) as client:
         yield client
 
 
@@ -69,6 +71,29 @@ def test_a_worker_that_is_killed_midway_changes_nothing(client, fetched, monkeyp
     assert not victims
     assert None not in fetched
     assert remote == output(SymbolicRegressor(**EXHAUSTIVE), X, Y)
+
+
+def test_a_search_that_loses_every_worker_says_so_and_goes_on(fetched, monkeypatch, caplog):
+    monkeypatch.setattr(logging.getLogger("enumsr"), "handlers", [caplog.handler])
+    monkeypatch.setattr(logging.getLogger("enumsr"), "propagate", False)
+    start = ClusterWorkers._start
+    with LocalCluster(n_workers=1, **LOOPBACK) as local, Client(local) as client:
+
+        def lose_workers_and_start(self, order):
+            if len(fetched) >= 3 and local.workers:
+                local.scale(0)
+            return start(self, order)
+
+        monkeypatch.setattr(ClusterWorkers, "_start", lose_workers_and_start)
+        monkeypatch.setattr(cluster, "_RECOUNT_SECONDS", 0.1)
+        remote = output(SymbolicRegressor(**EXHAUSTIVE, scheduler=client), X, Y)
+    assert caplog.text.count("The cluster has no workers") == 1
+    assert remote == output(SymbolicRegressor(**EXHAUSTIVE), X, Y)
+
+
+def test_workers_keep_their_garbage_collector(client):
+    SymbolicRegressor(**EXHAUSTIVE, budget=500, scheduler=client).fit(X, Y)
+    assert all(first < 30_000 for first, *_ in client.run(gc.get_threshold).values())
 
 
 def test_another_version_is_refused(client):

@@ -32,8 +32,8 @@ KINDS = {
 
 
 def fitted(kind, **settings):
-    estimator, own, data, budget = KINDS[kind]
-    model = estimator(**{"budget": budget, "n_jobs": 1} | own | settings).fit(*data)
+    estimator, defaults, data, budget = KINDS[kind]
+    model = estimator(**{"budget": budget, "n_jobs": 1} | defaults | settings).fit(*data)
     return json.dumps(model.result_.as_json())
 
 
@@ -171,15 +171,14 @@ def test_helpers_change_nothing_even_when_they_die(monkeypatch):
 
     def dies_after_one_job(self, job, table):
         reports.append(perform(self, job, table))
-        if job:
-            self.kill()
+        self.kill()
         return reports[-1]
 
     # However slowly the helper starts, the first job is left to it.
     monkeypatch.setattr("enumsr.search.workers.local.LocalWorkers._take_back", lambda *_: None)
     monkeypatch.setattr(Helper, "perform", dies_after_one_job)
     assert fitted("guided", n_jobs=2) == fitted("guided")
-    assert sum(report is not None for report in reports) == 1 < len(reports) - 1
+    assert sum(report is not None for report in reports) == 1 < len(reports)
 
 
 def test_an_enumeration_without_room_still_fits_every_formula(monkeypatch):

@@ -1,6 +1,7 @@
 """A Dask cluster's workers."""
 
 import logging
+import math
 import pickle
 import time
 from concurrent.futures import Future
@@ -22,7 +23,7 @@ _log = logging.getLogger("enumsr")
 
 @cache
 def edition() -> str:
-    """All that must be equal on two machines for their results to be."""
+    """Return all that must be equal on two machines for their results to be."""
     sources = sorted(Path(__file__).parents[2].rglob("*.py"))
     digest = xxh32_hexdigest("".join(path.read_text("utf-8") for path in sources).encode())
     libraries = ", ".join(f"{name} {version(name)}" for name in ("numba", "numpy", "scipy"))
@@ -63,25 +64,23 @@ def _connect(scheduler: Any) -> Any:
 def _check_versions(client: Any) -> None:
     try:
         found = {"the scheduler": client.run_on_scheduler(edition)}
-        found |= {f"the worker {own}": theirs for own, theirs in client.run(edition).items()}
+        found |= {f"the worker {name}": theirs for name, theirs in client.run(edition).items()}
     except Exception as error:  # whatever importing enumsr raised there
         raise _mismatch("the cluster", f"no enumsr that works ({error!r})", edition()) from None
     for machine, theirs in found.items():
         if theirs != edition():
             raise _mismatch(machine, theirs, edition())
-    if len(found) == 1:
-        _log.warning("The scheduler has no workers yet. The search will wait for one.")
 
 
 class ClusterWorkers(Workers):
-    """Dask runs a lost worker's jobs again. What it gives up on runs here."""
+    """Dask runs a lost worker's jobs again. What it gives up on or cannot place runs here."""
 
     def __init__(self, place: Place, scheduler: Any) -> None:
         super().__init__(place)
         self._client = _connect(scheduler)
         self._is_ours = self._client is not scheduler
         self._tables: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
-        self._count, self._counted = 1, 0.0
+        self._threads, self._counted = 1, -math.inf
         self._has_failed = False
         try:
             _check_versions(self._client)
@@ -91,11 +90,18 @@ class ClusterWorkers(Workers):
 
     @property
     def count(self) -> int:
+        return max(self._count_threads(), 1)
+
+    def _count_threads(self) -> int:
+        """Return how many threads the cluster had lately, and say when it has lost the last."""
         if time.monotonic() > self._counted + _RECOUNT_SECONDS and self._is_connected:
+            before = self._threads
             with suppress(OSError):
-                self._count = max(sum(self._client.nthreads().values()), 1)
+                self._threads = sum(self._client.nthreads().values())
             self._counted = time.monotonic()
-        return self._count
+            if before and not self._threads:
+                _log.warning("The cluster has no workers. The search runs here until one joins.")
+        return self._threads
 
     @property
     def _is_connected(self) -> bool:
@@ -111,6 +117,12 @@ class ClusterWorkers(Workers):
             self._tables[order.table] = table
         job, table = pickle.dumps(order.job), order.table and self._tables[order.table]
         return submit(_perform, edition(), job, table, self.place.shelf.room, pure=False)
+
+    def _take_back(self, awaited: Order[Any]) -> Order[Any] | None:
+        if self._count_threads():
+            return None
+        awaited.future = None  # the others stay queued, so that an adaptive cluster grows
+        return awaited
 
     def _wait(self, future: Future[Any], seconds: float) -> None:
         time.sleep(seconds / 6)

@@ -3,40 +3,50 @@
 `multiprocessing` would run the user's script again in it, and leave it behind a killed parent.
 """
 
+import gc
 import os
 import pickle
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
+from importlib import import_module
 from typing import Any
 
+from enumsr.search.workers.garbage import collect_garbage_rarely
 from enumsr.search.workers.jobs import Job, Place, perform, place_of_worker
 
 _GONE = (OSError, EOFError, pickle.UnpicklingError)
+_PROGRAM = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as h; h.serve(sys.argv[1])"
+_READY = b"\0enumsr helper ready\n"  # what comes before it was printed while Python started
 
 
 class Helper:
-    """If it cannot start, or dies, its jobs give None."""
+    """The parent's end of a helper process. If it cannot start, or dies, its jobs give None."""
 
     def __init__(self, shelf_room: int) -> None:
         self._process: subprocess.Popen[bytes] | None = None
         self._open = ExitStack()
+        import_path = [entry for entry in sys.path if isinstance(entry, str)]  # as `import` does
         with suppress(OSError):
             self._process = self._open.enter_context(
                 subprocess.Popen(
-                    [sys.executable, "-P", "-m", __name__, str(shelf_room)],
+                    [sys.executable, "-c", _PROGRAM, str(shelf_room), *import_path],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.DEVNULL,
-                    env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
                     start_new_session=True,  # Ctrl-C is for the parent alone
                 )
             )
 
     def wait_until_ready(self) -> None:
-        self.perform(None, None)
+        """Wait until the process takes jobs, or has died. Call this once, before `perform`."""
+        if self._process and self._process.stdout:
+            for line in self._process.stdout:
+                if line.endswith(_READY):
+                    return
 
-    def perform(self, job: Job[Any] | None, table: Any) -> Any:
+    def perform(self, job: Job[Any], table: Any) -> Any:
+        """Run the job in the process, and return its report."""
         if self._process and self._process.stdin and self._process.stdout:
             with suppress(*_GONE):
                 self._process.stdin.write(pickle.dumps((job, table)))
@@ -45,27 +55,27 @@ class Helper:
         return None
 
     def kill(self) -> None:
+        """End the process, and with that any wait for it."""
         if self._process:
             self._process.kill()
 
     def close(self) -> None:
+        """Close the pipes, and wait for the process to end."""
         with suppress(OSError):
             self._open.close()
 
 
-def _serve(shelf_room: int) -> None:
+def serve(shelf_room: str) -> None:
+    """Answer the jobs on standard input until the parent ends."""
     parent = os.getppid()
-    place = Place(place_of_worker(shelf_room).shelf, lambda: os.getppid() != parent)
-    while True:
-        job, table = pickle.load(sys.stdin.buffer)
-        sys.stdout.buffer.write(pickle.dumps(job and perform(job, table, place)))
-        sys.stdout.buffer.flush()
-
-
-if __name__ == "__main__":
-    import gc
-
-    import enumsr.search.subproblem  # noqa: F401  before it says that it is ready
-
-    gc.freeze()
-    _serve(int(sys.argv[1]))
+    with open(os.dup(1), "wb") as reports:
+        os.dup2(2, 1)  # whatever Python or a C library prints from now on misses the reports
+        place = Place(place_of_worker(int(shelf_room)).shelf, lambda: os.getppid() != parent)
+        import_module("enumsr.search.subproblem")  # or the first job would wait for it
+        collect_garbage_rarely()
+        gc.freeze()
+        reports.write(_READY)
+        while True:
+            reports.flush()
+            job, table = pickle.load(sys.stdin.buffer)
+            reports.write(pickle.dumps(perform(job, table, place)))

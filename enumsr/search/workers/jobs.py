@@ -1,6 +1,5 @@
 """Coarse pieces of work whose results depend on nothing but their input."""
 
-import gc
 import math
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -16,7 +15,6 @@ from enumsr.search.shelf import Shelf
 
 Report = TypeVar("Report", covariant=True)
 _PATIENCE = 0.03  # seconds, after which a wait gives the search loop its turn
-RARE_COLLECTIONS = (30_000, 20, 100)  # trees hold no cycles, but looking for some takes a tenth
 
 
 class Abandoned(Exception):
@@ -30,6 +28,7 @@ class Place(NamedTuple):
     is_abandoned: Callable[[], bool] = lambda: False
 
     def check(self) -> None:
+        """Raise `Abandoned` if the job should stop."""
         if self.is_abandoned():
             raise Abandoned
 
@@ -44,6 +43,7 @@ class Job(Protocol[Report]):
 
 
 def perform(job: Job[Report], table: Any, place: Place) -> Report:
+    """Run the job here, and return its report."""
     with np.errstate(all="ignore"):  # candidates overflow and leave their domains all the time
         return job(table, place)
 
@@ -53,7 +53,6 @@ def place_of_worker(shelf_room: int) -> Place:
     """Set up a process that does nothing but run jobs."""
     warm_up()
     threadpool_limits(1)
-    gc.set_threshold(*RARE_COLLECTIONS)
     return Place(Shelf(shelf_room))
 
 
@@ -85,6 +84,7 @@ class Workers:
         """Jobs that are not compiled will come soon."""
 
     def submit(self, job: Job[Report], table: Any) -> Order[Report]:
+        """Hand in a job, and return the order by which to poll it."""
         order = Order(job, table)
         order.future, self._orders[order] = self._start(order), None
         return order
@@ -107,6 +107,7 @@ class Workers:
         return order.report
 
     def cancel(self, order: Order[Any]) -> None:
+        """Drop a job whose report is no longer wanted."""
         order.is_cancelled = True
         self._orders.pop(order, None)
         if order.future is not None:

@@ -19,7 +19,7 @@ class LocalWorkers(Workers):
         self._helper_count = min(cores, processes) - 1
         self._helpers: list[Helper] = []
         self._drivers: ThreadPoolExecutor | None = None  # a thread for each helper
-        self._own = threading.local()
+        self._per_thread = threading.local()
 
     @property
     def count(self) -> int:
@@ -33,8 +33,8 @@ class LocalWorkers(Workers):
             )
 
     def _adopt(self, free: list[Helper]) -> None:
-        self._own.helper = free.pop()
-        self._own.helper.wait_until_ready()
+        self._per_thread.helper = free.pop()
+        self._per_thread.helper.wait_until_ready()
 
     def _start(self, order: Order[Any]) -> Future[Any] | None:
         if order.job.is_compiled:
@@ -43,7 +43,7 @@ class LocalWorkers(Workers):
         self.prepare()
         if self._drivers is None:
             return None
-        return self._drivers.submit(lambda: self._own.helper.perform(order.job, order.table))
+        return self._drivers.submit(lambda: self._per_thread.helper.perform(order.job, order.table))
 
     def _take_back(self, awaited: Order[Any]) -> Order[Any] | None:
         for order in (awaited, *self._orders):
