@@ -2,14 +2,17 @@
 
 import copy
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from enumsr import storage
 from enumsr.errors import InputError
+from enumsr.estimators.inputs import as_table, column_labels, select_columns
 from enumsr.export import export
 from enumsr.export.latex import latex_formula
 from enumsr.output_files import write_atomically
@@ -18,11 +21,38 @@ from enumsr.search.options import PLACEMENT
 
 
 class SymbolicEstimator(BaseEstimator):
+    """The base of `SymbolicRegressor` and `SymbolicDensity`."""
+
+    _is_clone = False
+
+    def __sklearn_clone__(self) -> Self:
+        clone = super().__sklearn_clone__()
+        clone._is_clone = True
+        return clone
+
+    def _settings(self) -> dict[str, Any]:
+        """Return the search's options.
+
+        Cross-validation fits many clones on other rows or settings, which cannot share one file.
+        """
+        return self.get_params() | {"checkpoint_per_search": self._is_clone}
+
+    @contextmanager
+    def _fitting(self) -> Iterator[None]:
+        """Undo a fit that fails. One that Ctrl-C cut short is kept, and the interrupt passed on."""
+        before = vars(self).copy()
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+        if self.result_.stop_reason == "interrupted":
+            raise KeyboardInterrupt
+
     def _table_to_fit(self, X: Any) -> Any:
-        """A Series is one column."""
-        X = X.to_frame() if hasattr(X, "to_frame") else X
-        self._labels = list(getattr(X, "columns", ()))
-        return X
+        table = as_table(X)
+        self._labels = column_labels(table)
+        return table
 
     def _names(self) -> list[str]:
         return list(
@@ -36,33 +66,28 @@ class SymbolicEstimator(BaseEstimator):
         self.coefficients_, self.rivals_ = plain["coefficients"], plain["rivals"]
         return self
 
-    def _keep_or_raise(self, result: Any, data: Any, arguments: dict[str, Any]) -> Self:
-        """`arguments` are those of `fit`."""
+    def _keep_fit(self, result: Any, data: Any, arguments: dict[str, Any]) -> None:
+        """Keep a result with its data, and the call that repeats it from `fit`'s arguments."""
         defaults, settings = type(self)().get_params(), self.get_params()
         settings |= {key: defaults[key] for key in PLACEMENT}
         if self.time_limit or result.stop_reason == "interrupted":
             settings |= {"budget": result.work or None, "time_limit": None}
-        changed = [f"{key}={own!r}" for key, own in settings.items() if own != defaults[key]]
-        given = [key for key, own in arguments.items() if own is not None]
+        changed = [f"{key}={value!r}" for key, value in settings.items() if value != defaults[key]]
+        given = [key for key, value in arguments.items() if value is not None]
         given = [key if key in ("X", "y") else f"{key}={key}" for key in given]
         call = f"{type(self).__name__}({', '.join(changed)}).fit({', '.join(given)})"
         self._origin, self._data = storage.Origin(call), data
         self._keep(result)
-        if result.stop_reason == "interrupted":
-            raise KeyboardInterrupt
-        return self
 
     def _columns(self, X: Any) -> np.ndarray:
-        """The shape is (variables, rows). Labelled columns match by label."""
-        check_is_fitted(self)
-        X = X.to_frame() if hasattr(X, "to_frame") else X
-        shared = set(self._labels) & set(getattr(X, "columns", ()))
+        """Return X with the shape (variables, rows). Labelled columns match by label."""
+        check_is_fitted(self, "n_features_in_")
+        labels = column_labels(X := as_table(X))
+        shared = set(self._labels) & set(labels)
         if shared and len(shared) == len(self._labels):
-            X = X[self._labels]
+            X = select_columns(X, self._labels)
         elif shared and not hasattr(self, "feature_names_in_"):  # else scikit-learn objects
-            raise InputError(
-                f"the columns are {list(X.columns)}, but the model's are {self._labels}"
-            )
+            raise InputError(f"the columns are {labels}, but the model's are {self._labels}")
         return np.asarray(validate_data(self, X, dtype=np.float64, reset=False).T)
 
     @classmethod
@@ -81,10 +106,10 @@ class SymbolicEstimator(BaseEstimator):
         """Like a saved model, a pickled one holds no data, and no connection."""
         state = dict(super().__getstate__())
         dropped = ["_data"] + ["scheduler"] * (not isinstance(state.get("scheduler"), str))
-        return {key: None if key in dropped else own for key, own in state.items()}
+        return {key: None if key in dropped else value for key, value in state.items()}
 
     def select(self, row: int | Row) -> Self:
-        """A copy that uses another formula: an entry of `front_` or `ranking_`, or its `row`."""
+        """Return a copy with another formula: an entry of `front_` or `ranking_`, or its `row`."""
         check_is_fitted(self)
         other = copy.copy(self)
         other._data = self._data
@@ -93,21 +118,21 @@ class SymbolicEstimator(BaseEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for `enumsr.load` and the command line."""
         check_is_fitted(self)
-        numbered = self._labels and all(isinstance(own, int | float) for own in self._labels)
+        numbered = self._labels and all(isinstance(label, int | float) for label in self._labels)
         named, labels = hasattr(self, "feature_names_in_"), self._labels if numbered else None
         storage.save(self.result_, path, self._origin, named, labels)
 
     def sympy(self) -> Any:
-        """The chosen formula as a SymPy expression."""
+        """Return the chosen formula as a SymPy expression."""
         raise NotImplementedError
 
     def latex(self) -> str:
-        """The chosen formula, with as many digits as its uncertainties allow."""
+        """Return the chosen formula, with as many digits as its uncertainties allow."""
         check_is_fitted(self)
         return latex_formula(self.result_)
 
     def export(self, to: str) -> str:
-        """An equation for "latex", or the source of a function for "python" or "c"."""
+        """Return an equation for "latex", or the source of a function for "python" or "c"."""
         check_is_fitted(self)
         return export(self.result_, to)
 
@@ -124,7 +149,7 @@ class SymbolicEstimator(BaseEstimator):
         return self._data
 
     def plot(self, *data: Any, **keywords: Any) -> Any:
-        """A matplotlib figure: the formula with its data, or with data given as to `fit`."""
+        """Return a matplotlib figure: the formula with its data, or with data given as to `fit`."""
         from matplotlib import pyplot
 
         from enumsr.report.page import draw
@@ -150,13 +175,3 @@ class SymbolicEstimator(BaseEstimator):
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         return {"text/plain": repr(self), "text/html": self._repr_html_inner()}
-
-
-def per_row(values: Any, name: str, rows: int) -> np.ndarray | None:
-    if values is None:
-        return None
-    values = np.full(rows, values) if np.isscalar(values) else values
-    checked = check_array(values, ensure_2d=False, dtype=np.float64, input_name=name)
-    if checked.shape != (rows,):
-        raise InputError(f"{name} has the shape {checked.shape}, but there are {rows} rows")
-    return np.asarray(checked)

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+from narwhals.dependencies import is_pyarrow_chunked_array
 from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
 from enumsr.density.options import Bounds, Column, DensityOptions
 from enumsr.density.sample import Draws
-from enumsr.estimators.base import SymbolicEstimator, per_row
+from enumsr.estimators.base import SymbolicEstimator
+from enumsr.estimators.inputs import check_test_rows, per_row
 from enumsr.regression.naming import Names
 from enumsr.search.options import Texts
 
@@ -94,21 +96,34 @@ class SymbolicDensity(DensityMixin, SymbolicEstimator):
         self.checkpoint = checkpoint
         self.scheduler = scheduler
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, test: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        test: Any = None,
+        *,
+        X_val: Any = None,
+    ) -> Self:
         """Search. Whole weights are counts; others say how rows compare. A 1-D X is one column.
 
-        `test` holds further rows, on which each density is tested.
+        `test` holds further rows, on which each density is tested. `X_val` is the name for them
+        in a Pipeline's `transform_input`.
         Ctrl-C keeps the best densities so far in the estimator, and is then raised.
         """
         from enumsr.density.discovery import discover_density
 
-        options = DensityOptions(**self.get_params())
-        X = validate_data(self, self._table_to_fit(_as_column(X)), dtype=np.float64)
-        draws = Draws(X.T, per_row(sample_weight, "sample_weight", len(X)))
-        test_rows = None if test is None else self._rows(test)
-        result = discover_density(draws, Names(self._names()), options, test_rows)
-        given = {"X": X, "sample_weight": sample_weight, "test": test}
-        return self._keep_or_raise(result, draws, given)
+        options = DensityOptions(**self._settings())
+        given = {"X": X, "sample_weight": sample_weight, "test": test, "X_val": X_val}
+        check_test_rows(test, X_val)
+        test = X_val if test is None else test
+        with self._fitting():
+            X = validate_data(self, self._table_to_fit(_as_column(X)), dtype=np.float64)
+            draws = Draws(X.T, per_row(sample_weight, "sample_weight", len(X)))
+            test_rows = None if test is None else self._rows(test)
+            result = discover_density(draws, Names(self._names()), options, test_rows)
+            self._keep_fit(result, draws, given)
+        return self
 
     def _rows(self, X: Any, y: Any = None, sample_weight: Any = None) -> Draws:
         check_is_fitted(self, "n_features_in_")
@@ -120,28 +135,31 @@ class SymbolicDensity(DensityMixin, SymbolicEstimator):
         return super()._keep(result)
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """Each row's log density: minus infinity outside the support."""
+        """Return each row's log density: minus infinity outside the support."""
         columns = self._rows(X).points
         return np.asarray(self.result_.predict(columns))
 
     def score_interval(self, X: Any, level: float = 0.95) -> np.ndarray:
-        """The low and high end for each row's log density."""
+        """Return the low and high end for each row's log density."""
         columns = self._rows(X).points
         return np.asarray(self.result_.interval(columns, level).T)
 
     def score(self, X: Any, y: Any = None) -> float:
-        """The log-likelihood of all rows together, as for `KernelDensity`."""
+        """Return the log-likelihood of all rows together, as for `KernelDensity`."""
         return float(self.score_samples(X).sum())
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
-        """Draws, with the shape (n_samples, columns)."""
+        """Return draws, with the shape (n_samples, columns).
+
+        As in scikit-learn, a `random_state` of None is the one that `numpy.random.seed` sets.
+        """
         check_is_fitted(self)
-        if isinstance(random_state, np.random.RandomState):
+        if isinstance(random_state, np.random.RandomState | None):
             random_state = check_random_state(random_state).randint(2**31)
         return np.asarray(self.result_.sample(n_samples, np.random.default_rng(random_state)).T)
 
     def sympy(self) -> Any:
-        """The density inside its support, as a SymPy expression."""
+        """Return the density inside its support, as a SymPy expression."""
         from enumsr.density.symbolic import density_to_sympy
 
         check_is_fitted(self)
@@ -149,5 +167,6 @@ class SymbolicDensity(DensityMixin, SymbolicEstimator):
 
 
 def _as_column(X: Any) -> Any:
-    flat = isinstance(X, list | np.ndarray) and np.ndim(X) == 1
-    return np.reshape(X, (-1, 1)) if flat else X
+    is_unnamed = isinstance(X, list | np.ndarray) or is_pyarrow_chunked_array(X)
+    flat = is_unnamed and np.ndim(X) == 1
+    return np.asarray(X).reshape(-1, 1) if flat else X

@@ -8,6 +8,6 @@ from enumsr.estimators.regressor import SymbolicRegressor
 
 
 def load(path: str | os.PathLike[str]) -> SymbolicRegressor | SymbolicDensity:
-    """The fitted model that `save` or `--output` wrote. Its search settings are the defaults."""
+    """Return the model that `save` or `--output` wrote. Its search settings are the defaults."""
     saved = storage.read(path)
     return SymbolicRegressor._restored(saved) if saved.fit else SymbolicDensity._restored(saved)

@@ -8,7 +8,8 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from enumsr.errors import InputError
-from enumsr.estimators.base import SymbolicEstimator, per_row
+from enumsr.estimators.base import SymbolicEstimator
+from enumsr.estimators.inputs import check_test_rows, per_row
 from enumsr.expression.evaluation import evaluate
 from enumsr.fitting.likelihoods import Observations
 from enumsr.regression.discovery import Options, discover
@@ -84,25 +85,36 @@ class SymbolicRegressor(RegressorMixin, SymbolicEstimator):
         self.priority = priority
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, sigma: Any = None, test: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        sigma: Any = None,
+        test: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
     ) -> Self:
         """Search. `sample_weight` says how rows compare, and `sigma` holds the error bars of y.
 
-        `test` is a further pair (X, y), on which each formula is tested.
+        `test` is a further pair (X, y), on which each formula is tested. `X_val` and `y_val` are
+        that pair as two arguments, so that a Pipeline's `transform_input` can name the first.
         Ctrl-C keeps the best formulas so far in the estimator, and is then raised.
         """
-        options = Options(**self.get_params())
+        options = Options(**self._settings())
+        given = {"X": X, "y": y, "sample_weight": sample_weight, "sigma": sigma}
+        given |= {"test": test, "X_val": X_val, "y_val": y_val}
+        test = _test_pair(test, X_val, y_val)
         name = getattr(y, "name", None)
-        X, y = validate_data(self, self._table_to_fit(X), y, dtype=np.float64, y_numeric=True)
-        weights = per_row(sample_weight, "sample_weight", len(y))
-        observations = observe(X.T, y.astype(float), weights, per_row(sigma, "sigma", len(y)))
-        target_name = name if isinstance(name, str) and name not in self._names() else ""
-        if test is not None and not (isinstance(test, tuple | list) and len(test) == 2):
-            raise InputError("test must be a pair (X, y)")
-        names = Names(self._names(), target_name)
-        result = discover(observations, names, options, self._rows(*test) if test else None)
-        given = {"X": X, "y": y, "sample_weight": sample_weight, "sigma": sigma, "test": test}
-        return self._keep_or_raise(result, observations, given)
+        with self._fitting():
+            X, y = validate_data(self, self._table_to_fit(X), y, dtype=np.float64, y_numeric=True)
+            weights = per_row(sample_weight, "sample_weight", len(y))
+            observations = observe(X.T, y.astype(float), weights, per_row(sigma, "sigma", len(y)))
+            target_name = name if isinstance(name, str) and name not in self._names() else ""
+            names = Names(self._names(), target_name)
+            result = discover(observations, names, options, self._rows(*test) if test else None)
+            self._keep_fit(result, observations, given)
+        return self
 
     def _rows(
         self, X: Any, y: Any = None, sample_weight: Any = None, sigma: Any = None
@@ -114,20 +126,30 @@ class SymbolicRegressor(RegressorMixin, SymbolicEstimator):
         return observe(columns, target, weights, per_row(sigma, "sigma", rows), fewest=1)
 
     def predict(self, X: Any) -> np.ndarray:
-        """The chosen formula's values: NaN where it is undefined. Named columns match by name."""
+        """Return the formula's values: NaN where it is undefined. Named columns match by name."""
         columns = self._columns(X)
         return evaluate(self.result_.chosen.tree, columns, Options(n_jobs=self.n_jobs).cores)
 
     def predict_interval(self, X: Any, level: float = 0.95, noise: bool = False) -> np.ndarray:
-        """Each row's low and high end: for the formula's value or, with `noise`, a new row's."""
+        """Return each row's interval: for the formula's value or, with `noise`, a new row's."""
         columns = self._columns(X)
         if noise and self.result_.has_error_bars:
             raise InputError("a new row's noise is its own error bar, which the model cannot know")
         return np.asarray(self.result_.interval(columns, level, noise).T)
 
     def sympy(self) -> Any:
-        """The chosen formula as a SymPy expression."""
+        """Return the chosen formula as a SymPy expression."""
         from enumsr.expression.symbolic import to_sympy
 
         check_is_fitted(self)
         return to_sympy(self.result_.chosen.tree, list(self.result_.variables))
+
+
+def _test_pair(test: Any, X_val: Any, y_val: Any) -> Any:
+    """Return the test rows as (X, y), whichever way they were given, or None."""
+    check_test_rows(test, X_val)
+    if (X_val is None) != (y_val is None):
+        raise InputError("give X_val and y_val together")
+    if test is not None and not (isinstance(test, tuple | list) and len(test) == 2):
+        raise InputError("test must be a pair (X, y)")
+    return test if X_val is None else (X_val, y_val)
