@@ -109,6 +109,7 @@ class ClusterWorkers(Workers):
 
     def _start(self, order: Order[Any]) -> Future[Any] | None:
         if not self._is_connected:
+            self._warn_once("The scheduler is lost. The search goes on here.")
             return None
         submit = self._client.submit
         if order.table is not None and order.table not in self._tables:
@@ -135,10 +136,13 @@ class ClusterWorkers(Workers):
         except BaseException as error:  # a cancelled future raises no plain Exception
             if isinstance(error, KeyboardInterrupt):
                 raise
-            if not self._has_failed:
-                _log.warning(f"The cluster failed a job ({error}). Such jobs run here instead.")
-            self._has_failed = True
+            self._warn_once(f"The cluster failed a job ({error}). Such jobs run here instead.")
             return None
+
+    def _warn_once(self, failure: str) -> None:
+        if not self._has_failed:
+            _log.warning(failure)
+        self._has_failed = True
 
     def cancel(self, order: Order[Any]) -> None:
         order.future = None  # Dask drops a task that nobody refers to
