@@ -9,6 +9,7 @@ from pathlib import Path
 
 from lark import Lark, Token, Tree
 from lark import load_grammar as lark_loading
+from lark.exceptions import GrammarError, UnexpectedInput
 from lark.grammar import Rule, Terminal
 from lark.lexer import PatternStr, TerminalDef
 
@@ -20,14 +21,32 @@ from enumsr.text_files import decode, read_bytes
 
 _MOST_BYTES, _MOST_RULES, _MOST_ALTERNATIVES, _MOST_OPERANDS = 50_000, 100, 1000, 10
 _MOST_ESCAPES, _MOST_REFERENCES = 12, 16
-_SIGNS = {"add": "+", "sub": "-−", "mul": "*·×", "div": "/÷", "pow": "^*"}
+# How an alternative may spell its alias, as regular expressions, besides by the alias's name.
+_POWER = r"(\^|\*\*)"
+_SPELLINGS = {
+    "add": r"\+",
+    "sub": "[-−]",
+    "neg": "[-−]",
+    "mul": "[*·×]",
+    "div": "[/÷]",
+    "pow": _POWER,
+    "inv": f"1/|{_POWER}-1",
+    "reciprocal": f"1/|inv|{_POWER}-1",
+    "square": f"²|sqr?|{_POWER}2",
+    "sqrt": rf"√|{_POWER}(1/2|0?\.5)",
+    "cbrt": f"∛|{_POWER}1/3",
+    "abs": r"\|\|",
+    "abs_pow": rf"(\|\||abs){_POWER}|pow(\|\||abs)",
+    "exp": f"e{_POWER}",
+    "log": "ln",
+}
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the folder inside the package, a checkout beside it.
 BUILT_IN = next(p for p in (_PACKAGE / "grammars", _PACKAGE.parent / "grammars") if p.is_dir())
 
 
 def load_grammar(source: str | os.PathLike[str]) -> Grammar:
-    """The built-in grammar of that name, or the one in that file."""
+    """Return the built-in grammar of that name, or the one in that file."""
     built_in = {path.stem: path for path in sorted(BUILT_IN.glob("*.lark"))}
     path = built_in.get(str(source), Path(source))
     try:
@@ -45,17 +64,14 @@ def load_grammar(source: str | os.PathLike[str]) -> Grammar:
 
 @lru_cache(maxsize=16)
 def parse_grammar(text: str) -> Grammar:
+    """Return the grammar that a Lark text defines."""
     if not text.strip():
         raise InputError("the file is empty")
     # Lark's lexer takes time exponential in these, if a quotation is never closed.
     _check_count(len(re.findall(r'\\(?=[\\"/])', text)), _MOST_ESCAPES, "escaped signs")
-    try:
-        _check_size(lark_loading._parse_grammar(text, "<string>"))
-        lark = Lark(text)
-    except RecursionError:
-        raise InputError("its brackets nest too deep") from None
-    except Exception as error:  # Lark passes on what `re`, `int` and its own assertions raise
-        raise InputError(str(error).strip() or "Lark cannot read it") from None
+    lark = _compile(text)
+    if not any(rule.origin.name == "start" for rule in lark.rules):
+        raise InputError("there is no rule 'start', at which a grammar begins")
     terminals = {terminal.name: terminal for terminal in lark.terminals}
     names = list(dict.fromkeys(["start", *(str(rule.origin.name) for rule in lark.rules)]))
     _check_count(len(names), _MOST_RULES, "rules")
@@ -69,15 +85,58 @@ def parse_grammar(text: str) -> Grammar:
     return Grammar(tuple(names), table, _minimum_sizes(names, table))
 
 
+def _compile(text: str) -> Lark:
+    try:
+        written = lark_loading._parse_grammar(text, "the file")
+        _check_size(written)
+        return Lark(text, parser=None, lexer="basic")  # only its rules are needed
+    except InputError:
+        raise
+    except RecursionError:
+        raise InputError("its brackets nest too deep") from None
+    except Exception as error:  # Lark passes on what `re`, `int` and its assertions raise
+        raise InputError(_explain(error, text)) from None
+
+
+def _explain(error: Exception, text: str) -> str:
+    """Return Lark's complaint in terms of the file, without the names of Lark's internals."""
+    syntax = error if isinstance(error, UnexpectedInput) else error.__context__
+    if isinstance(syntax, UnexpectedInput):
+        lines = text.split("\n")
+        line = min(syntax.line, len(lines))
+        shown = lines[line - 1].rstrip().replace("\t", " ")
+        diagnosis = re.match(r"(.*), at line", str(error))
+        advice = 'Write a rule as: name: part "text" part -> alias'
+        return (
+            f"line {line} cannot go on like this. {diagnosis[1] if diagnosis else advice}\n"
+            f"  {shown}\n  {' ' * min(syntax.column - 1, len(shown))}^"
+        )
+    if isinstance(error, OSError):
+        return f"cannot import '{error.filename}' ({error.strerror})"
+    message = re.sub(r"(?:Non)?Terminal\((?:Token\('\w+', )?('\w+')\)+", r"\1", str(error))
+    if repeated := re.match(r"Rules defined twice:\W*(\w+)", message):
+        return f"rule '{repeated[1]}' has the same alternative twice, perhaps through [] or ?"
+    if not isinstance(error, GrammarError) or re.search("__[A-Z]|regexp|escap", message):
+        return "a quoted text, a /pattern/ or a % directive in it is malformed"
+    return message.strip()
+
+
+def _as_written(name: str) -> str:
+    """Return a rule's name without the arguments that Lark appends to a template's."""
+    return name.partition("{")[0]
+
+
 def _check_count(count: int, most: int, what: str) -> None:
     if count > most:
         raise InputError(f"it has more than {most:,} {what}, which is the limit")
 
 
 def _check_size(written: Tree[Token]) -> None:
-    """Before Lark writes out every option, repeat, template and terminal, which may never end."""
+    """Refuse a grammar whose options, repeats, templates or terminals Lark would never finish."""
     rules = [rule.children[-1] for rule in written.find_data("rule")]
-    values = [value for own in written.find_data("term") for value in own.find_data("value")]
+    values = [
+        value for terminal in written.find_data("term") for value in terminal.find_data("value")
+    ]
     references = sum(isinstance(value.children[0], Terminal) for value in values)
     _check_count(len(rules), _MOST_RULES, "rules")
     _check_count(references, _MOST_REFERENCES, "terminals inside terminals")
@@ -85,7 +144,9 @@ def _check_size(written: Tree[Token]) -> None:
         if part.data == "expr" and part.children[1] == "~":
             raise InputError("it repeats with ~. Write each operand out, or use recursion")
         if part.data == "template_usage" and len(list(part.find_data("template_usage"))) > 1:
-            raise InputError("a template's argument is a template. Give that a rule of its own")
+            raise InputError(
+                "a template's argument is a template. Give that a rule of its terminal"
+            )
     _check_count(sum(map(_alternatives, rules)), _MOST_ALTERNATIVES, "alternatives")
 
 
@@ -98,7 +159,7 @@ def _alternatives(part: Tree[Token] | object) -> int:
 
 
 def _lower(rule: Rule, names: list[str], terminals: dict[str, TerminalDef]) -> Production:
-    where = f"rule '{rule.origin.name}'"
+    where = f"rule '{_as_written(rule.origin.name)}'"
     operands = []
     for symbol in rule.expansion:
         if symbol.name.startswith("__") and not symbol.is_term:
@@ -118,7 +179,6 @@ def _lower(rule: Rule, names: list[str], terminals: dict[str, TerminalDef]) -> P
                 f"{where} has an alternative with {len(operands)} operands and no alias. "
                 "Say what it means, such as '-> add', '-> const' or '-> var'"
             )
-        _check_only_brackets(rule, terminals)
     elif alias not in ALIASES:
         raise InputError(
             f"{where} uses the unknown operator '{alias}'. Known: {', '.join(ALIASES)}"
@@ -130,7 +190,7 @@ def _lower(rule: Rule, names: list[str], terminals: dict[str, TerminalDef]) -> P
                 f"{where} gives '{alias}' {len(operands)} operand(s), "
                 f"but it takes {'2 or more' if wanted is None else wanted}"
             )
-        _check_punctuation(rule, alias, terminals)
+    _check_quoted_text(rule, alias, terminals)
     return Production(alias, tuple(operands))
 
 
@@ -146,53 +206,65 @@ def _literal_number(terminal: TerminalDef | None) -> Node | None:
         return None
 
 
-def _check_only_brackets(rule: Rule, terminals: dict[str, TerminalDef]) -> None:
-    """`"log(" x ")"` without its alias would silently mean x."""
-    for symbol in rule.expansion:
-        terminal = terminals.get(symbol.name) if symbol.is_term else None
-        if terminal and _literal_number(terminal) is None and terminal.pattern.value.strip("()[] "):
-            raise InputError(
-                f"rule '{rule.origin.name}' has an alternative with \"{terminal.pattern.value}\" "
-                "and no alias. Say what it means, such as '-> log'"
-            )
+def _check_quoted_text(rule: Rule, alias: str | None, terminals: dict[str, TerminalDef]) -> None:
+    """Refuse text that says something other than the alias, such as `"log(" x ")" -> exp`."""
+    is_leaf = alias is not None and ALIASES[alias].operands == 0
+    used = [terminals[part.name] for part in rule.expansion if part.name in terminals]
+    texts = [
+        terminal.pattern.value
+        for terminal in used
+        if _literal_number(terminal) is None
+        and (isinstance(terminal.pattern, PatternStr) or not is_leaf)  # a pattern for names
+    ]
+    if is_leaf:  # x[0] is a name, and log(x) is not
+        signs = [bare for text in texts if (bare := re.sub(r"[][{}<>$]", "", text).strip("() "))]
+    else:
+        signs = [bare for text in texts if (bare := re.sub(r"[][(){},\s]", "", text))]
+    if not signs or (alias is not None and _spells(signs, alias)):
+        return
+    where = f"rule '{_as_written(rule.origin.name)}'"
+    if alias is None:
+        raise InputError(
+            f'{where} has an alternative with "{signs[0]}" and no alias. '
+            "Say what it means, such as '-> log'"
+        )
+    stray = next((sign for sign in signs if not _spells([sign], alias)), signs[-1])
+    raise InputError(
+        f"{where} has \"{stray}\" in an alternative that means '{alias}', where it would be "
+        "ignored. Each operand is a rule or a quoted number, and each operator needs a separate "
+        "alternative with the matching alias"
+    )
 
 
-def _check_punctuation(rule: Rule, alias: str, terminals: dict[str, TerminalDef]) -> None:
-    """`"c" "*" x "*" x -> mul` would lose its coefficient, and `x "^" "-" "2"` its sign."""
-    for symbol in rule.expansion if alias in _SIGNS else ():
-        terminal = terminals.get(symbol.name) if symbol.is_term else None
-        if terminal and _literal_number(terminal) is None:
-            text = terminal.pattern.value
-            if text.replace(alias, "").strip(_SIGNS[alias] + "()[], "):
-                raise InputError(
-                    f"rule '{rule.origin.name}' has \"{text}\" in an alternative that means "
-                    f"'{alias}', where it would be ignored. Each operand is a rule or a quoted "
-                    "number, and each operator needs an alternative of its own"
-                )
+def _spells(signs: list[str], alias: str) -> bool:
+    operands = ALIASES[alias].operands
+    if operands == 0:
+        return len(signs) == 1 and signs[0].isidentifier()
+    spelling = "|".join([re.sub("^a(?=sin|cos|tan)", "a(rc?)?", alias), _SPELLINGS.get(alias, "")])
+    words = signs if operands is None else ["".join(signs)]
+    return all(re.fullmatch(spelling, word, re.IGNORECASE) for word in words)
 
 
-Table = tuple[tuple[Production, ...], ...]
+_Rules = tuple[tuple[Production, ...], ...]
 
 
-def _check_all_used(defined: list[str], names: list[str], table: Table) -> None:
-    if not table[0]:
-        raise InputError("there is no rule 'start'")
+def _check_all_used(defined: list[str], names: list[str], table: _Rules) -> None:
     reached = [0]
     for symbol in reached:
         below = [part.index for p in table[symbol] for part in p.operands if part.op == HOLE]
         reached += [index for index in dict.fromkeys(below) if index not in reached]
-    used = {names[symbol].partition("{")[0] for symbol in reached}  # templates are name{...}
+    used = {_as_written(names[symbol]) for symbol in reached}
     for name in defined:
         if name not in used:
             raise InputError(f"rule '{name}' cannot be reached from 'start'. Use it or delete it")
 
 
-def _check_no_unit_cycle(names: list[str], table: Table) -> None:
+def _check_no_unit_cycle(names: list[str], table: _Rules) -> None:
     units = [
         [p.operands[0].index for p in rule if p.alias is None and p.operands[0].op == HOLE]
         for rule in table
     ]
-    for symbol, name in enumerate(names):
+    for symbol, name in enumerate(map(_as_written, names)):
         reached = list(units[symbol])
         for other in reached:
             reached += [index for index in units[other] if index not in reached]
@@ -200,7 +272,7 @@ def _check_no_unit_cycle(names: list[str], table: Table) -> None:
             raise InputError(f"rule '{name}' derives itself without an operator in between")
 
 
-def _minimum_sizes(names: list[str], table: Table) -> tuple[int, ...]:
+def _minimum_sizes(names: list[str], table: _Rules) -> tuple[int, ...]:
     sizes = [math.inf] * len(table)
     for _ in table:  # each round settles at least one more rule
         for symbol, rule in enumerate(table):
@@ -208,7 +280,11 @@ def _minimum_sizes(names: list[str], table: Table) -> tuple[int, ...]:
                 p.nodes + sum(sizes[part.index] if part.op == HOLE else 1 for part in p.operands)
                 for p in rule
             )
-    endless = [f"'{name}'" for name, size in zip(names, sizes, strict=True) if size == math.inf]
+    endless = [
+        f"'{_as_written(name)}'"
+        for name, size in zip(names, sizes, strict=True)
+        if size == math.inf
+    ]
     if endless:
         raise InputError(
             f"rule {', '.join(endless[1:] or endless)} never ends. "
