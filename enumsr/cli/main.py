@@ -4,6 +4,7 @@ import io
 import logging
 import sys
 from collections import Counter
+from typing import Any
 
 import click
 
@@ -20,6 +21,15 @@ class _Notices(logging.Handler):
 
 
 class _Commands(click.Group):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        """Run a command, with redirected output in UTF-8 and arguments as they were typed."""
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):  # a terminal may lack a column name's letters
+                encoding = stream.encoding if stream.isatty() else "utf-8"
+                stream.reconfigure(encoding=encoding, errors="backslashreplace")
+        options["windows_expand_args"] = False  # or the form a*x would be taken for file names
+        return super().main(*arguments, **options)
+
     def invoke(self, ctx: click.Context) -> None:
         try:
             super().invoke(ctx)
@@ -50,8 +60,6 @@ class _Commands(click.Group):
 @click.version_option(package_name="enumsr")
 def main() -> None:
     """Find the formula behind a table, or the density behind a sample."""
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a column's name may be outside its encoding
-        sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("enumsr")
     log.handlers, log.propagate = [_Notices()], False
     log.setLevel(logging.INFO)
@@ -90,6 +98,6 @@ def enumerate_formulas(
         if not count:
             click.echo(to_text(sentence.tree, names))
     if count:
-        for size, found in sizes.items():
-            notify(f"size {size}: {found}")
+        for size, formulas in sizes.items():
+            notify(f"size {size}: {formulas}")
         click.echo(sizes.total())

@@ -4,7 +4,9 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
+import click
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -94,6 +96,25 @@ def test_reads_standard_input_and_keeps_markup_as_text():
     assert ":smile: y = 3*" in output
     assert "the column '[bold]x[/]'" in output
     assert "The fit is exact" in output
+
+
+def test_redirected_output_is_utf8_under_any_locale(tmp_path):
+    rows = "".join(f"a,{k},{3 * k}\n" for k in range(1, 9))
+    (tmp_path / "t.csv").write_text("名,ΔT,温度\n" + rows, encoding="utf-8")
+    command = [sys.executable, "-m", "enumsr", "fit", tmp_path / "t.csv", "--budget", "50"]
+    environment = {**os.environ, "PYTHONIOENCODING": "cp1252"}  # as Windows has for a pipe
+    done = subprocess.run(command, env=environment, capture_output=True, check=True)
+    assert "温度 = 3*ΔT" in done.stdout.decode()
+    assert "'名'" in done.stderr.decode()
+
+
+def test_a_form_is_not_expanded_as_a_glob_on_windows(noisy, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "kappa").touch()
+    monkeypatch.setattr(click.core, "os", SimpleNamespace(**vars(os) | {"name": "nt"}))
+    monkeypatch.setattr(sys, "argv", ["enumsr", "fit", noisy, "--form", "k*a", "--json"])
+    main(standalone_mode=False)
+    assert json.loads(capsys.readouterr().out)["formula"].endswith("*a")
 
 
 def test_exhaustive(noisy):
