@@ -12,7 +12,7 @@ _RULE = 100
 _LENGTH = " (length: description length in nats, beyond the chosen *)"
 
 
-def _print_table(content: tables.Table, chosen_row: int = 0) -> None:
+def _print_table(content: tables.TextTable, chosen_row: int = 0) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for heading in ("", *content.headings):
         table.add_column(heading, justify="right", no_wrap=True)
@@ -36,9 +36,10 @@ def _print_lines(*lines: str) -> None:
 
 
 def print_result(result: Result | DensityResult, with_ranking: bool) -> None:
+    """Print the front, the chosen formula, its coefficients, its rivals and the verdict."""
     if len(result.formulas) > 1:
         _print_table(tables.front(result), result.row)
-        if with_ranking or any(own.guess for own in result.ranking) or not result.work:
+        if with_ranking or any(formula.guess for formula in result.ranking) or not result.work:
             _print_table(tables.ranking(result), result.row)
     left = result.target if isinstance(result, Result) else f"p({', '.join(result.variables)})"
     console().print(f"{left} = {result.chosen.rounded}", style="bold", soft_wrap=True)

@@ -17,11 +17,11 @@ _UNWRAPPED = 10_000  # columns, so that a file or pipe gets each formula on one 
 
 
 def console(stderr: bool = False) -> Console:
-    """Users' text is never read as markup."""
-    made = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-    if not made.is_terminal:
-        made.width = _UNWRAPPED
-    return made
+    """Return a console that never reads users' text as markup."""
+    screen = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not screen.is_terminal:
+        screen.width = _UNWRAPPED
+    return screen
 
 
 class Progress:
@@ -34,18 +34,21 @@ class Progress:
 
     @property
     def is_due(self) -> bool:
+        """Return whether it is time to redraw."""
         return self._live is not None and time.perf_counter() - self._shown >= _REFRESH
 
     def stage(self, text: str) -> None:
+        """Show the name of a stage in place of the bar."""
         if self._live:
             self._live.update(Text(f"{text}..."), refresh=True)
 
     def search(self, work: int, status: str, below: str) -> None:
+        """Show the share of the limits that is spent, a status beside it and a line below."""
         self._shown = time.perf_counter()
         self._start = self._start or self._shown
         elapsed = self._shown - self._start
         used = zip((work, elapsed), self._limits, strict=True)
-        shares = [own / limit for own, limit in used if limit]
+        shares = [spent / limit for spent, limit in used if limit]
         line = Table.grid(padding=(0, 1))
         bar = ProgressBar(1.0 if shares else None, max(shares, default=0.0), width=24)
         line.add_row(bar, f"{elapsed:.1f} s, {status}")
@@ -57,6 +60,7 @@ class Progress:
 
 @contextmanager
 def progress(limits: Limits) -> Iterator[Progress]:
+    """Yield a display of progress, which is erased at the end."""
     screen = console(stderr=True)
     if not screen.is_terminal:
         yield Progress(None, limits)

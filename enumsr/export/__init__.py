@@ -10,6 +10,7 @@ _EXPORTS = {"latex": latex_equation, "python": python_function, "c": c_function}
 
 
 def export(result: Result | DensityResult, to: str) -> str:
+    """Return the chosen formula as "latex", "python" or "c"."""
     if to not in tuple(_EXPORTS):
         raise InputError(f"cannot export to {to!r}. Known: {', '.join(_EXPORTS)}")
     return _EXPORTS[to](result)

@@ -1,8 +1,6 @@
 """Formulas in LaTeX, using only what matplotlib's typesetter knows too."""
 
-import json
 import re
-import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,59 +9,25 @@ from enumsr.density.model import factors_of
 from enumsr.density.result import DensityResult
 from enumsr.density.uncertainty import digits_for_paper
 from enumsr.density.writing import TextWriter, common_conditions, sides, write
-from enumsr.expression.operators import FUNCTIONS
+from enumsr.export.symbols import column_symbols
+from enumsr.expression.operators import FUNCTIONS, VARIABLE
 from enumsr.expression.printing import ATOM, POWER, PRODUCT, Digits, Printer, Text
 from enumsr.expression.tree import Node
-from enumsr.regression.naming import symbols_for
 from enumsr.regression.result import Result
 
-_GREEK = set(
-    """alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau
-    upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega""".split()  # noqa: SIM905
-)
-_FUNCTIONS = {own.name: own.latex for own in FUNCTIONS.values()} | {"sqrt": r"\sqrt{%s}"}
+_FUNCTIONS = {f.name: f.latex for f in FUNCTIONS.values()} | {"sqrt": r"\sqrt{%s}"}
 _SHORT = 7  # nodes of an exponent
 
 
-def _spelled_out(word: str) -> str:
-    """A Greek letter's name; any other word as it is."""
-    name = unicodedata.name(word, "") if len(word) == 1 else ""
-    if match := re.fullmatch(r"GREEK (SMALL|CAPITAL) LETTER (\w+)", name):
-        letter = match[2].lower().replace("lamda", "lambda")
-        return own if (own := letter if match[1] == "SMALL" else letter.title()) in _GREEK else word
-    return word
-
-
-def _word(word: str) -> str:
-    if (name := _spelled_out(word)) in _GREEK:
-        return rf"\{name}"
-    if word.isascii() and (len(word) == 1 or word.isdigit()):
-        return word
-    command = "mathrm" if word.isascii() else "text"
-    return r"\_".join(rf"\{command}{{{part}}}" * bool(part) for part in word.split("_"))
-
-
-def symbol(name: str) -> str:
-    """Such as T_{0} for T0, or an upright word."""
-    match = re.fullmatch(r"([^\W\d_]+)(?:_([^\W_]+)|(\d+))", name)
-    if match and (len(match[1]) == 1 or match[1] in _GREEK):
-        return f"{_word(match[1])}_{{{_word(match[2] or match[3])}}}"
-    return _word(name.rstrip("_") or name)
-
-
-def _distinct_symbols(names: Sequence[str]) -> list[str]:
-    written: list[str] = []
-    for name in names:
-        own = symbol(name)
-        while own in written or own in (r"\pi", r"\mathrm{e}"):
-            own += "'"
-        written.append(own)
-    return written
-
-
 class LatexPrinter(Printer):
-    def __init__(self, names: Sequence[str], digits: Digits = None) -> None:
-        super().__init__(_distinct_symbols(names), digits)
+    """Writes trees in LaTeX. A symbol that is itself an expression gets brackets as one does."""
+
+    def __init__(self, symbols: Sequence[Text], digits: Digits = None) -> None:
+        super().__init__([symbol.text for symbol in symbols], digits)
+        self._symbols = symbols
+
+    def write(self, node: Node) -> Text:
+        return self._symbols[node.index] if node.op == VARIABLE else super().write(node)
 
     def within(self, part: Text, binding: int) -> str:
         return part.text if part.binding >= binding else rf"\left({part.text}\right)"
@@ -80,7 +44,7 @@ class LatexPrinter(Printer):
     def product(self, parts: list[Text]) -> Text:
         first, *others = [self.within(part, PRODUCT) for part in parts]
         text = first + "".join(
-            (r" \cdot " if own[0].isdigit() else r" \, ") + own for own in others
+            (r" \cdot " if factor[0].isdigit() else r" \, ") + factor for factor in others
         )
         return super().product(parts)._replace(text=text)
 
@@ -120,9 +84,29 @@ def _indicator(printer: Printer, part: Text, conditions: list[Node]) -> Text:
     return printer.product([part, Text(indicator, ATOM, 1)])
 
 
+def _columns(result: Result | DensityResult) -> list[tuple[Text, str]]:
+    """Return each input's symbol and name, and then a fit's target's."""
+    names = list(result.variables.values())
+    stand_ins = [f"x_{{{column}}}" for column in range(len(names))]
+    if isinstance(result, Result):
+        names, stand_ins = [*names, result.target], [*stand_ins, "y"]
+    return list(zip(column_symbols(names, stand_ins), names, strict=True))
+
+
+def latex_legend(result: Result | DensityResult) -> dict[str, str]:
+    """Return the column's name for each symbol in use, unless it spells it, as T_{0} does T0."""
+    columns = _columns(result)
+    used = [columns[column] for column in result.columns_used] + columns[len(result.variables) :]
+    return {
+        symbol.text: name
+        for symbol, name in used
+        if name and re.sub(r"\\mathrm|[\\{}_]", "", symbol.text) != name.replace("_", "")
+    }
+
+
 def latex_formula(result: Result | DensityResult) -> str:
-    """With as many digits as the uncertainties allow."""
-    symbols = list(result.variables)
+    """Return the equation's right side, with as many digits as the uncertainties allow."""
+    symbols = [symbol for symbol, _ in _columns(result)]
     if isinstance(result, Result):
         return LatexPrinter(symbols, result.chosen.digits).write(result.chosen.tree).text
     density, points = result.chosen.density, result.sample(200, np.random.default_rng(0))
@@ -132,23 +116,20 @@ def latex_formula(result: Result | DensityResult) -> str:
 
 
 def latex_sides(result: Result | DensityResult) -> tuple[str, str]:
-    """What stands before the formula, and after it."""
-    symbols = list(result.variables)
+    """Return what stands before the formula, and after it."""
+    symbols = [symbol for symbol, _ in _columns(result)]
     if isinstance(result, Result):
-        target = result.target if re.search(r"[^\W\d_]", result.target) else "y"
-        return _distinct_symbols([*symbols, symbols_for([*symbols, target])[-1]])[-1] + " = ", ""
+        return f"{symbols[-1].text} = ", ""
     printer, density = LatexPrinter(symbols), result.chosen.density
     limits = [_inequalities(printer, common_conditions(density))]
-    limits += [rf"\text{{{own}}}" for f in factors_of(density) if (own := f.support.region)]
+    limits += [rf"\text{{{region}}}" for f in factors_of(density) if (region := f.support.region)]
     after = r", \; ".join(filter(None, limits))
     return f"p({', '.join(printer.names)}) = ", after and rf" \quad \text{{for }} {after}"
 
 
 def latex_equation(result: Result | DensityResult) -> str:
+    """Return the equation, below a comment on which column each symbol is."""
     before, after = latex_sides(result)
-    notes = [
-        f"% {own} is the column {json.dumps(name)}\n"
-        for own, name in result.variables.items()
-        if own != name
-    ]
+    # `repr` escapes whatever would end the comment's line.
+    notes = [f"% {text} is the column {name!r}\n" for text, name in latex_legend(result).items()]
     return f"{''.join(notes)}{before}{latex_formula(result)}{after}\n"

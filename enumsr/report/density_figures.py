@@ -30,7 +30,9 @@ def _clusters(density: Density, points: np.ndarray, column: int) -> np.ndarray:
             :, None
         ]
         return np.asarray(logs.argmax(axis=0))
-    return _clusters(next(own for own in density.parts if column in _columns(own)), points, column)
+    return _clusters(
+        next(part for part in density.parts if column in _columns(part)), points, column
+    )
 
 
 def _columns(density: Density) -> list[int]:
@@ -77,6 +79,7 @@ class _Panels:
         return low - 0.06 * (high - low), high + 0.06 * (high - low)
 
     def marginal(self, axes: Axes, column: int, below: Axes | None = None) -> None:
+        """Draw a column's histogram under the formula's marginal."""
         bins = int(np.clip(3.5 * self._total ** (1 / 3), 10, 100))
         (edges,), seen, sigmas = self._counts([column], bins)
         heights, (low, high) = seen / self._total / np.diff(edges), self._limits(column)
@@ -102,15 +105,15 @@ class _Panels:
             axes.fill_between(x, 0, 1, outside, label="outside the support", **style)  # type: ignore[arg-type]
         if isinstance(density, Mixture):
             for part, weight, colour in zip(density.parts, density.weights, OTHERS, strict=False):
-                own = weight * np.exp(part.log_density(grid))
-                axes.plot(x, own, ":", color=colour, label=f"cluster, {weight:.0%}")
-        others = [own.row for own in result.rivals if own.row != result.row][:3]
+                heights = weight * np.exp(part.log_density(grid))
+                axes.plot(x, heights, ":", color=colour, label=f"cluster, {weight:.0%}")
+        others = [rival.row for rival in result.rivals if rival.row != result.row][:3]
         for row, colour in zip(others, OTHERS[::-1], strict=False):
-            own = np.exp(result.with_row(row).predict(grid))
-            axes.plot(x, own, "--", color=colour, linewidth=1, label=f"row {row}")
+            heights = np.exp(result.with_row(row).predict(grid))
+            axes.plot(x, heights, "--", color=colour, linewidth=1, label=f"row {row}")
 
     def pair(self, axes: Axes, across: int, up: int) -> None:
-        """The samples by cluster, on the support, under contours that hold 50, 90 and 99%."""
+        """Draw the samples by cluster, on the support, under contours of 50, 90 and 99%."""
         density, limits = self._result.chosen.density, [self._limits(across), self._limits(up)]
         axes.contourf(*self._support(across, up), [-0.5, 0.5], colors=[_OUTSIDE])
         few = self._points[:, self._weights > 0][:, :_MOST_DOTS]
@@ -138,6 +141,7 @@ class _Panels:
         return x, y, inside.reshape(x.shape).astype(float)
 
     def residual_map(self, axes: Axes, across: int, up: int) -> object:
+        """Draw the binned residuals of two columns, and return the image."""
         edges, _, sigmas = self._counts(
             [across, up], int(np.clip(np.sqrt(self._total / 15), 5, 30))
         )
@@ -147,6 +151,7 @@ class _Panels:
 
 
 def draw_density(figure: Figure, result: DensityResult, draws: Draws) -> None:
+    """Draw the samples against the density."""
     panels, names = _Panels(result, draws), list(result.variables.values())
     if len(names) == 1:
         figure.set_size_inches(WIDTH, 5.4)
@@ -174,7 +179,7 @@ def draw_density(figure: Figure, result: DensityResult, draws: Draws) -> None:
 
 
 def draw_dependences(figure: Figure, result: DensityResult) -> None:
-    """The symbols on a ring, coloured by independent group."""
+    """Draw the symbols on a ring, coloured by independent group."""
     whole = result.decomposition
     groups = [part.variables for part in (whole.parts if whole.kind == "product" else [whole])]
     symbols = list(itertools.chain(*groups))

@@ -15,7 +15,7 @@ _LONGEST_LABEL = 40
 
 
 def label(axes: Axes, x: str = "", y: str = "") -> None:
-    """Users' text is never typeset."""
+    """Label the axes. Users' text is never typeset."""
     for axis, text in ((axes.xaxis, x), (axes.yaxis, y)):
         plain = "".join(sign if sign.isprintable() else " " for sign in text)
         short = plain if len(plain) <= _LONGEST_LABEL else plain[: _LONGEST_LABEL - 1] + "…"
@@ -24,7 +24,7 @@ def label(axes: Axes, x: str = "", y: str = "") -> None:
 
 
 def scale_for(values: np.ndarray, zeros: float = 0.0) -> str:
-    """Logarithmic if a linear axis would crowd the values. It may hide this share of `zeros`."""
+    """Return "log" if a linear axis would crowd the values; it may hide a share of `zeros`."""
     if values.min() < 0 or np.mean(values == 0) > zeros:
         return "linear"
     crowded = values.max() > max(100 * values[values > 0].min(), 10 * np.median(values))
@@ -32,15 +32,19 @@ def scale_for(values: np.ndarray, zeros: float = 0.0) -> str:
 
 
 def dots(axes: Axes, x: np.ndarray, y: np.ndarray, **style: object) -> None:
+    """Scatter points, smaller and fainter the more there are."""
     size, alpha = np.clip(3000 / len(x), 2, 18), np.clip(800 / len(x), 0.3, 0.9)
     style = {"c": DATA, "s": size, "alpha": alpha, "linewidths": 0, **style}
     axes.scatter(x, y, rasterized=len(x) > 300, **style)  # type: ignore[arg-type]
 
 
 def draw_front(figure: Figure, result: Result | DensityResult) -> None:
+    """Draw each formula's description length against its size."""
     figure.set_size_inches(WIDTH, 2.8)
     axes, shortest = figure.subplots(), result.ranking[0].description_length
-    places = np.array([(own.size, own.description_length - shortest) for own in result.formulas])
+    places = np.array(
+        [(formula.size, formula.description_length - shortest) for formula in result.formulas]
+    )
     axes.plot(*places[: result.front_length].T, "o-", color=DATA, label="best of each size")
     if len(others := places[result.front_length :]):
         axes.plot(*others.T, "o", color=GUIDE, label="others of the ranking")

@@ -19,7 +19,7 @@ _DRAWN_RIVALS = 4
 class _Panels:
     def __init__(self, result: Result, rows: Observations) -> None:
         labels = np.arange(len(rows.target)) if rows.labels is None else rows.labels
-        wild = np.isin(labels, [own.row for own in result.outliers])
+        wild = np.isin(labels, [outlier.row for outlier in result.outliers])
         shown = wild | (np.arange(len(wild)) % math.ceil(len(wild) / _MOST_DOTS) == 0)
         self._result, self._rows, self._wild = result, rows.take(shown), wild[shown]
         self.prediction = result.predict(self._rows.columns)
@@ -34,7 +34,7 @@ class _Panels:
             axes.plot(x[self._wild], y[self._wild], "o", label="outlier", **style)  # type: ignore[arg-type]
 
     def along(self, axes: Axes, column: int) -> None:
-        """The formula with the other columns at their medians, and each row's residual on it."""
+        """Draw the formula with the other columns at their medians, and each residual on it."""
         result, (columns, target, *_) = self._result, self._rows
         x, medians = columns[column], np.median(columns, axis=1, keepdims=True)
 
@@ -42,7 +42,7 @@ class _Panels:
             return np.where(np.arange(len(columns))[:, None] == column, values, medians)
 
         level = result.predict(points_at(x))
-        spreads = [result.likelihood.spread(self._rows, own) for own in (level, self.prediction)]
+        spreads = [result.likelihood.spread(self._rows, mean) for mean in (level, self.prediction)]
         y = level + (target - self.prediction) * spreads[0] / spreads[1]
         y = np.where(level == self.prediction, target, y)
         self._points(axes, x, y, bars=True)
@@ -62,13 +62,14 @@ class _Panels:
             grid, lower, upper, color=FORMULA, alpha=0.18, linewidth=0, label="95% band"
         )
         axes.plot(grid, curve(result.predict(points)), color=FORMULA, label=f"row {result.row}")
-        others = [own.row for own in result.rivals if own.row != result.row][:_DRAWN_RIVALS]
+        others = [rival.row for rival in result.rivals if rival.row != result.row][:_DRAWN_RIVALS]
         for row, colour in zip(others, OTHERS, strict=False):
             values = curve(evaluate(result.formulas[row - 1].tree, points))
             axes.plot(grid, values, "--", color=colour, linewidth=1, label=f"row {row}")
         label(axes, self._names[column], self.target)
 
     def against_prediction(self, axes: Axes) -> None:
+        """Draw the target against its prediction."""
         target = self._rows.target
         self._points(axes, self.prediction, target, bars=True)
         axes.plot(*[[target.min(), target.max()]] * 2, color=FORMULA, linewidth=1)
@@ -77,6 +78,7 @@ class _Panels:
         label(axes, "formula", self.target)
 
     def residuals(self, axes: Axes, column: int | None) -> None:
+        """Draw the residuals along a column, or against the prediction."""
         result, rows = self._result, self._rows
         x = self.prediction if column is None else rows.columns[column]
         residual = rows.target - self.prediction
@@ -94,6 +96,7 @@ class _Panels:
 
 
 def draw_fit(figure: Figure, result: Result, rows: Observations) -> None:
+    """Draw the data with the formula, and the residuals."""
     panels, used = _Panels(result, rows), result.columns_used or [0]
     if len(used) == 1:
         figure.set_size_inches(WIDTH, 5.4)

@@ -2,11 +2,13 @@
 
 import base64
 import io
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib.metadata import version
+from itertools import accumulate
 from typing import Any
 
 import jinja2
@@ -18,7 +20,7 @@ from matplotlib.textpath import TextPath
 
 from enumsr.density.result import DensityResult
 from enumsr.density.sample import Draws
-from enumsr.export.latex import latex_formula, latex_sides
+from enumsr.export.latex import latex_formula, latex_legend, latex_sides
 from enumsr.expression.printing import to_text
 from enumsr.fitting.likelihoods import Observations
 from enumsr.regression.poles import poles
@@ -31,7 +33,9 @@ from enumsr.report.fit_figures import draw_fit
 
 # Text is left to the browser, which has fonts for every script.
 _STYLE: Any = {"svg.hashsalt": "enumsr", "svg.fonttype": "none", "font.size": 10}
-_LONGEST_TYPESET = 80  # nodes
+_LONGEST_TYPESET = 80  # nodes; beyond that mathtext is slow
+_DEEPEST_TYPESET = 14  # groups; mathtext's parser takes some 45 stack frames for each
+_EQUATION_SIZE, _TEXT_SIZE = 24, 16  # points
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("enumsr.report"),
@@ -43,7 +47,7 @@ _templates = jinja2.Environment(
 
 
 def draw(figure: Figure, result: Result | DensityResult, data: Observations | Draws) -> None:
-    """The data against the chosen formula."""
+    """Draw the data against the chosen formula."""
     with np.errstate(all="ignore"):
         if isinstance(result, Result) and isinstance(data, Observations):
             draw_fit(figure, result, data)
@@ -52,7 +56,7 @@ def draw(figure: Figure, result: Result | DensityResult, data: Observations | Dr
 
 
 @contextmanager
-def _own_style() -> Iterator[None]:
+def _report_style() -> Iterator[None]:
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
@@ -69,16 +73,23 @@ def _picture(paint: Callable[..., None], *arguments: Any) -> str:
     return _address(svg.getvalue())
 
 
-def _typeset(latex: str, size: float) -> str:
-    """As outlines, so that no reader needs a font for mathematics."""
+def _nesting(latex: str) -> int:
+    marks = re.findall(r"[{}]|\\left|\\right", latex)
+    return max(accumulate(1 if mark in ("{", r"\left") else -1 for mark in marks), default=0)
+
+
+def _typeset(latex: str, size: float = _TEXT_SIZE) -> str:
+    """Return a picture in outlines, which needs no font, or nothing if it nests too deep."""
+    if _nesting(latex) > _DEEPEST_TYPESET:
+        return ""
     font = FontProperties(math_fontfamily="cm")
     path = TextPath((0, 0), "$" + latex.replace(r"\frac", r"\dfrac") + "$", size, font)
     points = path.vertices[path.codes != path.CLOSEPOLY] * (1, -1)
     (left, top), (width, height) = points.min(axis=0) - 2, np.ptp(points, axis=0) + 4
     letters = {path.MOVETO: "M", path.LINETO: "L", path.CURVE3: "Q", path.CURVE4: "C"}
     outline = "".join(
-        letters[code] + " ".join(f"{x:.1f} {-y:.1f}" for x, y in own.reshape(-1, 2))
-        for own, code in path.iter_segments(simplify=False)
+        letters[code] + " ".join(f"{x:.1f} {-y:.1f}" for x, y in segment.reshape(-1, 2))
+        for segment, code in path.iter_segments(simplify=False)
         if code in letters
     )
     return _address(
@@ -93,7 +104,9 @@ def _poles(result: Result, rows: Observations) -> list[str]:
     inside, near = in_and_near(rows.columns, result.columns_used)
     for where, points in (("inside", inside), ("near", np.hstack([inside, near]))):
         for divisor, zeros in poles(result.chosen.tree, points, float(np.abs(rows.target).max())):
-            at = ", ".join(f"{symbols[own]} = {zeros[own, 0]:.4g}" for own in result.columns_used)
+            at = ", ".join(
+                f"{symbols[column]} = {zeros[column, 0]:.4g}" for column in result.columns_used
+            )
             text = to_text(divisor, symbols, 4)
             lines.setdefault(
                 text, f"{text} passes through zero {where} the data's range, as at {at}."
@@ -101,18 +114,25 @@ def _poles(result: Result, rows: Observations) -> list[str]:
     return list(lines.values()) or ["The formula has no pole in or near the data's range."]
 
 
+def _legend(result: Result | DensityResult) -> dict[str, str]:
+    legend = latex_legend(result)
+    for formula in result.formulas:
+        legend |= latex_legend(result.with_row(formula.row))
+    return legend
+
+
 def report(result: Result | DensityResult, data: Observations | Draws, command: str) -> bytes:
+    """Return the report's HTML. A formula that is too large to typeset is shown as text."""
+
     @cache
     def typeset(row: int, before: str = "", after: str = "") -> str:
-        own = result.with_row(row)
-        readable = own.chosen.size <= _LONGEST_TYPESET and all(
-            sign < "\u0500" for sign in before + "".join(result.variables)
-        )  # else the typesetter would be slow, or lack the letters
-        return (
-            _typeset(before + latex_formula(own) + after, 24 if before else 16) if readable else ""
-        )
+        selected = result.with_row(row)
+        if selected.chosen.size > _LONGEST_TYPESET:
+            return ""
+        latex = before + latex_formula(selected) + after
+        return _typeset(latex, _EQUATION_SIZE if before else _TEXT_SIZE)
 
-    with _own_style(), np.errstate(all="ignore"):
+    with _report_style(), np.errstate(all="ignore"):
         particular: dict[str, Any] = {"poles": [], "outline": "", "dependences": ""}
         if isinstance(result, Result) and isinstance(data, Observations):
             particular["poles"] = _poles(result, data)
@@ -125,6 +145,7 @@ def report(result: Result | DensityResult, data: Observations | Draws, command: 
             is_fit=isinstance(result, Result),
             coefficients=tables.coefficients(result),
             equation=typeset(result.row, *latex_sides(result)),
+            legend=[(_typeset(symbol), name) for symbol, name in _legend(result).items()],
             data_picture=_picture(draw, result, data),
             front_picture=_picture(draw_front, result) if len(result.formulas) > 1 else "",
             typeset=typeset,
@@ -138,5 +159,6 @@ def report(result: Result | DensityResult, data: Observations | Draws, command: 
 
 
 def front_as_html(result: Result | DensityResult) -> str:
+    """Return the front as an HTML table."""
     macros: Any = _templates.get_template("table.html").module
     return str(macros.table(tables.front(result), result.row, None))

@@ -11,8 +11,9 @@ _CLEARLY_WORSE = 5.0  # nats of likelihood
 
 
 def verdict(result: Result | DensityResult) -> list[str]:
-    own = _of_fit(result) if isinstance(result, Result) else _of_density(result)
-    return [*own, *_of_given(result)]
+    """Return sentences on how well the chosen formula, and any given ones, fit."""
+    findings = _of_fit(result) if isinstance(result, Result) else _of_density(result)
+    return [*findings, *_of_given(result)]
 
 
 def _of_fit(result: Result) -> Iterator[str]:
@@ -58,7 +59,7 @@ def _of_fit(result: Result) -> Iterator[str]:
 
 def _of_outliers(result: Result) -> Iterator[str]:
     if outliers := result.outliers:
-        rows = ", ".join(map(str, sorted(own.row for own in outliers[:_NAMED_OUTLIERS])))
+        rows = ", ".join(map(str, sorted(outlier.row for outlier in outliers[:_NAMED_OUTLIERS])))
         more = f" and {len(outliers) - _NAMED_OUTLIERS} more" * (len(outliers) > _NAMED_OUTLIERS)
         advice = (
             "They count in the RMSE, but hardly in the fit."
@@ -96,39 +97,40 @@ def _of_given(result: Result | DensityResult) -> Iterator[str]:
 
     best = result.ranking[0]
     yield from (f"A guess was left out: {reason}." for reason in result.failed_guesses)
-    for own in result.ranking if len(result.formulas) > 1 else ():
-        name = "".join(f"The {role} {text}" for role, text in own.given.items())
-        if name and own is best:
+    for formula in result.ranking if len(result.formulas) > 1 else ():
+        name = "".join(f"The {role} {text}" for role, text in formula.given.items())
+        if name and formula is best:
             yield f"{name} is the best formula."
         elif name:
             excess, longer = (
-                cost(own.row) - cost(best.row),
-                own.description_length - best.description_length,
+                cost(formula.row) - cost(best.row),
+                formula.description_length - best.description_length,
             )
             fit = "fits clearly worse" if excess > _CLEARLY_WORSE else "fits about as well"
             fit = "fits better" if excess < -_CLEARLY_WORSE else fit
             yield (
-                f"{name} (row {own.row}) {fit}: log-likelihood {-excess:+.1f} "
+                f"{name} (row {formula.row}) {fit}: log-likelihood {-excess:+.1f} "
                 f"beside row {best.row}. Its description is {longer:.1f} nats longer."
             )
 
 
 def rivalry(result: Result | DensityResult) -> list[str]:
-    """The first sentence introduces the rivals."""
+    """Return a sentence that introduces the rivals, then where they differ."""
     if not result.rivals:
         return []
     lines = [f"The data cannot single out one formula: {len(result.rivals)} remain likely."]
-    for own in result.disagreements:
-        at = ", ".join(f"{symbol} = {value:.4g}" for symbol, value in own.at.items())
-        digits = next((n for n in range(4, 16) if f"{own.low:.{n}g}" != f"{own.high:.{n}g}"), 4)
+    for gap in result.disagreements:
+        at = ", ".join(f"{symbol} = {value:.4g}" for symbol, value in gap.at.items())
+        digits = next((n for n in range(4, 16) if f"{gap.low:.{n}g}" != f"{gap.high:.{n}g}"), 4)
         lines.append(
-            f"{'Inside' if own.inside else 'Near'} the data's range they differ most at {at}: "
-            f"from {own.low:.{digits}g} to {own.high:.{digits}g}."
+            f"{'Inside' if gap.inside else 'Near'} the data's range they differ most at {at}: "
+            f"from {gap.low:.{digits}g} to {gap.high:.{digits}g}."
         )
     return lines
 
 
 def searched(result: Result | DensityResult) -> str:
+    """Return a sentence on what was searched, and why the search stopped."""
     if not result.work:
         return "Only the given formulas were fitted."
     replay = f"--budget {result.work} replays this run"
@@ -147,10 +149,11 @@ def searched(result: Result | DensityResult) -> str:
 
 
 def outline(part: Part, indent: str = "", share: str = "") -> Iterator[str]:
+    """Yield a density's decomposition as indented lines."""
     kind = {
         "product": f"a product of {len(part.parts)} independent groups",
         "mixture": f"a sum of {len(part.parts)} clusters",
     }.get(part.kind, part.family or "one formula")
     yield f"{indent}{share or ', '.join(part.variables)}: {kind}"
-    for own in part.parts:
-        yield from outline(own, indent + "  ", f"{own.weight:.1%}" * (part.kind == "mixture"))
+    for child in part.parts:
+        yield from outline(child, indent + "  ", f"{child.weight:.1%}" * (part.kind == "mixture"))

@@ -10,7 +10,9 @@ from enumsr.regression.result import Result
 _MOST_CORRELATED = 10
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
+    """A titled table whose cells are ready to show."""
+
     title: str
     headings: list[str]
     cells: list[list[str]]
@@ -31,29 +33,32 @@ def _measures(result: Result | DensityResult, row: int) -> dict[str, str]:
     return {"log-likelihood": f"{density.log_likelihood:.1f}"} | test
 
 
-def _formula_table(title: str, result: Result | DensityResult, rows: Sequence[Any]) -> Table:
+def _formula_table(title: str, result: Result | DensityResult, rows: Sequence[Any]) -> TextTable:
     shortest = result.ranking[0].description_length
     lines = [
-        {"row": str(own.row), "size": str(own.size)}
-        | _measures(result, own.row)
-        | {"length": f"{own.description_length - shortest:+.1f}"}
-        for own in rows
+        {"row": str(formula.row), "size": str(formula.size)}
+        | _measures(result, formula.row)
+        | {"length": f"{formula.description_length - shortest:+.1f}"}
+        for formula in rows
     ]
-    return Table(title, list(lines[0]), [list(line.values()) for line in lines], rows)
+    return TextTable(title, list(lines[0]), [list(line.values()) for line in lines], rows)
 
 
-def front(result: Result | DensityResult) -> Table:
+def front(result: Result | DensityResult) -> TextTable:
+    """Return the table of the best formula of each size."""
     return _formula_table("Best of each size", result, result.front)
 
 
-def ranking(result: Result | DensityResult) -> Table:
+def ranking(result: Result | DensityResult) -> TextTable:
+    """Return the table of the formulas with the shortest descriptions."""
     return _formula_table("Best by description length", result, result.ranking)
 
 
-def rivals(result: Result | DensityResult) -> Table:
-    cells = [[str(own.row), f"{own.probability:.0%}"] for own in result.rivals]
-    formulas = [result.formulas[own.row - 1] for own in result.rivals]
-    return Table("Rivals", ["row", "probability"], cells, formulas)
+def rivals(result: Result | DensityResult) -> TextTable:
+    """Return the table of the rivals and their probabilities."""
+    cells = [[str(rival.row), f"{rival.probability:.0%}"] for rival in result.rivals]
+    formulas = [result.formulas[rival.row - 1] for rival in result.rivals]
+    return TextTable("Rivals", ["row", "probability"], cells, formulas)
 
 
 def _with_error(value: float, error: float | None) -> tuple[str, str]:
@@ -64,18 +69,18 @@ def _with_error(value: float, error: float | None) -> tuple[str, str]:
     return texts[0].removesuffix("."), texts[1].removesuffix(".")
 
 
-def coefficients(result: Result | DensityResult) -> Table:
-    """With the lower triangle of the correlations, unless that is too wide."""
+def coefficients(result: Result | DensityResult) -> TextTable:
+    """Return the table of the coefficients, with their correlations unless those are too many."""
     unsnapped = result.chosen.unsnapped if isinstance(result, Result) else None
     estimates = unsnapped or result.estimates
     names, undetermined = estimates.names, estimates.undetermined
     others = names[:-1] if len(names) <= _MOST_CORRELATED else []
     cells = []
     for at, (name, value, error) in enumerate(estimates.items()):
-        own = estimates.correlations[at][: min(at, len(others))]
-        correlations = ["" if other is None else f"{other:+.2f}" for other in own]
-        correlations += [""] * (len(others) - len(own))
+        earlier = estimates.correlations[at][: min(at, len(others))]
+        correlations = ["" if other is None else f"{other:+.2f}" for other in earlier]
+        correlations += [""] * (len(others) - len(earlier))
         flag = ("sign " * (error is not None) + "not determined") * (name in undetermined)
         cells.append([name, *_with_error(value, error), *correlations, flag])
     title = f"Coefficients of {estimates.form}" + ", before snapping" * bool(unsnapped)
-    return Table(title, ["", "value", "error", *[f"r({name})" for name in others], ""], cells)
+    return TextTable(title, ["", "value", "error", *[f"r({name})" for name in others], ""], cells)

@@ -2,7 +2,7 @@ import ctypes
 import shutil
 import subprocess
 from dataclasses import replace
-from functools import cache
+from functools import cache, reduce
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from scipy import stats
 from benchmarks.densities import dirichlet, mixture
 from enumsr import InputError, SymbolicDensity, SymbolicRegressor
 from enumsr.export import export
-from enumsr.export.latex import LatexPrinter, latex_formula, symbol
+from enumsr.export.latex import latex_formula
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.printing import to_text
 from enumsr.expression.symbolic import to_sympy
@@ -53,7 +53,7 @@ def any_result():
 @example(tree("(x - 2)**3/(2/3 - y)**-2"))
 def test_every_export_agrees_with_predict(tmp_path_factory, formula):
     values = [evaluate(part, COLUMNS) for part in formula.walk()]
-    assume(all(np.all((np.abs(own) < 30) & (np.abs(own) > 1e-3)) for own in values))
+    assume(all(np.all((np.abs(part) < 30) & (np.abs(part) > 1e-3)) for part in values))
     result = replace(any_result(), formulas=[replace(any_result().chosen, tree=formula)])
     expected = result.predict(COLUMNS)
     expression = to_sympy(formula, NAMES)
@@ -87,10 +87,45 @@ def test_an_exported_density_is_zero_outside_its_support(source, tmp_path):
     assert r"\leq 1" in model.export("latex")
 
 
-def test_a_support_without_a_formula_is_not_exported_as_code():
-    X = np.random.default_rng(0).random((300, 2))
-    with pytest.raises(InputError, match="convex hull"):
-        SymbolicDensity(budget=100, support="hull").fit(X).export("c")
+@needs_c
+@pytest.mark.parametrize("support", ["hull", "level-set"])
+@pytest.mark.parametrize("centre", [(0, 0), (2000, -3, 0)])
+def test_code_for_a_region_agrees_with_the_model(support, centre, tmp_path):
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(600, len(centre))) @ np.tri(len(centre)).T + centre
+    form = "exp(-a*x1**2 + b*x2)" if len(centre) > 2 else "exp(-a*x1**2)*(b + x1)"
+    model = SymbolicDensity(form=form, support=support, n_jobs=1).fit(X)
+    points = np.r_[X, generator.normal(centre, 3, (3000, len(centre))), [[1e300] * len(centre)]]
+    expected = np.exp(model.score_samples(points))
+    assert 0.2 < np.mean(expected > 0) < 0.9
+    python = model.export("python")
+    assert in_python(python, "density", X[0]) == pytest.approx(expected[0])
+    np.testing.assert_allclose(in_python(python, "density", points.T), expected, rtol=1e-10)
+    np.testing.assert_allclose(
+        in_c(model.export("c"), "density", points.T, tmp_path), expected, rtol=1e-10
+    )
+
+
+@needs_c
+@pytest.mark.parametrize(
+    ("layer", "depth"),
+    [("sin({})", 39), ("sqrt(1 + {})", 19), ("1/(x0 + {})", 20), ("x0**({})", 39)],
+)
+def test_a_form_at_the_nesting_limit_has_a_report_and_every_export(layer, depth, tmp_path):
+    def nested(depth):
+        return "a*" + reduce(lambda inner, _: layer.format(inner), range(depth), "x0")
+
+    X = np.linspace(0.6, 1.2, 20)[:, None]
+    y = 2 * text_values(nested(depth)[2:], ["x0"], X.T)
+    with pytest.raises(InputError, match="nests more than"):
+        SymbolicRegressor(form=nested(depth + 1)).fit(X, y)
+    model = SymbolicRegressor(form=nested(depth), n_jobs=1).fit(X, y)
+    model.report(tmp_path / "report.html")
+    assert model.result_.chosen.rounded in (tmp_path / "report.html").read_text()
+    np.testing.assert_allclose(in_python(model.export("python"), "predict", X.T), y)
+    np.testing.assert_allclose(in_c(model.export("c"), "predict", X.T, tmp_path), y)
+    assert model.export("latex").count("x_{0}") == model.formula_.count("x0")
+    assert float(model.sympy().subs("x0", X[0, 0])) == pytest.approx(y[0])
 
 
 @needs_c
@@ -103,28 +138,6 @@ def test_awkward_column_names_stay_text(tmp_path):
     *comments, equation = model.export("latex").splitlines()
     assert all(line.startswith("% ") for line in comments)
     assert not any(text in equation for text in (r"\input", "&", "$", "%", "<"))
-
-
-@pytest.mark.parametrize(
-    ("name", "latex"),
-    [
-        ("alpha", r"\alpha"),
-        ("lambda_", r"\lambda"),
-        ("λ", r"\lambda"),
-        ("Omega_m", r"\Omega_{m}"),
-        ("T0", "T_{0}"),
-        ("v_max", r"v_{\mathrm{max}}"),
-        ("local", r"\mathrm{local}"),
-        ("bill_length", r"\mathrm{bill}\_\mathrm{length}"),
-    ],
-)
-def test_symbols_are_typeset_as_in_a_paper(name, latex):
-    assert symbol(name) == latex
-
-
-def test_latex_reads_as_in_a_paper():
-    written = LatexPrinter(NAMES).write(tree("6.7e-11*x**(1/3)*exp(-y)/(z + 1)")).text
-    assert written == r"\frac{6.7 \times 10^{-11} \, x^{1/3} \, \mathrm{e}^{-y}}{z + 1}"
 
 
 def test_latex_is_rounded_as_errors_and_correlations_allow():

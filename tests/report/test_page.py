@@ -61,6 +61,15 @@ def test_the_report_opens_offline_without_an_error(name, browser, tmp_path):
     assert ("passes through zero near" in text) == (name == "one input")
 
 
+def test_the_report_explains_each_typeset_symbol(tmp_path):
+    model = regressor(["T² (s²)", "温度"], lambda a, b: a * b)
+    model.report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert f'alt="{model.result_.chosen.rounded}"></figure>' in page
+    for name in ("T² (s²)", "温度", "=&lt;b&gt;y"):
+        assert f'alt="Its typeset symbol"> is the column “{name}”' in page
+
+
 def test_a_report_repeats_and_a_notebook_gets_the_front(tmp_path):
     model = MODELS["one input"]()
     model.report(tmp_path / "a.html")
@@ -76,9 +85,9 @@ def test_plot_draws_the_selected_row_and_a_stored_model_needs_its_data():
     matplotlib.use("agg")
     x = np.linspace(1, 2, 20)[:, None]
     model = SymbolicRegressor(budget=300).fit(x, 3 * x[:, 0] ** 2)
-    for own in (model, model.select(1)):
-        grid, curve = own.plot().axes[0].lines[0].get_data()
-        np.testing.assert_allclose(curve, own.predict(grid[:, None]))
+    for shown in (model, model.select(1)):
+        grid, curve = shown.plot().axes[0].lines[0].get_data()
+        np.testing.assert_allclose(curve, shown.predict(grid[:, None]))
     stored = pickle.loads(pickle.dumps(model))
     with pytest.raises(InputError, match="holds no data"):
         stored.plot()
