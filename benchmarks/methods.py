@@ -13,8 +13,9 @@ from enumsr.regression.naming import Names
 from enumsr.regression.observing import observe
 
 
-def enumsr(X, y, variables, seconds, seed, grammar, priority="guided"):
-    options = Options(grammar=grammar, time_limit=seconds, n_jobs=1, priority=priority)
+def enumsr(X, y, variables, seconds, seed, grammar, priority="guided", budget=None):
+    limit = {"budget": budget} if budget else {"time_limit": seconds}
+    options = Options(grammar=grammar, n_jobs=1, priority=priority, **limit)
     return [parse(discover(observe(X.T, y), Names(variables), options).chosen.formula, variables)]
 
 

@@ -27,8 +27,9 @@ class Score(NamedTuple):
 def run(problem, method, settings):
     X, y, clean = problem.table("train", settings.seed, settings.noise)
     start = time.perf_counter()
+    budget = {"budget": settings.budget} if method in OURS else {}
     found = METHODS[method](
-        X, y, problem.variables, settings.seconds, settings.seed, settings.grammar
+        X, y, problem.variables, settings.seconds, settings.seed, settings.grammar, **budget
     )
     seconds = time.perf_counter() - start
     peer, noisy = method not in OURS, bool(settings.noise or problem.noise_sd)
@@ -63,6 +64,7 @@ def main():
     )
     parser.add_argument("--grammar", default="default")
     parser.add_argument("--seconds", type=float, default=10)
+    parser.add_argument("--budget", type=int, help="enumsr's work, in place of --seconds")
     parser.add_argument("--noise", type=float, default=0, help="as a share of the target's RMS")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", nargs="+", metavar="PROBLEM")

@@ -38,10 +38,17 @@ def _draw(ranges, generator):
     if all(kind == "E" for kind, *_ in ranges):
         axes = [np.arange(low, high + step / 2, step).round(12) for _, low, high, step in ranges]
         return np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, len(axes)).astype(float)
+
+    def log_uniform(low, high, rows):
+        return np.exp(generator.uniform(np.log(low), np.log(high), rows))
+
     draws = {
         "U": generator.uniform,
         "C": generator.choice,
-        "L": lambda low, high, rows: np.exp(generator.uniform(np.log(low), np.log(high), rows)),
+        "I": lambda low, high, rows: generator.integers(low, high + 1, rows),
+        "L": log_uniform,
+        "LN": lambda *settings: -log_uniform(*settings),
+        "LS": lambda *settings: log_uniform(*settings) * generator.choice([-1, 1], settings[-1]),
     }
     return np.column_stack([draws[kind](*settings) for kind, *settings in ranges]).astype(float)
 
@@ -52,8 +59,9 @@ class Problem:
     variables: list[str]
     formula: str
     train: dict
-    test: dict
-    noise_sd: float
+    test: dict | None = None  # by default, the training ranges
+    noise_sd: float = 0.0
+    magnitudes: tuple[float, float] = (0.0, np.inf)  # rows whose target lies outside are dropped
 
     @cached_property
     def truth(self):
@@ -67,9 +75,12 @@ class Problem:
     def table(self, part, seed, noise=0.0):
         """X, the target with its noise, and the target without."""
         generator = np.random.default_rng([seed, zlib.crc32(f"{self.name} {part}".encode())])
-        X = _draw([getattr(self, part)[name] for name in self.variables], generator)
+        ranges = getattr(self, part) or self.train
+        X = _draw([ranges[name] for name in self.variables], generator)
         clean = numeric(self.truth, self.variables)(X)
-        X, clean = X[np.isfinite(clean)], clean[np.isfinite(clean)]
+        low, high = self.magnitudes
+        kept = np.isfinite(clean) & (low <= np.abs(clean)) & (np.abs(clean) <= high)
+        X, clean = X[kept], clean[kept]
         spread = self.noise_sd + noise * np.sqrt(np.mean(clean**2))
         return X, clean + spread * generator.standard_normal(len(X)), clean
 

@@ -12,7 +12,7 @@ from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from enumsr.errors import InputError
 from enumsr.expression.encoding import decoded, encoded
-from enumsr.output_files import check_writable, write_atomically
+from enumsr.output_files import check_replaceable, write_atomically
 from enumsr.search.options import SearchOptions
 from enumsr.search.state import SearchState
 from enumsr.text_files import MOST_STORED_BYTES, read_bytes
@@ -51,7 +51,7 @@ class Checkpoint:
     def __init__(self, path: str | os.PathLike[str], search: Mapping[str, str]) -> None:
         """Refuses a file that is not this search's."""
         self._path, self._search = path, dict(search)
-        check_writable(os.fspath(path), ())
+        check_replaceable(path)
         self._found = self._read()
         self._start = self._written = time.monotonic()
         self._has_failed = False

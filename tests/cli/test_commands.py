@@ -59,7 +59,7 @@ def test_json_has_the_documented_keys(noisy):
 
 def test_json_is_byte_identical_across_jobs_and_hash_seeds(noisy):
     def output(jobs, seed):
-        command = [sys.executable, "-m", "enumsr", "fit", noisy, "--json", "--budget", "8000"]
+        command = [sys.executable, "-m", "enumsr", "fit", noisy, "--json", "--budget", "16000"]
         environment = {**os.environ, "PYTHONHASHSEED": seed}
         return subprocess.check_output([*command, "--jobs", jobs], env=environment)
 

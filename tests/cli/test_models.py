@@ -122,7 +122,7 @@ def test_format_version_1_still_opens(kind):
     [
         (lambda text: text[:200], "damaged"),
         (lambda text: "[1, 2]", "no enumsr model"),
-        (lambda text: text.replace('"version":1', '"version":2'), "version 2.*Upgrade"),
+        (lambda text: text.replace('"version":1', '"version":3'), "version 3.*Upgrade"),
         (lambda text: text.replace('"mul"', '"system"'), "'system' with"),
         (lambda text: text.replace('["variable",0]', '["variable",7]'), "damaged"),
     ],

@@ -111,7 +111,12 @@ class _Reader:
             if first not in _CALLS:
                 problem = f"'{first}' is no function. Is a * missing? Known: {', '.join(_CALLS)}"
                 raise self.error(problem, first.start_pos)
-            return _CALLS[first](self._read(parsed.children[1], depth + 1))
+            called = _CALLS[first](self._read(parsed.children[1], depth + 1))
+            if called.size > _MOST_CHARACTERS:  # tan, sinh and cosh write their argument twice
+                raise self.error(
+                    "the formula is too long once this is written out", first.start_pos
+                )
+            return called
         return self._hole(first) if kind == "hole" else self._name(first)
 
     def _is_euler(self, base: Tree[Token]) -> bool:
