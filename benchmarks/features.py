@@ -25,9 +25,10 @@ from scipy.optimize import curve_fit
 import enumsr as package
 from benchmarks.density import gaussian_mixture
 from benchmarks.processes import enumsr, print_table, write_table
-from enumsr.cli.tables import read_table
 from enumsr.grammar.enumeration import Enumerator
 from enumsr.grammar.loading import load_grammar
+from enumsr.io.tables.reading import read_table
+from enumsr.io.tables.table import read_together
 
 FORM = "p*a*exp(-k*b) + s*sqrt(c)"
 COVARIANCE = [[2.0, -0.9], [-0.9, 1.0]]
@@ -60,7 +61,7 @@ def table_cases(folder, rows):
 
     def read():
         whole = read_table(str(table), print)
-        return [column.values for column in whole.columns]
+        return read_together(whole.columns, print)
 
     def operon():
         Operon(generations=20, n_threads=2, optimizer_iterations=5).fit(X[:10_000], y[:10_000])

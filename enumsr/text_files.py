@@ -1,16 +1,24 @@
 """Files as bytes, and bytes as text."""
 
+import codecs
 import os
 import sys
 from contextlib import nullcontext
+
+import webencodings
 
 from enumsr.errors import InputError
 
 MOST_STORED_BYTES = 500_000_000  # in a model or a checkpoint
 
+codecs.register_error(
+    "enumsr.windows-1252",
+    lambda error: (error.object[error.start : error.end].decode("cp1252", "replace"), error.end),  # type: ignore[attr-defined]
+)
+
 
 def read_bytes(path: str | os.PathLike[str] | None, most: int) -> bytes:
-    """None is standard input. Raises `OSError` too."""
+    """Return a file's bytes, or those of standard input for None. Raises `OSError` too."""
     with nullcontext(sys.stdin.buffer) if path is None else open(path, "rb") as file:
         size = 0 if path is None else os.fstat(file.fileno()).st_size
         chunks = [file.read(size)] if 0 < size <= most else []
@@ -23,9 +31,5 @@ def read_bytes(path: str | os.PathLike[str] | None, most: int) -> bytes:
 
 
 def decode(content: bytes) -> str:
-    """As a byte-order mark says; or else UTF-8; or else what Western Windows saves."""
-    from bs4.dammit import UnicodeDammit
-
-    if not content:  # which it would warn about
-        return ""
-    return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    """Return the text of UTF-8, UTF-16 with a byte-order mark, or Windows-1252."""
+    return webencodings.decode(content, "utf-8", errors="enumsr.windows-1252")[0]

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import shlex
 import sys
 from collections.abc import Callable, Sequence
@@ -36,11 +37,16 @@ def grammar_option(default: str) -> Decorator:
         "--grammar",
         default=default,
         metavar="NAME|FILE",
-        help=f"The search space: a built-in grammar or your own .lark file. Default: {default}.",
+        help=f"The search space: a built-in grammar or a .lark file. Default: {default}.",
     )
 
 
+sheet_option = click.option(
+    "--sheet", metavar="NAME", help="Of a workbook. Default: the first that holds a table."
+)
+
 _SEARCH_OPTIONS: list[Decorator] = [
+    sheet_option,
     click.option(
         "--form",
         multiple=True,
@@ -52,6 +58,7 @@ _SEARCH_OPTIONS: list[Decorator] = [
     ),
     click.option("--holdout", type=float, metavar="FRACTION", help="Keep these rows to test on."),
     click.option("--test", metavar="FILE", help="Further rows to test on."),
+    click.option("--test-sheet", metavar="NAME", help="The sheet that holds those."),
     click.option("--max-size", type=POSITIVE, metavar="S", help="The most nodes in a formula."),
     click.option(
         "--budget", type=POSITIVE, metavar="N", help="Work to spend. The default takes about 10 s."
@@ -126,15 +133,16 @@ def _replaying_command(result: "Result | DensityResult") -> str:
         if isinstance(value, bool):
             words += option.opts if value else option.secondary_opts
         else:
-            for own in value if isinstance(value, tuple) else [value]:
-                words += [option.opts[0], str(own)]
-    return shlex.join(words)
+            for item in value if isinstance(value, tuple) else [value]:
+                words += [option.opts[0], str(item)]
+    # A file's name may hold bytes that are not text, and JSON and HTML cannot.
+    return os.fsencode(shlex.join(words)).decode(errors="backslashreplace")
 
 
 def finish(
     result: "Result | DensityResult", data: "Observations | Draws", outputs: Outputs
 ) -> None:
-    """Save, print and report. A full disk or a closed pipe costs only its own output."""
+    """Save, print and report. A full disk or a closed pipe costs only that output."""
     from enumsr import storage
     from enumsr.cli.display import print_result
     from enumsr.output_files import write_atomically

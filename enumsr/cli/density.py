@@ -75,19 +75,20 @@ def density(
     """Find a closed-form density for the rows of FILE."""
     from enumsr.cli import terminal
     from enumsr.cli.selection import draws_like, select_sample, split_names
-    from enumsr.cli.tables import read_table
     from enumsr.density.discovery import discover_density
     from enumsr.density.options import DensityOptions
+    from enumsr.io.tables.reading import read_table
 
     settings |= {"bounds": _bounds(settings["bounds"]), "clusters": _radius(settings["clusters"])}
     if settings["groups"] not in ("auto", "off"):
         settings["groups"] = [split_names(group) for group in settings["groups"].split(";")]
-    outputs = Outputs(*[settings.pop(own) for own in Outputs._fields])
+    outputs = Outputs(*[settings.pop(name) for name in Outputs._fields])
+    sheet, test_sheet = settings.pop("sheet"), settings.pop("test_sheet")
     options = DensityOptions(**settings, top=top or DensityOptions.top)
-    draws, names = select_sample(read_table(file, notify), columns, weights, notify)
+    draws, names = select_sample(read_table(file, notify, sheet), columns, weights, options, notify)
     test_rows = None
     if test is not None:
-        test_rows = draws_like(read_table(test, notify), names.columns, weights, notify)
+        test_rows = draws_like(read_table(test, notify, test_sheet), names.columns, weights, notify)
     get_ready([file, test], [*outputs[:2], settings["checkpoint"]])
     with terminal.progress(options.limits) as progress:
         on_step = partial(_show_step, progress)

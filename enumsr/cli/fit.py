@@ -45,17 +45,20 @@ def fit(file: str, test: str | None, top: int | None, **settings: Any) -> None:
     """Find formulas for a column of FILE: CSV, other text, .xlsx, or - for standard input."""
     from enumsr.cli import terminal
     from enumsr.cli.selection import Roles, observations_like, select
-    from enumsr.cli.tables import read_table
+    from enumsr.io.tables.reading import read_table
     from enumsr.regression.discovery import Options, discover
     from enumsr.regression.naming import symbols_for
 
     roles = Roles(*[settings.pop(role) for role in Roles._fields])
-    outputs = Outputs(*[settings.pop(own) for own in Outputs._fields])
+    outputs = Outputs(*[settings.pop(name) for name in Outputs._fields])
+    sheet, test_sheet = settings.pop("sheet"), settings.pop("test_sheet")
     options = Options(**settings, top=top or Options.top)
-    observations, names = select(read_table(file, notify), roles, options, notify)
+    observations, names = select(read_table(file, notify, sheet), roles, options, notify)
     used, test_rows = [*names.columns, names.target], None
     if test is not None:
-        test_rows = observations_like(read_table(test, notify), used, roles.weights, None, notify)
+        test_rows = observations_like(
+            read_table(test, notify, test_sheet), used, roles.weights, None, notify
+        )
     get_ready([file, test], [*outputs[:2], settings["checkpoint"]])
     with terminal.progress(options.limits) as progress:
         on_step = partial(_show_step, progress, symbols_for(names.columns, names.target))

@@ -2,7 +2,7 @@
 
 import click
 
-from enumsr.cli.common import get_ready, notify, print_csv
+from enumsr.cli.common import get_ready, notify, print_csv, sheet_option
 from enumsr.errors import InputError
 
 _MOST_DRAWS = 20_000_000
@@ -15,22 +15,25 @@ _row_option = click.option(
 @click.command()
 @click.argument("model")
 @click.argument("file")
+@sheet_option
 @_row_option
 @click.option("--interval", is_flag=True, help="Add the ends of confidence intervals.")
 @click.option("--level", type=float, metavar="P", help="Of those intervals. Default: 0.95.")
-def predict(model: str, file: str, row: int | None, interval: bool, level: float | None) -> None:
+def predict(
+    model: str, file: str, sheet: str | None, row: int | None, interval: bool, level: float | None
+) -> None:
     """Print MODEL's predictions, or log densities, for the rows of FILE, as CSV."""
     import numpy as np
 
     from enumsr import storage
     from enumsr.cli.selection import select_inputs
-    from enumsr.cli.tables import read_table
+    from enumsr.io.tables.reading import read_table
     from enumsr.regression.result import Result
 
     result = storage.read(model).result.with_row(row)
-    columns = select_inputs(
-        read_table(file, notify), list(result.variables.values()), result.columns_used
-    )
+    fitted = [*result.variables.values(), *([result.target] if isinstance(result, Result) else [])]
+    columns = select_inputs(read_table(file, notify, sheet), fitted, result.columns_used, notify)
+    columns = columns[: len(result.variables)]
     name = result.target or "prediction" if isinstance(result, Result) else "log_density"
     names, values = [name], [result.predict(columns)]
     if interval or level is not None:
@@ -88,18 +91,19 @@ def export(model: str, to: str, row: int | None) -> None:
 @click.command()
 @click.argument("model")
 @click.argument("file")
+@sheet_option
 @click.option("--output", metavar="FILE.html", required=True, help="Where to write it.")
 @_row_option
-def report(model: str, file: str, output: str, row: int | None) -> None:
+def report(model: str, file: str, sheet: str | None, output: str, row: int | None) -> None:
     """Write a report on MODEL, with the data in FILE, without a new search."""
     from enumsr import storage
     from enumsr.cli.selection import draws_like, observations_like
-    from enumsr.cli.tables import read_table
+    from enumsr.io.tables.reading import read_table
     from enumsr.output_files import write_atomically
     from enumsr.regression.result import Result
     from enumsr.report.page import report
 
-    saved, table = storage.read(model), read_table(file, notify)
+    saved, table = storage.read(model), read_table(file, notify, sheet)
     result, (command, weights, sigma) = saved.result.with_row(row), saved.origin
     get_ready([model, file], [output])
     names = list(result.variables.values())

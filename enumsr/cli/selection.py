@@ -1,15 +1,17 @@
 """Which of a table's columns and rows a command uses."""
 
 import csv
+from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from enumsr.cli.tables import Column, Notify, Table
 from enumsr.density.sample import MOST_LEVELS, Draws, is_discrete
 from enumsr.errors import InputError
 from enumsr.fitting.likelihoods import Observations
+from enumsr.io.tables.table import Column, Notify, Table, read_together
 from enumsr.regression.forms.parsing import symbols_in
 from enumsr.regression.naming import Names, symbols_for
 from enumsr.regression.observing import FEWEST_ROWS, observe
@@ -28,66 +30,89 @@ class Roles(NamedTuple):
 def select(
     table: Table, roles: Roles, options: SearchOptions, notify: Notify
 ) -> tuple[Observations, Names]:
+    """Return the rows to fit, and the names of their columns."""
     target, weights, sigma = (_named(table, n) for n in (roles.target, roles.weights, roles.sigma))
-    inputs = None if roles.columns is None else _named_inputs(table, roles.columns)
+    inputs = None if roles.columns is None else _named_inputs(table, roles.columns, notify)
     given = [column for column in (target, weights, sigma, *(inputs or ())) if column is not None]
     _check_distinct(given)
     if target is None or inputs is None:
-        free = _numeric([c for c in table.columns if not any(c is own for own in given)], notify)
+        free = [column for column in table.columns if all(c.place != column.place for c in given)]
+        if inputs is None:
+            free = _with_times(free, _asked_for(free, options), notify)
+        free = _numeric(free, notify)
         if target is None:
-            usable = [at for at, column in enumerate(free) if not _is_constant(column.values)]
-            if not free:
-                raise InputError("no numeric column is left to be the target")
-            # A constant last column is a setting of the experiment, if another column can be meant.
-            target = free.pop(usable[-1] if len(usable) > 1 else -1)
-            if not any(table.columns[-1] is own for own in (target, *given)):
+            target = _default_target(free)
+            free.remove(target)
+            if all(column.place != table.columns[-1].place for column in (target, *given)):
                 notify(f"The target is '{target.name}', the last usable column. --target sets it.")
         inputs = free if inputs is None else inputs
-    asked = _asked_for(inputs, options) if options.form or options.guess else []
+    asked = _asked_for(inputs, options)
     if asked and options.form and not any("<" in text for text in texts_of(options.form)):
         inputs = asked  # so that no other column's gaps cost rows
 
     def varying(columns: list[Column], rows: np.ndarray | slice) -> list[Column]:
-        idle = [_is_constant(c.values[rows]) and all(c is not o for o in asked) for c in columns]
+        idle = [column not in asked and _is_constant(column.rough[rows]) for column in columns]
         return _without(columns, idle, "constant", notify)
 
     inputs = varying(inputs, slice(None))
-    complete = _complete_rows([c for c in (*inputs, target, weights, sigma) if c], notify)
-    if not (inputs := varying(inputs, complete)):
+    values, rows = _complete_rows([*inputs, target, weights, sigma], notify, FEWEST_ROWS)
+    if not (inputs := varying(inputs, rows)):
         raise InputError(f"no column of varying numbers is left to explain '{target.name}' with")
-    for column in (*inputs, target):
-        table.column(column.name)  # refuses a name that two columns share
-    observations = _observed(table, [*inputs, target], weights, sigma, complete, FEWEST_ROWS)
+    used = {column.place for column in (*inputs, target)}
+    for name in (column.name for column in table.columns if column.place in used):
+        table.column(name)  # refuses a name that two columns share
+    observations = _observed(
+        values, [*inputs, target], weights, sigma, table.row_numbers[rows], FEWEST_ROWS
+    )
     return observations, _names(table, inputs, target.name)
 
 
+def _default_target(columns: list[Column]) -> Column:
+    """Return the last column of numbers. If it is constant, it is rather a setting."""
+    if not (numeric := [column for column in columns if column.elapsed is None]):
+        raise InputError("no numeric column is left to be the target")
+    varying = (column for column in reversed(columns) if not _is_constant(column.rough))
+    usable = list(islice(varying, 2))
+    return usable[0] if len(usable) > 1 and usable[0] in numeric else numeric[-1]
+
+
 def _asked_for(columns: list[Column], options: SearchOptions) -> list[Column]:
-    """Those that a form or a guess names."""
-    words = symbols_in(" ".join(texts_of(options.form) + texts_of(options.guess)))
+    """Return the columns that a form or a guess names."""
+    if not (words := symbols_in(" ".join(texts_of(options.form) + texts_of(options.guess)))):
+        return []
     symbols = symbols_for([column.name for column in columns])
-    plain = [symbols_for([column.name])[0] for column in columns]
-    named = {own for own, symbol in zip(plain, symbols, strict=True) if {own, symbol} & words}
-    return [column for column, own in zip(columns, plain, strict=True) if own in named]
+    stems = [symbols_for([column.name])[0] for column in columns]
+    named = {stem for stem, symbol in zip(stems, symbols, strict=True) if {stem, symbol} & words}
+    return [column for column, stem in zip(columns, stems, strict=True) if stem in named]
+
+
+def _with_times(columns: list[Column], named: list[Column], notify: Notify) -> list[Column]:
+    """Return the columns, with the named ones that hold dates as elapsed time."""
+    converted = {column: column.as_elapsed() for column in named if column.holds_times}
+    for column, elapsed in converted.items():
+        notify(f"Read '{column.name}' as elapsed time: '{elapsed.name}'.")
+    return [converted.get(column, column) for column in columns]
 
 
 def _names(table: Table, inputs: list[Column], target: str = "") -> Names:
-    names = [column.name for column in inputs]
-    return Names(names, target, [own.name for own in table.columns if own.name not in names])
+    used = {column.place for column in inputs}
+    others = [column.name for column in table.columns if column.place not in used]
+    return Names([column.name for column in inputs], target, others)
 
 
 def _observed(
-    table: Table,
+    values: dict[Column, np.ndarray],
     used: list[Column],
     weights: Column | None,
     sigma: Column | None,
-    rows: np.ndarray,
+    row_numbers: np.ndarray,
     fewest: int,
 ) -> Observations:
-    """The last of `used` is the target."""
-    _check_signs(table, weights, sigma, rows)
-    values = np.array([column.values[rows] for column in used])
-    counts, bars = (None if own is None else own.values[rows] for own in (weights, sigma))
-    return observe(values[:-1], values[-1], counts, bars, table.row_numbers[rows], fewest)
+    """Return the observations. The last of `used` is the target."""
+    _check_signs(values, weights, sigma, row_numbers)
+    inputs = np.array([values[column] for column in used[:-1]])
+    counts, bars = (None if column is None else values[column] for column in (weights, sigma))
+    return observe(inputs, values[used[-1]], counts, bars, row_numbers, fewest)
 
 
 def _named(table: Table, name: str | None) -> Column | None:
@@ -97,62 +122,71 @@ def _named(table: Table, name: str | None) -> Column | None:
 def observations_like(
     table: Table, names: Sequence[str], weights: str | None, sigma: str | None, notify: Notify
 ) -> Observations:
-    """Further rows of the columns that a fit used. The last name is the target's."""
+    """Return further rows of the columns that a fit used. The last name is the target's."""
     used, extras = list(map(table.column, names)), (_named(table, weights), _named(table, sigma))
-    rows = _complete_rows([*used, *filter(None, extras)], notify, 1)
-    return _observed(table, used, *extras, rows, 1)
+    values, rows = _complete_rows([*used, *extras], notify, 1)
+    return _observed(values, used, *extras, table.row_numbers[rows], 1)
 
 
 def draws_like(table: Table, names: Sequence[str], weights: str | None, notify: Notify) -> Draws:
+    """Return the rows of these columns, as a density's sample."""
     used, counts = list(map(table.column, names)), _named(table, weights)
     _check_distinct(needed := [*used, *filter(None, [counts])])
-    rows = _complete_rows(needed, notify, 1)
-    _check_signs(table, counts, None, rows)
-    points = np.array([column.values[rows] for column in used])
-    return Draws(points, None if counts is None else counts.values[rows])
+    values, rows = _complete_rows(needed, notify, 1)
+    _check_signs(values, counts, None, table.row_numbers[rows])
+    points = np.array([values[column] for column in used])
+    return Draws(points, None if counts is None else values[counts])
 
 
 def select_sample(
-    table: Table, names: str | None, weights_name: str | None, notify: Notify
+    table: Table, names: str | None, weights: str | None, options: SearchOptions, notify: Notify
 ) -> tuple[Draws, Names]:
+    """Return a density's sample, and the names of its columns."""
     if names is not None:
-        inputs = _named_inputs(table, names)
+        inputs = _named_inputs(table, names, notify)
     else:
-        inputs = _numeric([c for c in table.columns if c.name != weights_name], notify)
-        discrete = [is_discrete(column.values[~np.isnan(column.values)]) for column in inputs]
+        inputs = [column for column in table.columns if column.name != weights]
+        inputs = _numeric(_with_times(inputs, _asked_for(inputs, options), notify), notify)
+        discrete = [is_discrete(column.rough[~np.isnan(column.rough)]) for column in inputs]
+        discrete = [
+            d and not np.isinf(c.rough).any() for d, c in zip(discrete, inputs, strict=True)
+        ]
         if not inputs:
             raise InputError("the file has no numeric column")
         if not all(discrete):  # else the error names the cause
             kind = f"discrete (at most {MOST_LEVELS} distinct values)"
             inputs = _without(inputs, discrete, kind, notify)
     used = _names(table, inputs)
-    return draws_like(table, used.columns, weights_name, notify), used
+    return draws_like(table, used.columns, weights, notify), used
 
 
-def select_inputs(table: Table, names: list[str], needed: list[int]) -> np.ndarray:
-    """A model's columns, by name. Those that its formula does not use may be absent.
+def select_inputs(table: Table, names: list[str], needed: list[int], notify: Notify) -> np.ndarray:
+    """Return a model's columns, by name. Those that its formula does not use may be absent.
 
     A record without any value stays, so that the predictions line up with the file's rows.
     """
     columns = np.zeros((len(names), len(table.row_numbers)))
-    for at in needed:
-        columns[at] = table.column(names[at]).values
+    if needed:
+        peers = [column for column in table.columns if column.name in names]
+        columns[needed] = read_together([table.column(names[i]) for i in needed], notify, peers)
     return np.insert(columns, np.searchsorted(table.row_numbers, table.empty_rows), np.nan, axis=1)
 
 
 def _check_distinct(columns: list[Column]) -> None:
-    for at, column in enumerate(columns):
-        if any(column is other for other in columns[:at]):
+    uses = Counter(column.place for column in columns)
+    for column in columns:
+        if uses[column.place] > 1:
             raise InputError(f"column '{column.name}' is given twice, or for two purposes")
 
 
-def _named_inputs(table: Table, names: str) -> list[Column]:
-    if any(column.name == names for column in table.columns):
-        return [table.column(names)]
-    return [table.column(name) for name in split_names(names)]
+def _named_inputs(table: Table, names: str, notify: Notify) -> list[Column]:
+    is_one_name = any(column.name == names for column in table.columns)
+    columns = list(map(table.column, [names] if is_one_name else split_names(names)))
+    return _with_times(columns, columns, notify)
 
 
 def split_names(names: str) -> list[str]:
+    """Return the names in a list such as `a, "b, c"`."""
     return [name.strip() for name in next(csv.reader([names], skipinitialspace=True), [""])]
 
 
@@ -167,19 +201,25 @@ def _without(
 
 def _numeric(columns: list[Column], notify: Notify) -> list[Column]:
     columns = _without(columns, [not column.sample for column in columns], "empty", notify)
+    if any(dated := [column.holds_times for column in columns]):
+        columns = _without(columns, dated, "date or time", notify)
+        notify("Name such a column in --columns to use it as elapsed time.")
     columns = _without(columns, [column.is_text for column in columns], "text", notify)
     return _without(columns, [column.is_index for column in columns], "row index", notify)
 
 
 def _is_constant(values: np.ndarray) -> bool:
-    if len(values) > 1 and abs(values[0] - values[-1]) > 0:
-        return False
     present = values[~np.isnan(values)]
-    return len(present) >= FEWEST_ROWS and bool((present == present[0]).all())
+    is_read = len(present) >= FEWEST_ROWS and np.isfinite(present[0])
+    return bool(is_read and (present == present[0]).all())
 
 
-def _complete_rows(columns: list[Column], notify: Notify, fewest: int = FEWEST_ROWS) -> np.ndarray:
-    missing = np.array([np.isnan(column.values) for column in columns])
+def _complete_rows(
+    wanted: Sequence[Column | None], notify: Notify, fewest: int
+) -> tuple[dict[Column, np.ndarray], np.ndarray]:
+    """Return each column's values in the rows that miss none, and which rows those are."""
+    values = read_together(columns := list(filter(None, wanted)), notify)
+    missing = np.isnan(values)
     complete = np.logical_not(missing.any(axis=0))
     counts = zip(columns, missing.sum(axis=1), strict=True)
     where = ", ".join(f"{count} in '{column.name}'" for column, count in counts if count)
@@ -190,15 +230,18 @@ def _complete_rows(columns: list[Column], notify: Notify, fewest: int = FEWEST_R
         )
     if where:
         notify(f"Dropped {np.sum(~complete)} row(s) with a missing value: {where}.")
-    return complete
+    return dict(zip(columns, values.compress(complete, axis=1), strict=True)), complete
 
 
 def _check_signs(
-    table: Table, weights: Column | None, sigma: Column | None, rows: np.ndarray
+    values: dict[Column, np.ndarray],
+    weights: Column | None,
+    sigma: Column | None,
+    row_numbers: np.ndarray,
 ) -> None:
     for column, is_bad, rule in (
         (weights, np.less, "a weight cannot be negative"),
         (sigma, np.less_equal, "an error bar must be positive"),
     ):
-        if column is not None and len(bad := np.flatnonzero(rows & is_bad(column.values, 0))):
-            raise InputError(f"row {table.row_numbers[bad[0]]}, column '{column.name}': {rule}")
+        if column is not None and len(bad := row_numbers[is_bad(values[column], 0)]):
+            raise InputError(f"row {bad[0]}, column '{column.name}': {rule}")

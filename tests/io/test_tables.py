@@ -3,9 +3,8 @@ import openpyxl
 import pytest
 
 from enumsr import InputError
-from enumsr.cli import cells
 from enumsr.cli.selection import Roles, select
-from enumsr.cli.tables import read_table
+from enumsr.io.tables.reading import read_table
 from enumsr.search.options import SearchOptions
 
 CLEAN = "T (K),RH %,lambda\n1.5,1200.25,3\n2.5,-4,0.007\n3.25,10,5\n4,11.5,6.5\n"
@@ -97,7 +96,12 @@ def test_unusable_columns_and_rows_are_left_out_with_a_count(read):
         "rownames,who,n,g,y\n1,05.01.2024,1,9.8,2\n2,06.01.2024,2,9.8,NA\n3,07.01.2024,3,9.8,6\n4,d,4,9.8,9\n5,e,,9.8,1\n"
     )
     assert (names, values) == (["n", "y"], [[1, 3, 4], [2, 6, 9]])
-    for notice in ("1 text column(s): 'who'", "1 row index", "1 constant", "Dropped 2 row(s)"):
+    for notice in (
+        "1 date or time column(s): 'who'",
+        "1 row index",
+        "1 constant",
+        "Dropped 2 row(s)",
+    ):
         assert notice in notices
 
 
@@ -132,7 +136,7 @@ def test_only_the_chosen_columns_matter(read):
         (CLEAN.replace("1.5,1200", "about 1.5,1200"), {}, r"row 2, column 'T \(K\)'"),
         (CLEAN.replace("6.5", "inf"), {}, "row 5, column 'lambda'"),
         (CLEAN.replace("10,", "10²,"), {}, "row 4, column 'RH %'"),
-        ("x,y\n1,5%\n2,6%\n3,8%\n", {}, "row 2, column 'y'"),
+        ("x,y\n1,5%\n2,6\n3,8%\n", {}, "row 3, column 'y': '6' has no % sign"),
         ("x,y\n1,5kg\n2,6kg\n3,8kg\n", {}, "row 2, column 'y'"),
         ("x,z,y\n1,err,err\n2,3,5\n3,4,7\n4,1,2\n5,2,2\n", {}, "row 2, column"),
         ("x;y\n1;950\n2;1.900\n3;2.850\n", {}, "decimals or thousands"),
@@ -154,48 +158,3 @@ def test_only_the_chosen_columns_matter(read):
 def test_bad_input_names_the_cause(read, content, roles, message):
     with pytest.raises(InputError, match=message):
         read(content, **roles)
-
-
-def long_table(rows=30_000):
-    generator = np.random.default_rng(0)
-    values = generator.normal(0, 100, (rows, 3)).round(4)
-    return ["a,b,y", *(",".join(map(repr, row)) for row in values.tolist())]
-
-
-def changed(lines, at, line):
-    return [*lines[:at], line, *lines[at + 1 :]]
-
-
-LONG = long_table()
-
-
-@pytest.mark.parametrize(
-    "lines",
-    [
-        LONG,
-        [line.replace(",", ";").replace(".", ",") for line in LONG],
-        [line.replace(",", "   ") for line in LONG],
-        [line.replace(",", " , ") + "," for line in LONG],
-        [f'"run {at}, first",{line}' for at, line in enumerate(LONG)],
-        [f'"run\n{at}",{line}' for at, line in enumerate(LONG)],
-        ["# made today", *LONG, "", "Total,1,2"],
-        *(
-            changed(LONG, 15_000, line)
-            for line in ("", ",,", "# 1,2,3", "1,NA,3", "1,2", '"1,200.5",2,3', "1,−2,1D2")
-        ),
-        *(changed(LONG, 15_000, line) for line in ("1,2,3,4", "1,two,3", "1,inf,3", "1_0,2,3")),
-    ],
-    ids=lambda lines: lines[len(lines) // 2][:20],
-)
-def test_a_long_table_is_read_as_it_is_line_by_line(lines, read, monkeypatch):
-    def outcome():
-        try:
-            return read("\r\n".join(lines))
-        except InputError as error:
-            return str(error)
-
-    monkeypatch.setattr(cells, "_STRETCH", 100_000)
-    fast = outcome()
-    monkeypatch.setattr(cells, "_STRETCH", 10**9)
-    assert fast == outcome()
-    assert isinstance(fast, tuple) or "row 15001" in fast

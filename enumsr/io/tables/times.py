@@ -1,0 +1,108 @@
+"""Dates and times as elapsed time. The unit and the origin are kept in the column's name."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+
+import numpy as np
+
+from enumsr.errors import InputError
+
+_SECONDS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
+_FEWEST_UNITS = 3  # that the column spans
+_CLOCK = r"(?:(\d+) days?, )?(\d+):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))? ?([AP]M)?"
+_DATE = (
+    r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d{4}-\d\d|(?:\d\d?[-. ]+)?[a-z]{3,9}[-. ]+(?:\d\d?,? )?\d{2,4}"
+)
+_TIME = re.compile(rf"({_DATE})?[T, ]*(?:{_CLOCK} ?(Z|UTC|[+-]\d\d:?\d\d)?)?", re.I)
+# For a date's parts, between spaces. With points, the day comes first all over the world.
+_ORDERS = ["%Y %m %d", "%Y %m", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%d %b %y"]
+_ORDERS += [
+    order.replace("%b", b) for order in ("%d %b %Y", "%b %d %Y", "%b %Y") for b in ("%b", "%B")
+]
+_NO_DATE = datetime(1, 1, 1)
+ELAPSED = re.compile(rf".*?({'|'.join(_SECONDS)}) since ([-+:.\d ]+)[)\]]", re.S)
+
+
+def is_time(cell: str) -> bool:
+    """Return whether the cell is a date, a time of day, or both."""
+    return bool(cell.strip("T, ") and _TIME.fullmatch(cell)) and any(
+        _read(cell, o) for o in _ORDERS
+    )
+
+
+def _read(cell: str, order: str) -> datetime | None:
+    if not (match := _TIME.fullmatch(cell)):
+        return None
+    date, days, hours, minutes, seconds, half, zone = match.groups("")
+    with suppress(ValueError, OverflowError):
+        if "." in date and order.startswith("%m"):
+            return None
+        day = datetime.strptime(re.sub(r"\W+", " ", date), order) if date else _NO_DATE
+        hour = int(hours) % 12 + 12 * (half.upper() == "PM") if half else int(hours or 0)
+        clock = 3600 * hour + 60 * int(minutes or 0) + float(seconds.replace(",", ".") or 0)
+        time = day + timedelta(int(days or 0), clock)
+        offset = datetime.strptime(zone.upper().replace("UTC", "Z"), "%z").tzinfo if zone else None
+        return time.replace(tzinfo=offset).astimezone(UTC) if zone else time
+    return None
+
+
+def read_times(cells: list[str], refuse: Callable[[str, str], InputError]) -> dict[str, datetime]:
+    """Return the time of each cell, under the one order of day and month that reads them all."""
+    readings: list[dict[str, datetime]] = []
+    for order in _ORDERS:
+        readings.append({})
+        for cell in cells:
+            if (time := _read(cell, order)) is None:
+                break
+            readings[-1][cell] = time
+        if len(readings[-1]) == len(cells) and not order.startswith("%d %m"):
+            break
+    times = max(readings, key=len)
+    if len(times) < len(cells):
+        raise refuse(cells[len(times)], "is not a date or time like the others")
+    for other in (reading for reading in readings if len(reading) == len(cells)):
+        if doubtful := next((cell for cell in cells if other[cell] != times[cell]), None):
+            raise refuse(doubtful, "may have the day or the month first. Write it as YYYY-MM-DD")
+    for before, cell in pairwise(cells):
+        if _kind(times[before]) != _kind(times[cell]):
+            raise refuse(cell, f"cannot be compared with {before!r}: one lacks a date or a zone")
+    falls = [(a, b) for a, b in pairwise(cells) if times[b] < times[a] and times[a].year == 1]
+    if len(falls) == 1 and times[falls[0][0]] - times[falls[0][1]] > timedelta(hours=12):
+        raise refuse(falls[0][1], "may be on the next day. Write the date with each time")
+    return times
+
+
+def _kind(time: datetime) -> tuple[bool, bool]:
+    return time.year == _NO_DATE.year, time.tzinfo is None
+
+
+def choose_scale(times: list[datetime]) -> tuple[str, str]:
+    """Return a unit that suits the span of the times, and the earliest of them as the origin."""
+    span = (max(times) - (origin := min(times))).total_seconds()
+    unit = next((u for u, size in _SECONDS.items() if span >= _FEWEST_UNITS * size), "seconds")
+    if origin.year == _NO_DATE.year:
+        return unit, origin.timetz().isoformat()
+    if all(time.time() == _NO_DATE.time() and not time.tzinfo for time in times):
+        return "days", origin.date().isoformat()
+    return unit, origin.isoformat(" ")
+
+
+def elapsed_name(name: str, unit: str, origin: str) -> str:
+    """Return a name such as `date (days since 2020-01-01)`, which keeps the column's symbol."""
+    scale = f"{unit} since {origin}"
+    return (
+        f"{name[:-1]}, {scale}{name[-1]}"
+        if name.endswith((")", "]"))
+        else f"{name or 'time'} ({scale})"
+    )
+
+
+def elapsed(times: list[datetime], unit: str, origin: str) -> np.ndarray:
+    """Return the time since the origin, in the unit."""
+    start = _read(origin, _ORDERS[0])
+    if start is None or any(_kind(time) != _kind(start) for time in times[:1]):
+        raise InputError(f"the times cannot be counted from {origin}: one lacks a date or a zone")
+    return np.array([(time - start).total_seconds() for time in times]) / _SECONDS[unit]
