@@ -13,7 +13,7 @@ MOST_STORED_BYTES = 500_000_000  # in a model or a checkpoint
 
 codecs.register_error(
     "enumsr.windows-1252",
-    lambda error: (error.object[error.start : error.end].decode("cp1252", "replace"), error.end),  # type: ignore[attr-defined]
+    lambda error: (error.object[error.start : error.end].decode("cp1252", "replace"), error.end),  # type: ignore[union-attr]
 )
 
 

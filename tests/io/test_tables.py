@@ -3,29 +3,12 @@ import openpyxl
 import pytest
 
 from enumsr import InputError
-from enumsr.cli.selection import Roles, select
-from enumsr.io.tables.reading import read_table
-from enumsr.search.options import SearchOptions
 
 CLEAN = "T (K),RH %,lambda\n1.5,1200.25,3\n2.5,-4,0.007\n3.25,10,5\n4,11.5,6.5\n"
 NAMES = ["T (K)", "RH %", "lambda"]
 VALUES = [[1.5, 2.5, 3.25, 4], [1200.25, -4, 10, 11.5], [3, 0.007, 5, 6.5]]
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 HEADER, BODY = CLEAN.split("\n", 1)
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, **roles):
-        path, notices = tmp_path / "table", []
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        table = read_table(str(path), notices.append)
-        rows, names = select(table, Roles(**roles), SearchOptions(), notices.append)
-        rows = rows.take(rows.labels.argsort())
-        values = [*rows.columns.tolist(), rows.target.tolist()]
-        return [*names.columns, names.target], values, " ".join(notices)
-
-    return read
 
 
 @pytest.mark.parametrize(
@@ -158,3 +141,128 @@ def test_only_the_chosen_columns_matter(read):
 def test_bad_input_names_the_cause(read, content, roles, message):
     with pytest.raises(InputError, match=message):
         read(content, **roles)
+
+
+ROWS = "".join(f"{x},{2 * x + 1}\n" for x in range(1, 7))
+SITES = "site,x,y\n" + "".join(
+    f"{s},{row}\n" for s, row in zip("ABCDEF", ROWS.split(), strict=True)
+)
+
+
+def test_a_left_out_column_sets_no_decimal_mark(read):
+    assert read("x\tnote\ty\n1.011\tok\t1\n1.022\t1,2\t2\n1.033\tok\t4\n")[1][0][0] == 1.011
+    content = "x\tz\ty\n1.011\t1,5\t1\n1.022\t1,2\t2\n1.033\t7,1\t4\n"
+    assert read(content, columns="x")[1][0][0] == 1.011
+    assert read(content)[1][0][0] == 1011
+
+
+@pytest.mark.parametrize(
+    ("content", "skipped"),
+    [
+        (SITES + "All,21,48", "row 8."),
+        (SITES + "\n,21,48", "row 9."),
+        (SITES + "Gesamt,21,48\nMax,6,13", "row 8, 9."),
+        (SITES + "Min,1,3\nMax,6,13\n合計,21,48", "row 8, 9, 10."),
+        ("x,y\n" + ROWS + "21,48", "row 8."),
+        ("x,y\n" + ROWS + "Moyenne,8", "row 8."),
+        (SITES.replace("D,", "Teil 1,6,15\nD,") + "Teil 2,15,33\nAlle,21,48", "row 5, 9, 10."),
+    ],
+)
+def test_totals_are_known_by_their_values(read, content, skipped):
+    _, values, notices = read(content)
+    assert values == [[1, 2, 3, 4, 5, 6], [3, 5, 7, 9, 11, 13]]
+    assert f"totals or statistics: {skipped}" in notices
+
+
+def test_a_record_without_values_is_no_header(read):
+    content = "s,x,y\nA,1,2\nB,NA,NA\nC,2,5\nD,3,7\nE,5,1\n"
+    assert read(content)[:2] == (["x", "y"], [[1, 2, 3, 5], [2, 5, 7, 1]])
+
+
+def test_a_rounded_mean_is_skipped(read):
+    content = "who,x,y\nA,1.25,30\nB,2.5,10\nC,7.1,24\nPromedio,3.62,21.3\n"
+    assert read(content)[1] == [[1.25, 2.5, 7.1], [30, 10, 24]]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "name,x,y\nAnn,1,3\nBob,2,5\nEve,3,7\nJo,4,9\nMax,5,11",
+        "x,y\n1,2\n2,4\n3,6",
+        "grade,x,y\nPoor,1,2\nFair,2,5\nGood,7,6\nAverage,4,9",
+        "s,x,y\nA,1,2\nB,2,4\nC,3,6\nD,6,12",
+        "s,x,y\nA,1,3\nB,2,5\nC,6,13\nD,3,7",
+        "a,b,y\n-1,-1,1\n-1,1,3\n1,-1,5\n1,1,7\n0,0,4",
+    ],
+)
+def test_a_record_that_happens_to_equal_a_statistic_stays(read, content):
+    assert len(read(content)[1][0]) == content.count("\n")
+
+
+@pytest.mark.parametrize(
+    ("top", "names"),
+    [
+        ("# Gas data, run 2\nV,T", ["V", "T"]),
+        ("time,voltage\nseconds,volts", ["time", "voltage"]),
+        ("dose,signal\nmg/dL,OD", ["dose", "signal"]),
+        ("dose,signal\nmg/dL,Extinktion", ["dose", "signal"]),
+        ("# time,voltage\n# s,V", ["time", "voltage"]),
+        ("time,voltage\n# s,V", ["time", "voltage"]),
+        ("x,y\nNA,NA", ["x", "y"]),
+        ("x,10%", ["x", "10%"]),
+        ("Operator,Smith\nt,V", ["t", "V"]),
+    ],
+)
+@pytest.mark.parametrize("separator", ",\t ")
+def test_the_header_among_comments_and_units(read, top, names, separator):
+    assert read(f"{top}\n{ROWS}".replace(",", separator))[0] == names
+
+
+@pytest.mark.parametrize("top", ["# Gas data, run 2", "x,y\nlow,high"])
+def test_a_doubtful_header_is_told(read, top):
+    assert "Took the column names from row" in read(f"{top}\n{ROWS}")[2]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (f"x,y\n<0.5,<0.01\n{ROWS}", "row 2, column 'x': '<0.5'"),
+        (f"x,y\n{ROWS}n.d.,8", "row 8, column 'x': 'n.d.'"),
+        ("x,z,y\n1,2,n.d.\n2,1,n.d.\n3,5,<0.01\n4,7,0.3\n", "row 2, column 'y': 'n.d.'"),
+        (f'x,y\n{ROWS}7,"15\n{ROWS}', "row 8 opens a quotation mark"),
+        ("1," * 5001 + "1\n", "the limit is 5,000"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_what_is_no_number_names_its_row(read, content, message):
+    with pytest.raises(InputError, match=message):
+        read(content)
+
+
+def test_too_many_lines_are_refused_unread(read, monkeypatch):
+    monkeypatch.setattr("enumsr.io.tables.reading.MOST_ROWS", 5)
+    with pytest.raises(InputError, match="7 lines, and the limit is 5 rows"):
+        read("x,y\n" + ROWS)
+
+
+def test_percentages_are_fractions(read):
+    _, values, notices = read("x;y\n10%;0,7 %\n20%;1,1 %\n30%;-5 %\n")
+    assert values == [[0.1, 0.2, 0.3], [0.007, 0.011, -0.05]]
+    assert "50% is 0.5" in notices
+
+
+def test_a_stray_byte_does_not_override_the_byte_order_mark(read):
+    content = f"T (°C),y\n{ROWS}".encode("utf-8-sig") + b"# caf\xe9\n"
+    assert read(content)[0] == ["T (°C)", "y"]
+
+
+@pytest.mark.parametrize("separator", [",", ";", " , ", "   "])
+def test_a_long_table_with_odd_rows_in_the_middle(read, separator):
+    values = np.random.default_rng(0).normal(0, 100, (60_000, 3)).round(4)
+    lines = ["a,b,y", *(",".join(map(repr, row)) for row in values.tolist())]
+    lines[50_000:50_000] = ["", "# 1,2,3", "1,NA,3", "Subtotal,1,2", "1,−2,1D2"]
+    text = "\r\n".join(lines).replace(",", separator)
+    text = text.replace(".", ",") if separator == ";" else text
+    assert read(text)[1] == np.insert(values, 49_999, [1, -2, 100], axis=0).T.tolist()
+    with pytest.raises(InputError, match="row 50005, column 'b': 'two'"):
+        read(text.replace("−2", "two"))

@@ -24,7 +24,7 @@ UNIT = (
 # What stands for a number but is none: 5 kg, $3, (4.5), <0.1, n.d., #DIV/0!, =A1*2
 _DAMAGED = re.compile(
     r"[(<>≤≥~≈$€£¥]?=?\s*[+−-]?[\d,]*\.?\d+([eE][+-]?\d+)?\s*"
-    rf"(\)|[$€£¥]|\s[^\W\d]\S*|[°±].*|{UNIT})?|(?i:n\.?d\.?|bdl|< ?lo[dq])|#[A-Z/0]+[!?]|=[^=]*"
+    rf"(\)|[$€£¥]|\s[^\W\d]\S*|[°±].*|{UNIT})?|(?i:n\.?d\.?|bdl|< ?lo[dq])|#[A-Z/0]+[!?]|=.*"
 )
 
 

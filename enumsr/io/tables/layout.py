@@ -13,14 +13,16 @@ from enumsr.io.tables.times import is_time
 
 _SAMPLE = 60  # rows that show the table's shape
 _UNITS = re.compile(rf"[(\[].*[)\]]|{UNIT}(?:[/*· .]{UNIT})*")
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]$|N/A$)")  # a spreadsheet's error is a cell
 _ONE_WORD = re.compile(r"\S+( ?[(\[%/].*)?")  # and perhaps its unit
 
 
 def find_records(sheet: Sheet, notify: Callable[[str], None]) -> tuple[list[str], np.ndarray]:
     """Return the column names, and the rows from the first record to the last."""
-    is_comment = sheet.matches(0, "^#")
-    if is_comment.any():  # a spreadsheet's error is a cell
-        is_comment &= ~sheet.matches(0, "^#([A-Z/0]+[!?]|N/A)$")
+    is_comment = sheet.find(0, "#")
+    is_comment[is_comment] = [
+        bool(_COMMENT.match(c)) for c in sheet.cells(0, is_comment.nonzero()[0])
+    ]
     rows, comments = np.flatnonzero((sheet.lengths > 0) & ~is_comment), np.flatnonzero(is_comment)
     if not len(rows):
         raise InputError("the file is empty")
@@ -67,7 +69,8 @@ def _first_record(sheet: Sheet, rows: np.ndarray) -> tuple[int, int]:
 
     def is_header(position: int) -> bool:
         cells = sheet.row(rows[position]) if 0 <= position < len(rows) else []
-        return filled_length(cells) >= width and not _is_record(cells)
+        is_wide = filled_length(cells) >= width and not _is_record(cells)
+        return is_wide and any(is_word(cells[place]) for place in numeric if place < width)
 
     for position, index in enumerate(rows):
         row = sheet.row(index)

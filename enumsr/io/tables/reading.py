@@ -52,7 +52,9 @@ def _read_sheet(source: str, name: str | None, notify: Notify) -> Sheet:
         raise InputError(f"'{source}' is not a workbook, so it has no sheet '{name}'")
     if (lines := content.count(b"\n") or content.count(b"\r")) > MOST_ROWS + 1:
         raise InputError(f"the file has {lines:,} lines, and the limit is {MOST_ROWS:,} rows")
-    return read_text(decode(content))
+    text = decode(content)
+    del content  # a long file is better held once
+    return read_text(text)
 
 
 def _check_widths(sheet: Sheet, rows: np.ndarray, width: int) -> None:

@@ -16,6 +16,8 @@ from enumsr.io.tables.sheet import Sheet
 Notify = Callable[[str], None]
 
 _SAMPLE = 200  # cells by which a column's kind is judged
+_NO_NUMBER = "is not a plain, finite number. Correct it, empty the cell, or leave the column out"
+_UNCALCULATED = "is a formula with no stored value. Open the file in a spreadsheet, and save it"
 _INDEX_NAME = re.compile(
     r"|#|rownames?|row[ _.]?(names?|number|id)?|index|idx|id|no\.|nr\.?|unnamed: \d+", re.I
 )
@@ -44,10 +46,7 @@ class Column:
     @cached_property
     def is_text(self) -> bool:
         """Return whether most cells are words, or dates that are not read as elapsed time."""
-        words = sum(
-            is_word(cell) or times.is_time(cell) for cell in self.sample if not cell.isdigit()
-        )
-        return self.elapsed is None and 2 * words > len(self.sample)
+        return self.elapsed is None and 2 * sum(map(is_word, self.sample)) > len(self.sample)
 
     @property
     def holds_times(self) -> bool:
@@ -69,7 +68,7 @@ class Column:
         """Return some cells whose value depends on the decimal mark."""
         cells = self.sample
         if not any(map(needed_mark, cells)):
-            cells = self._some(self.rows[self.sheet.matches(self.place, "[.,]")[self.rows]])
+            cells = self._some(self.rows[self.sheet.find(self.place, ".", ",")[self.rows]])
         return [cell for cell in cells if not isinstance(cell, StoredNumber)]
 
     @cached_property
@@ -81,9 +80,12 @@ class Column:
     def _read(self, mark: str) -> np.ndarray:
         if mark not in self.by_mark:
             self.by_mark[mark] = self.sheet.numbers(self.place, mark)
-        return self.by_mark[mark][self.rows]
+        first, last = self.rows[[0, -1]]  # a slice copies nothing
+        return self.by_mark[mark][
+            slice(first, last + 1) if last - first < len(self.rows) else self.rows
+        ]
 
-    @property
+    @cached_property
     def rough(self) -> np.ndarray:
         """Return values to judge the column by. A faulty cell is infinite, and raises nothing."""
         return self._read(self.mark or ".") if self.elapsed is None else self.elapsed
@@ -99,17 +101,9 @@ class Column:
             return self.elapsed
         values = self._read(self.mark or mark_of_others or self._usual_mark())
         for cell in self.sheet.cells(self.place, self.rows[np.isinf(values)][:1]):
-            if cell.startswith("="):
-                raise self.refusal(
-                    cell,
-                    "is a formula with no stored value. Open the file in a spreadsheet, and save it",
-                )
-            raise self.refusal(
-                cell,
-                "is not a plain, finite number. Correct it, empty the cell, or leave the column out",
-            )
+            raise self.refusal(cell, _UNCALCULATED if cell.startswith("=") else _NO_NUMBER)
         if any(cell.endswith("%") for cell in self.sample):
-            plain = self.rows[~self.sheet.matches(self.place, "%")[self.rows] & (abs(values) > 0)]
+            plain = self.rows[~self.sheet.find(self.place, "%")[self.rows] & (abs(values) > 0)]
             for cell in self._some(plain):
                 if not isinstance(cell, StoredNumber):
                     raise self.refusal(cell, "has no % sign, and other cells have one")

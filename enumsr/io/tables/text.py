@@ -12,8 +12,8 @@ from enumsr.io.tables.cells import is_number
 from enumsr.io.tables.sheet import MOST_CELLS_IN_ROW, Sheet
 
 _SEPARATORS = "\t;,| "  # on a tie, the less ambiguous wins
-_SAMPLE_CHARACTERS = 20_000  # at each end of the text, by which the separator is chosen
-_BLOCK_BYTES = 1 << 24  # that Arrow parses at once; a row must fit
+_SAMPLE_CHARACTERS = 10_000  # at each end of the text, by which the separator is chosen
+_BLOCK_BYTES = 1 << 20  # that Arrow parses at once; a row must fit
 
 
 def read_text(text: str) -> Sheet:
@@ -22,8 +22,11 @@ def read_text(text: str) -> Sheet:
         raise InputError("the file holds NUL bytes, so it is neither text nor an .xlsx workbook")
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-    text = re.sub("#.*", _comment, text + "\n\n")
-    head = text[: text.find("\n", _SAMPLE_CHARACTERS)]
+    if "#" in text:
+        text = re.sub("#.*", _comment, text)
+    if is_quoted := '"' in text:
+        text += "\n\n"  # a blank line, unless an open quotation mark swallows it
+    head = text[: text.find("\n", _SAMPLE_CHARACTERS) + 1 or None]
     tail = text[text.rfind("\n", 0, -_SAMPLE_CHARACTERS) + 1 :]
     sample = [line for line in f"{head}\n{tail}".split("\n") if line and line[0] != "#"]
     cells = max(len((line := "".join(sample[-1:])).split()), *map(line.count, "\t;,|"))
@@ -32,7 +35,7 @@ def read_text(text: str) -> Sheet:
     trials = {separator: _trial("\n".join(sample), separator) for separator in _SEPARATORS}
     separator = max(trials, key=lambda separator: trials[separator][:2])
     sheet = _parse(text, separator, width := trials[separator][2])
-    if sheet.lengths[-1]:  # the blank line that was added above
+    if is_quoted and sheet.lengths[-1]:
         raise InputError(f"row {sheet.count} opens a quotation mark that is never closed")
     if separator == " ":
         _join_spaced_names(sheet, head.split("\n"), width)
@@ -64,7 +67,7 @@ def _parse(text: str, separator: str, width: int) -> Sheet:
         text = text.replace("\t", " ")
         while "  " in text:
             text = text.replace("  ", " ")
-        text = text.replace("\n ", "\n").replace(" \n", "\n").lstrip(" ")
+        text = text.replace("\n ", "\n").replace(" \n", "\n").strip(" ")
     elif '"' in text:  # Arrow sees a quotation mark only right after the separator
         text = re.sub(f'{re.escape(separator)} +"', f'{separator}"', text)
     arrays, ragged = _columns(text, separator, width)
@@ -76,7 +79,9 @@ def _parse(text: str, separator: str, width: int) -> Sheet:
         for row, *values in zip(rows, *(column.to_pylist() for column in columns), strict=False):
             lists[row.number - 1] = values
     sheet = Sheet(len(arrays[0]) + len(lists), lists, arrays, separator)
-    if not sheet.lengths[:-2].all():  # Arrow gives a blank line the cells of an empty record
+    if not sheet.lengths[
+        : sheet.count - 2
+    ].all():  # Arrow gives a blank line the cells of an empty record
         content = np.frombuffer(text.encode(), np.uint8)
         ends, quotes = (np.flatnonzero(content == ord(sign)) for sign in '\n"')
         if len(ends) != sheet.count:
@@ -85,7 +90,9 @@ def _parse(text: str, separator: str, width: int) -> Sheet:
     return sheet
 
 
-def _columns(text: str, separator: str, width: int) -> tuple[list[pa.Array], list[csv.InvalidRow]]:
+def _columns(
+    text: str, separator: str, width: int
+) -> tuple[list[pa.ChunkedArray], list[csv.InvalidRow]]:
     """Return the columns of the rows with `width` cells, and the other rows."""
     names, ragged = list(map(str, range(width))), []
 
@@ -95,7 +102,7 @@ def _columns(text: str, separator: str, width: int) -> tuple[list[pa.Array], lis
 
     try:
         table = csv.read_csv(
-            pa.py_buffer(text.encode()),
+            pa.py_buffer(text.encode() or b"\n"),
             csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
             csv.ParseOptions(
                 delimiter=separator,
@@ -103,14 +110,11 @@ def _columns(text: str, separator: str, width: int) -> tuple[list[pa.Array], lis
                 ignore_empty_lines=False,
                 invalid_row_handler=set_aside,
             ),
-            csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False
-            ),
+            csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
         )
     except pa.ArrowInvalid as error:
         raise InputError(f"the file is not a table: {error}") from None
-    # `combine_chunks` of no rows would import pandas.
-    arrays = [c.combine_chunks() if len(c) else pa.nulls(0, c.type) for c in table.columns]
+    arrays = table.columns
     if not text.isascii() or any(space in text for space in " \t" if space != separator):
         arrays = list(map(compute.utf8_trim_whitespace, arrays))
     return arrays, ragged

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -17,11 +18,8 @@ _DATE = (
     r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d{4}-\d\d|(?:\d\d?[-. ]+)?[a-z]{3,9}[-. ]+(?:\d\d?,? )?\d{2,4}"
 )
 _TIME = re.compile(rf"({_DATE})?[T, ]*(?:{_CLOCK} ?(Z|UTC|[+-]\d\d:?\d\d)?)?", re.I)
-# For a date's parts, between spaces. With points, the day comes first all over the world.
-_ORDERS = ["%Y %m %d", "%Y %m", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%d %b %y"]
-_ORDERS += [
-    order.replace("%b", b) for order in ("%d %b %Y", "%b %d %Y", "%b %Y") for b in ("%b", "%B")
-]
+_ORDERS = ["%Y %m %d", "%Y %m", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d"]
+_ORDERS += ["%d %b %Y", "%d %B %Y", "%d %b %y", "%b %d %Y", "%B %d %Y", "%b %Y", "%B %Y"]
 _NO_DATE = datetime(1, 1, 1)
 ELAPSED = re.compile(rf".*?({'|'.join(_SECONDS)}) since ([-+:.\d ]+)[)\]]", re.S)
 
@@ -38,15 +36,20 @@ def _read(cell: str, order: str) -> datetime | None:
         return None
     date, days, hours, minutes, seconds, half, zone = match.groups("")
     with suppress(ValueError, OverflowError):
-        if "." in date and order.startswith("%m"):
-            return None
-        day = datetime.strptime(re.sub(r"\W+", " ", date), order) if date else _NO_DATE
+        day = _day(date, order) if date else _NO_DATE
         hour = int(hours) % 12 + 12 * (half.upper() == "PM") if half else int(hours or 0)
         clock = 3600 * hour + 60 * int(minutes or 0) + float(seconds.replace(",", ".") or 0)
         time = day + timedelta(int(days or 0), clock)
         offset = datetime.strptime(zone.upper().replace("UTC", "Z"), "%z").tzinfo if zone else None
         return time.replace(tzinfo=offset).astimezone(UTC) if zone else time
     return None
+
+
+@lru_cache(maxsize=1024)
+def _day(date: str, order: str) -> datetime:
+    if ("." in date and order[1] == "m") or ("-" not in date and order[1] == "y"):
+        raise ValueError("no country writes these parts in this order")
+    return datetime.strptime(re.sub(r"\W+", " ", date), order)
 
 
 def read_times(cells: list[str], refuse: Callable[[str, str], InputError]) -> dict[str, datetime]:
@@ -58,14 +61,17 @@ def read_times(cells: list[str], refuse: Callable[[str, str], InputError]) -> di
             if (time := _read(cell, order)) is None:
                 break
             readings[-1][cell] = time
-        if len(readings[-1]) == len(cells) and not order.startswith("%d %m"):
+        if len(readings[0]) == len(cells):  # ISO 8601 has one reading
             break
     times = max(readings, key=len)
     if len(times) < len(cells):
         raise refuse(cells[len(times)], "is not a date or time like the others")
     for other in (reading for reading in readings if len(reading) == len(cells)):
         if doubtful := next((cell for cell in cells if other[cell] != times[cell]), None):
-            raise refuse(doubtful, "may have the day or the month first. Write it as YYYY-MM-DD")
+            raise refuse(
+                doubtful,
+                "reads in more than one order of day, month and year. Write it as YYYY-MM-DD",
+            )
     for before, cell in pairwise(cells):
         if _kind(times[before]) != _kind(times[cell]):
             raise refuse(cell, f"cannot be compared with {before!r}: one lacks a date or a zone")

@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Callable
+from typing import Any
 from xml.etree import ElementTree
 from zipfile import ZipFile
 
@@ -55,7 +56,7 @@ def _read_rows(
     """Return a sheet's rows without the empty columns in front, and which rows are hidden."""
     hidden, formulas = _scan(archive, title)
     sheet = book.get_sheet_by_name(title, load_merged_cells=True)
-    values = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    values: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     cells = {
         (row, place): _text(value)
         for row, record in enumerate(values)
@@ -87,21 +88,15 @@ def _scan(archive: ZipFile, title: str) -> tuple[list[int], dict[tuple[int, int]
     # Libraries that cannot calculate store 0, and ask the spreadsheet to calculate on loading.
     unset = ("", "0") if book.find("{*}calcPr[@fullCalcOnLoad='1']") is not None else ("",)
     hidden, formulas, row, width = [], {}, -1, 0
-    for _, record in ElementTree.iterparse(
-        archive.open(path[1:] if path[0] == "/" else f"xl/{path}")
-    ):
+    part = archive.open(path[1:] if path[0] == "/" else f"xl/{path}")
+    for _, record in ElementTree.iterparse(part):
         if not record.tag.endswith("}row"):
             continue
         row, place, space = int(record.get("r", row + 2)) - 1, -1, record.tag.removesuffix("row")
         if record.get("hidden") in ("1", "true"):
             hidden.append(row)
         for cell in record:
-            letters = cell.get("r", "").rstrip("0123456789")[::-1]
-            place = (
-                sum((ord(c) - 64) * 26**k for k, c in enumerate(letters)) - 1
-                if letters
-                else place + 1
-            )
+            place = _place(cell.get("r", ""), place + 1)
             formula, value = cell.findtext(f"{space}f"), cell.findtext(f"{space}v", "")
             if formula is not None and value in unset and cell.get("t") != "str":
                 formulas[row, place] = f"={formula}"
@@ -110,3 +105,13 @@ def _scan(archive: ZipFile, title: str) -> tuple[list[int], dict[tuple[int, int]
                 raise InputError(f"sheet '{title}' is too large: it reaches cell {cell.get('r')}")
         record.clear()
     return hidden, formulas
+
+
+def _place(reference: str, default: int) -> int:
+    """Return the column of a reference such as `AB7`, counted from 0."""
+    digits = enumerate(reversed(reference.rstrip("0123456789")))
+    return (
+        sum((ord(letter) - ord("A") + 1) * 26**k for k, letter in digits) - 1
+        if reference
+        else default
+    )
