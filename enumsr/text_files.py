@@ -11,6 +11,7 @@ from enumsr.errors import InputError
 
 MOST_STORED_BYTES = 500_000_000  # in a model or a checkpoint
 
+# Bytes that are not UTF-8 are what Western Windows saves.
 codecs.register_error(
     "enumsr.windows-1252",
     lambda error: (error.object[error.start : error.end].decode("cp1252", "replace"), error.end),  # type: ignore[union-attr]

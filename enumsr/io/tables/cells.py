@@ -56,8 +56,10 @@ def is_word(cell: str) -> bool:
 
 def needed_mark(cell: str) -> str | None:
     """Return the only decimal mark that reads the cell. `1,25` has one, and `1,234` has none."""
+    if cell.isdigit() or isinstance(cell, StoredNumber):
+        return None
     marks = [mark for mark in ".," if _NUMBER[mark].fullmatch(_ascii(cell))]
-    return marks[0] if len(marks) == 1 and not isinstance(cell, StoredNumber) else None
+    return marks[0] if len(marks) == 1 else None
 
 
 def read_number(cell: str, mark: str) -> float:
