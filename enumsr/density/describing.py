@@ -12,28 +12,48 @@ from enumsr.density.model import Density, Factor, Mixture, factors_of
 from enumsr.density.result import DensityFormula, HeldOut, Part
 from enumsr.density.sample import Draws, Sample
 from enumsr.density.support.estimation import find_box
-from enumsr.density.writing import TextWriter, describe_support, in_columns, write
+from enumsr.density.units import Units
+from enumsr.density.writing import (
+    TextWriter,
+    conditions_of,
+    describe_support,
+    in_columns,
+    rounded_limit,
+    sides,
+    write,
+)
 from enumsr.expression.editing import with_digits
-from enumsr.expression.evaluation import log_evaluate
+from enumsr.expression.evaluation import evaluate, log_evaluate
 from enumsr.expression.printing import Printer
 from enumsr.regression.uncertainty import Coefficients
 
 _KDE_ROWS = 100_000
+_ROUNDING = 1e-3  # by which it may move a log density, or an edge beside its distance from the rows
+_NEGLIGIBLE = 14.0  # nats below the peak, where rounding does not matter
 
 
 def _digits_needed(density: Density, points: np.ndarray) -> int:
-    """So many that rounding moves the log density by less than a thousandth."""
-    needed = 4
-    for factor in factors_of(density):
-        tree, own = in_columns(factor.tree, factor), points[:, factor.log_density(points) > -np.inf]
-        exact = log_evaluate(tree, own)
-        shares = np.exp(exact - exact.max(initial=-np.inf)) > 1e-6
-        while needed < 17:
-            moved = np.abs(log_evaluate(with_digits(tree, needed), own) - exact)[shares]
-            if not len(moved) or moved.mean() < 1e-3:
-                break
-            needed += 1
-    return needed
+    """Return so many digits that rounding spoils neither a formula nor an edge."""
+    parts = [(f, points[:, f.log_density(points) > -np.inf]) for f in factors_of(density)]
+    for digits in range(4, 17):
+        if all(_survives_rounding(*part, digits) for part in parts if part[1].size):
+            return digits
+    return 17
+
+
+def _survives_rounding(factor: Factor, points: np.ndarray, digits: int) -> bool:
+    tree = in_columns(factor.tree, factor)
+    exact = log_evaluate(tree, points)
+    moved = np.abs(log_evaluate(with_digits(tree, digits), points) - exact)
+    if not moved[exact > exact.max() - _NEGLIGIBLE].mean() < _ROUNDING:
+        return False
+    for rest, _, limit in map(sides, conditions_of(factor)):
+        heights = evaluate(rest, points)
+        moved = np.abs(evaluate(with_digits(rest, digits), points) - heights)
+        error = moved.mean() + abs(rounded_limit(limit, digits) - limit)
+        if error > _ROUNDING * np.median(np.abs(heights - limit)):
+            return False
+    return True
 
 
 def printed_size(density: Density) -> int:
@@ -92,8 +112,9 @@ def outline(density: Density, symbols: Sequence[str], rows: float, weight: float
 
 
 def held_out(
-    trained: Density, sample: Sample, bounds: np.ndarray, bandwidth: float | None
+    trained: Density, sample: Sample, bounds: np.ndarray, bandwidth: float | None, units: Units
 ) -> HeldOut:
+    """Return the comparison with a KDE, in the table's units. The arguments are in `units`."""
     box = find_box(sample.points, *bounds)
     kde, bandwidth = tuned_kde(sample.training.even(_KDE_ROWS), box.low, box.high, bandwidth)
     # Without a grid, each row costs a pass over the sample.
@@ -105,4 +126,6 @@ def held_out(
     shares = aside.weights / aside.total
     formula, other = (logs @ shares).tolist()
     stderr = math.sqrt(shares**2 @ (logs[0] - logs[1] - formula + other) ** 2)
-    return HeldOut(len(shares), formula, other, stderr, bandwidth)
+    return HeldOut(
+        len(shares), formula - units.log_volume, other - units.log_volume, stderr, bandwidth
+    )

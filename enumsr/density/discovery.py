@@ -15,6 +15,7 @@ from enumsr.density.forms import FormFitter
 from enumsr.density.options import DensityOptions
 from enumsr.density.result import DensityResult
 from enumsr.density.sample import FEWEST_ROWS, Draws, Sample, prepare
+from enumsr.density.units import Units
 from enumsr.errors import InputError
 from enumsr.regression.findings import Layout
 from enumsr.regression.forms.given import Given, given_forms
@@ -22,7 +23,7 @@ from enumsr.regression.forms.holes import HoleSearch
 from enumsr.regression.naming import Names, symbols_for
 from enumsr.regression.observing import check_rows, rows_to_hold_out
 from enumsr.regression.rivals import Disagreement, disagreements
-from enumsr.search.running import Runner, repeatably
+from enumsr.search.running import repeatably
 
 OnStep = Callable[[Decomposition | HoleSearch], None] | None
 _log = logging.getLogger("enumsr")
@@ -52,9 +53,13 @@ def discover_density(
         draws, test = _split(draws, options.holdout)
     with repeatably(options, draws) as runner:
         sample = _within(prepare(*draws, names.columns), bounds)
-        whole = Decomposition(Setting(options, grammar, runner), names.columns, bounds, on_stage)
-        found, own, task, stop_reason = _search(whole, sample, given, runner, on_step)
-        if not (ranked := _ranked(found, own)):
+        units = Units.of(sample.points, bounds, names.columns)
+        scaled = sample._replace(points=sample.points / units.sizes[:, None])
+        setting, bounds = Setting(options, grammar, runner), bounds / units.sizes
+        whole = Decomposition(setting, names.columns, bounds, on_stage)
+        searched = _search(whole, scaled, units, given, on_step)
+        found, forms = [[_restored(c, units, sample.total) for c in part] for part in searched[:2]]
+        if not (ranked := _ranked(found, forms)):
             raise InputError(
                 "no formula that was tried is a density on these samples' support. "
                 "Allow more work, a larger size or another grammar, or give bounds"
@@ -62,11 +67,11 @@ def discover_density(
         on_stage("Comparing with a KDE")
         front = pareto([entry._replace(size=printed_size(entry.density)) for entry in ranked])
         front = [next(e for e in ranked if e.density is entry.density) for entry in front]
-        layout = Layout(ranked, front, own, options.top)
+        layout = Layout(ranked, front, forms, options.top)
         return DensityResult(
             variables=dict(zip(symbols, names.columns, strict=True)),
             formulas=[describe(*entry, symbols, sample, test) for entry in layout.numbered],
-            **layout.fields(task, stop_reason),
+            **layout.fields(searched.task, searched.stop_reason),
             disagreements=_disagreements(layout.rivals, layout.shares, sample, symbols),
             failed_guesses=given.failures,
             rows=draws.counted.shape[1],
@@ -74,38 +79,48 @@ def discover_density(
             effective_rows=sample.total,
             decomposition=outline(ranked[0].density, symbols, sample.total),
             links=[(symbols[first], symbols[second]) for first, second in whole.links],
-            held_out=held_out(ranked[0].trained, sample, bounds, options.bandwidth),
+            held_out=held_out(ranked[0].trained, scaled, bounds, options.bandwidth, units),
         )
 
 
+@np.errstate(over="ignore")
+def _restored(candidate: Candidate, units: Units, rows: float) -> Candidate:
+    """Return the candidate in the table's units, but for its `trained` density."""
+    return candidate._replace(
+        density=units.restored(candidate.density),
+        cost=candidate.cost + rows * units.log_volume,
+        description_length=candidate.description_length + rows * units.log_volume,
+    )
+
+
 def _search(
-    whole: Decomposition, sample: Sample, given: Given, runner: Runner, on_step: OnStep
+    whole: Decomposition, sample: Sample, units: Units, given: Given, on_step: OnStep
 ) -> _Searched:
-    starts, own = [], []
+    runner, starts, forms = whole.setting.runner, [], []
     if given.complete or given.with_holes:
         whole.on_stage("Fitting the given formulas")
-        fitter = FormFitter(whole.joint_domain(sample), whole.setting)
+        fitter = FormFitter(whole.joint_domain(sample), whole.setting, units.decades)
         starts = given.each(fitter.start, given.complete)
-        own = given.each(fitter.required, starts)
+        forms = given.each(fitter.required, starts)
         if given.with_holes:
             stop_reason = runner.run(search := fitter.hole_search(given.with_holes), on_step)
-            return _Searched(fitter.filled(given.with_holes, search), own, search, stop_reason)
+            return _Searched(fitter.filled(given.with_holes, search), forms, search, stop_reason)
     if given.replaces_search:
-        return _Searched([], own)
+        return _Searched([], forms)
     runner.workers.prepare()
     root = whole.split(sample)
     whole.seed(root, [start.tree for start in starts])
     stop_reason = runner.run(whole, on_step)
     if stop_reason == "interrupted":
         _log.info("Normalising the best densities so far. Ctrl-C again quits without them.")
-    return _Searched(whole.candidates(root), own, whole, stop_reason)
+    return _Searched(whole.candidates(root), forms, whole, stop_reason)
 
 
 def _ranked(found: Sequence[Candidate], given: list[Candidate]) -> list[Candidate]:
     """A formula that was also given appears once, as given, with the shorter length."""
     by_length, others = attrgetter("description_length"), []
     for entry in found:
-        same = [at for at, own in enumerate(given) if abs(own.cost - entry.cost) < 0.05]
+        same = [at for at, form in enumerate(given) if abs(form.cost - entry.cost) < 0.05]
         for at in same:
             given[at] = given[at]._replace(
                 description_length=min(map(by_length, (entry, given[at])))

@@ -1,6 +1,5 @@
 """A block's samples and support, and the likelihoods on them."""
 
-import math
 from copy import copy
 from dataclasses import dataclass, field
 
@@ -11,9 +10,10 @@ from enumsr.density.integration.cloud import Cloud
 from enumsr.density.integration.line import Line
 from enumsr.density.integration.rule import Rule
 from enumsr.density.likelihood import DensityAssessor
-from enumsr.density.sample import Sample, robust_scale, standardised
+from enumsr.density.sample import Sample, standardised
 from enumsr.density.support.estimation import find_box, find_support
 from enumsr.density.support.shapes import Support
+from enumsr.density.units import round_origins
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.tree import Node
 
@@ -38,11 +38,7 @@ class Domain:
     def of(
         cls, columns: list[int], sample: Sample, bounds: np.ndarray, kind: str, is_cluster: bool
     ) -> "Domain":
-        middle, spread = robust_scale(sample.points[columns])
-        rounded = [
-            round(m, -math.floor(math.log10(s))) for m, s in zip(middle, spread, strict=True)
-        ]
-        origin = np.where(np.abs(middle) > _FAR * spread, rounded, 0.0)
+        origin = round_origins(sample.points[columns], _FAR)
         points = sample.points[columns] - origin[:, None]
         box = find_box(points, *(bounds[:, columns] - origin))
         # A cluster's support is written into the formula, so it needs a closed form.

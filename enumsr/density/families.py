@@ -10,7 +10,8 @@ from scipy.optimize import least_squares
 
 from enumsr.density.integration.rule import MEDIUM, ROUGH
 from enumsr.density.model import Factor
-from enumsr.expression.canonical import split_scale, terms
+from enumsr.density.sample import standardised
+from enumsr.expression.canonical import factors, terms
 from enumsr.expression.editing import columns_used
 from enumsr.expression.evaluation import log_evaluate
 from enumsr.expression.operators import ADD
@@ -78,7 +79,8 @@ def _member(
 def _name_on_line(factor: Factor, log_term: Callable[[np.ndarray], np.ndarray], rows: float) -> str:
     rule = factor.sampler.rule(MEDIUM)
     rule = rule.take(factor.support.contains(rule.nodes))
-    masses = np.nan_to_num(np.exp(log_term(rule.nodes) + rule.log_weights)).cumsum()
+    log_masses = np.nan_to_num(log_term(rule.nodes) + rule.log_weights, nan=-np.inf)
+    masses = np.exp(log_masses - log_masses.max()).cumsum()
     x = rule.nodes[:, np.searchsorted(masses, masses[-1] * np.linspace(0.002, 0.998, 60))]
     logs, x, origin = log_term(x), x[0], factor.origin[0]
     low, high = factor.support.low[0], factor.support.high[0]
@@ -92,7 +94,7 @@ def _name_on_line(factor: Factor, log_term: Callable[[np.ndarray], np.ndarray], 
         for name, distance, values in members:
             if distance < limit:
                 listed = ", ".join(
-                    f"{key} {value + origin:.12g}"
+                    f"{key} {float(f'{value:.4g}') + origin:.15g}"
                     if origin and key in _PLACES
                     else f"{key} {value + 0.0:.4g}"
                     for key, value in values.items()
@@ -104,7 +106,7 @@ def _name_on_line(factor: Factor, log_term: Callable[[np.ndarray], np.ndarray], 
 def _name_in_space(factor: Factor, log_term: Callable[[np.ndarray], np.ndarray]) -> str:
     nodes = factor.sampler.rule(ROUGH).nodes
     nodes = nodes[:, factor.support.contains(nodes)][:, :500]
-    scaled = [np.ones(nodes.shape[1]), *((nodes.T - nodes.mean(axis=1)) / nodes.std(axis=1)).T]
+    scaled = [np.ones(nodes.shape[1]), *standardised(nodes)]
     design = np.array([a * b for a, b in itertools.combinations_with_replacement(scaled, 2)]).T
     logs = log_term(nodes)
     if not np.isfinite(logs).all():
@@ -118,12 +120,12 @@ def _name_in_space(factor: Factor, log_term: Callable[[np.ndarray], np.ndarray])
 
 def family_of(factor: Factor, rows: float) -> str:
     """Such as "normal (mean 3, sd 2) + uniform"; empty unless every term has a name."""
-    others = split_scale(factor.tree)[1]
+    others = [part for part in factors(factor.tree) if columns_used(part)]
     summands = terms(others[0]) if len(others) == 1 and others[0].op == ADD else (factor.tree,)
 
     def name(term: Node) -> str:
         if not columns_used(term):
-            return "uniform" if term.value > 0 else ""
+            return "uniform" if np.isfinite(log_evaluate(term, np.empty((0, 1)))[0]) else ""
         if len(factor.columns) == 1:
             return _name_on_line(factor, lambda points: log_evaluate(term, points), rows)
         return _name_in_space(factor, lambda points: log_evaluate(term, points))

@@ -12,10 +12,10 @@ from enumsr.density.integration.rule import MEDIUM
 from enumsr.density.support.edges import lower_edge
 from enumsr.density.support.shapes import Support
 from enumsr.expression.canonical import is_scalar, split_scale, terms
-from enumsr.expression.editing import columns_used
+from enumsr.expression.editing import columns_used, scale_terms
 from enumsr.expression.evaluation import evaluate, log_evaluate
 from enumsr.expression.operators import VARIABLE
-from enumsr.expression.tree import Node
+from enumsr.expression.tree import Node, number
 
 _TESTED_ROWS = 15_000
 _FEW_ROWS = 500  # in which a tail can pass for an edge
@@ -66,6 +66,9 @@ def cut(support: Support, edges: Sequence[Node]) -> Support:
     """The support within a formula's own edges. One that is straight along an axis is a bound."""
     low, high, conditions = support.low.copy(), support.high.copy(), list(support.conditions)
     for edge in edges:
+        scale, others = split_scale(edge)
+        if len(others) == 1:
+            edge = scale_terms(others[0], number(math.copysign(1, scale.value)))
         bodies = [split_scale(term)[1] for term in terms(edge) if not is_scalar(term)]
         if len(bodies) > 1 or [factor.op for factor in bodies[0]] != [VARIABLE]:
             conditions.append(edge)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -9,38 +10,53 @@ from enumsr.density.block import Setting, binned
 from enumsr.density.choice import Candidate, Finals
 from enumsr.density.domain import Domain
 from enumsr.density.integration.rule import MEDIUM
+from enumsr.density.scaled_forms import ScaledForm, scaled_form
 from enumsr.density.sifting import distinct
+from enumsr.density.units import round_origins
 from enumsr.errors import InputError
-from enumsr.expression.canonical import add, apply
+from enumsr.expression.canonical import apply
 from enumsr.expression.editing import scale_terms, with_variables
 from enumsr.expression.operators import EXP
-from enumsr.expression.tree import number, variable
+from enumsr.expression.tree import variable
 from enumsr.fitting.likelihoods import Gaussian, Observations
 from enumsr.fitting.linearisation import loss_of
 from enumsr.regression.assessment import Assessor
 from enumsr.regression.forms.fitting import fit_form, search_values
 from enumsr.regression.forms.form import Fitted, Form
-from enumsr.regression.forms.holes import HoleSearch, tidied
+from enumsr.regression.forms.holes import Filling, HoleSearch, tidied
 from enumsr.regression.forms.starts import rescaled
 
 _FITTED_ROWS = 100_000
+_OFF_CENTRE = 5  # spreads from zero, beyond which a power or an exponential may overflow
 
 
 class FormFitter:
     """Forms are in all columns, and need no normalising constant."""
 
-    def __init__(self, domain: Domain, setting: Setting) -> None:
-        self._domain, self._setting = domain, setting
+    def __init__(self, domain: Domain, setting: Setting, decades: Sequence[int]) -> None:
+        self._domain, self._setting, self._decades = domain, setting, decades
+        centre = round_origins(domain.sample.points + domain.origin[:, None], _OFF_CENTRE)
+        self._centre = np.where(domain.origin, domain.origin, centre)
         self._rows, domain.fitted_edges = binned(domain, setting.options), True
         steps = 0 if setting.options.objective == "kde" else 60
         self._assess = domain.assessor(~domain.sample.held_out, _FITTED_ROWS, MEDIUM, steps)
 
-    def _from_origin(self, form: Form) -> Form:
-        shifts = [*self._domain.origin.tolist(), *[0.0] * len(form.names)]
-        axes = [add(variable(at), number(shift)) for at, shift in enumerate(shifts)]
-        named = zip(form.symbols, shifts, strict=False)
-        symbols = [f"({symbol} - {shift!r})" if shift else symbol for symbol, shift in named]
-        return replace(form, template=with_variables(form.template, axes), symbols=symbols)
+    def _on_domain(self, form: Form) -> ScaledForm:
+        return scaled_form(form, self._decades, self._domain.origin, self._centre)
+
+    def _filled_text(self, form: Form, filling: Filling) -> str:
+        """Return the user's form with its holes filled, which is in the domain's coordinates."""
+        shifted = []
+        for symbol, decade, origin in zip(
+            form.symbols, self._decades, self._domain.origin.tolist(), strict=True
+        ):
+            text = f"({symbol}/1e{decade})" if decade else symbol
+            shifted.append(f"({text.strip('()')} - {origin!r})" if origin else text)
+        count = len(shifted)
+        later = [variable(count + index) for index in range(count + len(form.names))]
+        template = with_variables(form.template, [*map(variable, range(count)), *later[count:]])
+        both = replace(form, template=template, symbols=[*form.symbols, *shifted])
+        return str(both.filled([with_variables(tree, later) for tree in filling.trees])[0])
 
     def _rows_among_samples(self) -> Observations:
         """A form may end just past the samples, but must be defined on the outermost."""
@@ -58,50 +74,63 @@ class FormFitter:
         )
 
     def start(self, form: Form) -> Fitted:
-        form, noise, rows = self._from_origin(form), Gaussian(), self._rows_among_samples()
-        fits = [fit_form(_scaled(form), rows, noise)]
-        if rescaled(form.shape, 2) and (own := search_values(form, rows, noise)):
-            fits.append(own)  # which no second factor can turn negative
-        best = min(fits, key=lambda own: loss_of(own.tree, noise.rough_rows(rows)))
+        """Return the form on the domain, fitted to the bins."""
+        form, noise, rows = self._on_domain(form), Gaussian(), self._rows_among_samples()
+        fits = [fit_form(_with_height(form), rows, noise)]
+        if rescaled(form.shape, 2) and (plain := search_values(form, rows, noise)):
+            fits.append(plain)  # which no second factor can turn negative
+        best = min(fits, key=lambda fit: loss_of(fit.tree, noise.rough_rows(rows)))
         return Fitted(form, best.values[: len(form.names)])
 
-    def candidate(self, start: Fitted) -> Candidate | None:
+    def _candidate(self, start: Fitted) -> Candidate | None:
         if (trained := self._assess.of_form(start)) is None or trained.tie is None:
             return None
         finals = Finals(self._domain, trained.tree, self._setting.options)
-        final = finals.refit.of_form(Fitted(start.form, trained.tie.values))
-        return finals.candidate(final or trained, trained)
+        final = finals.refit.of_form(Fitted(start.form, trained.tie.values)) or trained
+        candidate = finals.candidate(final, trained)
+        return candidate and candidate._replace(form=cast(ScaledForm, start.form).as_written(final))
 
     def required(self, start: Fitted) -> Candidate:
-        if found := self.candidate(start):
-            return found
+        """Return what `start` gave, fitted by likelihood, or refuse it."""
+        if candidate := self._candidate(start):
+            return candidate
         raise InputError(
             f"{start.form} is no density on these samples' support: at its best fit it is zero at "
-            "a sample, negative somewhere, without a finite integral, or beyond 1e±300. Give "
-            "bounds, or shift and scale the variable in the form, as in (x - 1000)/50"
+            "a sample, negative somewhere, without a finite integral, or beyond the range or the "
+            "precision of floating-point numbers. Give bounds, or another form"
         )
 
     def hole_search(self, form: Form) -> HoleSearch:
-        form, setting = _scaled(self._from_origin(form)), self._setting
+        """Return the search that fills the form's holes."""
+        form, setting = _with_height(self._on_domain(form)), self._setting
         return HoleSearch(form, self._rows, setting.plan(), setting.runner.workers)
 
     def filled(self, form: Form, search: HoleSearch) -> Sequence[Candidate]:
-        form, assess, top = self._from_origin(form), Assessor(self._rows, Gaussian()), 12
+        """Return the search's best fillings, fitted by likelihood."""
+        scaled, assess, top = self._on_domain(form), Assessor(self._rows, Gaussian()), 12
         starts = {}
         for filling in search.fillings()[: 3 * top]:
             filling = (tidied(filling, assess, fully=False) or [filling])[0]
-            start = filling._replace(form=form, values=filling.values[:-1]).fitted
-            starts[start.form.shape.key] = start
+            whole, values = filling._replace(form=scaled, values=filling.values[:-1]).fitted
+            added = map(variable, range(len(form.names), len(whole.names)))
+            whole = ScaledForm(
+                whole.template,
+                whole.symbols,
+                whole.names,
+                text=self._filled_text(form, filling),
+                conversions=[*scaled.conversions, *added],
+            )
+            starts[whole.shape.key] = Fitted(whole, values)
         trained = {
-            id(own): (own, start)
+            id(fit): (fit, start)
             for start in starts.values()
-            if (own := self._assess.of_form(start))
+            if (fit := self._assess.of_form(start))
         }
-        best = distinct(own for own, _ in trained.values())[:top]
-        return [found for own in best if (found := self.candidate(trained[id(own)][1]))]
+        best = distinct(fit for fit, _ in trained.values())[:top]
+        return [candidate for fit in best if (candidate := self._candidate(trained[id(fit)][1]))]
 
 
-def _scaled(form: Form) -> Form:
+def _with_height(form: Form) -> Form:
     """With one more name, for the positive factor that the bins' heights have."""
     factor = apply(EXP, variable(len(form.symbols) + len(form.names)))
     return replace(form, template=scale_terms(form.template, factor), names=[*form.names, "_"])

@@ -26,9 +26,9 @@ class Factor(Struct, frozen=True, tag="formula"):
     directions: np.ndarray  # independent errors of the tree's coefficients, one in each row
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
-        return self._own_log_density(points[self.columns] - self.origin[:, None])
+        return self._shifted_log_density(points[self.columns] - self.origin[:, None])
 
-    def _own_log_density(self, points: np.ndarray) -> np.ndarray:
+    def _shifted_log_density(self, points: np.ndarray) -> np.ndarray:
         logs = log_evaluate(self.tree, points)
         return np.where(self.support.contains(points) & ~np.isnan(logs), logs, -np.inf)
 
@@ -36,7 +36,7 @@ class Factor(Struct, frozen=True, tag="formula"):
         """Fill this density's rows of `out`, which has the shape (variables, draws)."""
         done = rounds = 0
         while missing := out.shape[1] - done:
-            points = self.sampler.draw(self._own_log_density, missing, generator)[:, :missing]
+            points = self.sampler.draw(self._shifted_log_density, missing, generator)[:, :missing]
             out[self.columns, done : done + points.shape[1]] = points + self.origin[:, None]
             done, rounds = done + points.shape[1], rounds + 1
             if rounds > _MOST_EMPTY_ROUNDS and done < rounds:
@@ -74,9 +74,9 @@ class Mixture(Struct, frozen=True, tag="mixture"):
     def draw(self, out: np.ndarray, generator: np.random.Generator) -> None:
         which = generator.choice(len(self.parts), out.shape[1], p=self.weights)
         for at, part in enumerate(self.parts):
-            own = out[:, which == at]
-            part.draw(own, generator)
-            out[:, which == at] = own
+            draws = out[:, which == at]
+            part.draw(draws, generator)
+            out[:, which == at] = draws
 
 
 Density = Factor | Product | Mixture

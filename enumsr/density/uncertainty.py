@@ -6,66 +6,98 @@ import numpy as np
 from msgspec.structs import replace
 
 from enumsr.density.model import Density, Factor, Mixture
-from enumsr.density.writing import TextWriter, plain_tree, write
+from enumsr.density.writing import TextWriter, plain_tree, sides, write
 from enumsr.expression.editing import coefficient_values, with_coefficients, with_digits
 from enumsr.expression.evaluation import log_evaluate
+from enumsr.expression.operators import COEFFICIENT
 from enumsr.expression.printing import FormPrinter, Printer
+from enumsr.expression.tree import Node
 from enumsr.regression.naming import coefficient_names
 from enumsr.regression.uncertainty import Coefficients, digits_allowed, row_lengths
 
 _STEP = 0.01  # standard errors
+# Printed coefficients are linear in the stored ones. A short step is lost beside a far origin.
+_LINEAR_STEP = 0.5
 
 
-def _variations(density: Density) -> Iterator[Density]:
-    """The density moved by a step, in each direction whose error is independent of the others."""
+def _variations(density: Density, step: float) -> Iterator[Density]:
+    """Yield the density moved by so many standard errors, in each independent direction."""
     if isinstance(density, Factor):
         values = coefficient_values(density.tree)
         for direction in density.directions:
-            yield replace(density, tree=with_coefficients(density.tree, values + _STEP * direction))
+            yield replace(density, tree=with_coefficients(density.tree, values + step * direction))
         return
-    for at, part in enumerate(density.parts):
-        for own in _variations(part):
-            yield replace(density, parts=[*density.parts[:at], own, *density.parts[at + 1 :]])
+    for index, part in enumerate(density.parts):
+        before, after = density.parts[:index], density.parts[index + 1 :]
+        for moved in _variations(part, step):
+            yield replace(density, parts=[*before, moved, *after])
     if isinstance(density, Mixture):
         weights = np.array(density.weights)
-        for direction in (np.eye(len(weights)) - weights) * np.sqrt(weights / density.rows)[
-            :, None
-        ]:
-            yield replace(density, weights=(weights + _STEP * direction).tolist())
+        errors = np.sqrt(weights / density.rows)
+        for direction in (np.eye(len(weights)) - weights) * errors[:, None]:
+            yield replace(density, weights=(weights + step * direction).tolist())
 
 
 def log_density_errors(density: Density, points: np.ndarray) -> np.ndarray:
+    """Return the standard error of the log density at each point."""
     logs, squares = density.log_density(points), np.zeros(points.shape[1])
-    for own in _variations(density):
-        squares += np.nan_to_num(own.log_density(points) - logs) ** 2
+    for moved in _variations(density, _STEP):
+        squares += np.nan_to_num(moved.log_density(points) - logs) ** 2
     return np.sqrt(squares) / _STEP
 
 
-def printed_coefficients(density: Density, symbols: Sequence[str]) -> Coefficients:
-    def values_in(own: Density) -> list[float]:
-        write(own, TextWriter(printer := Printer(symbols)))
-        return [node.value for node in printer.coefficients]
+class _CoefficientLister:
+    """A `Writer` that lists the coefficients, in an order that their values cannot change."""
 
-    values = values_in(density)
-    moved = np.array([values, *map(values_in, _variations(density))])
-    names = coefficient_names(len(values), symbols)
+    def __init__(self, printer: Printer) -> None:
+        self._printer = printer
+        self.values: list[float] = []
+        self.printed_order: list[int] = []
+
+    def tree(self, tree: Node) -> None:
+        tree = with_coefficients(tree, values := coefficient_values(tree))  # no node is shared
+        nodes = [node for node in tree.walk() if node.op == COEFFICIENT]
+        self._printer.coefficients = []
+        self._printer.write(tree)
+        self.printed_order += [
+            len(self.values) + nodes.index(n) for n in self._printer.coefficients
+        ]
+        self.values += values.tolist()
+
+    def product(self, parts: list[None]) -> None: ...
+
+    def sum(self, parts: list[None]) -> None: ...
+
+    def guarded(self, part: None, conditions: list[Node]) -> None:
+        for condition in conditions:
+            self.tree(sides(condition)[0])
+
+
+def printed_coefficients(density: Density, symbols: Sequence[str]) -> Coefficients:
+    """Return the coefficients of the printed formula, with their errors."""
+
+    def listed(variant: Density) -> _CoefficientLister:
+        write(variant, lister := _CoefficientLister(Printer(symbols)))
+        return lister
+
+    order = listed(density).printed_order
+    table = np.array([listed(d).values for d in (density, *_variations(density, _LINEAR_STEP))])
+    values, names = table[0, order].tolist(), coefficient_names(len(order), symbols)
     form = write(density, TextWriter(FormPrinter(symbols, names))).text
-    root = (moved[1:] - values).T / _STEP
+    root = (table[1:] - table[0]).T[order] / _LINEAR_STEP
     return Coefficients.of(form, dict(zip(names, values, strict=True)), root, [True] * len(names))
 
 
 def digits_for_paper(density: Density, points: np.ndarray, rows: float) -> dict[float, int]:
-    """Rounding moves the log density by less than its own error, of about 1/sqrt(rows)."""
+    """Return digits whose rounding moves the log density by less than its error, 1/sqrt(rows)."""
     tree = plain_tree(density)
     values, logs = coefficient_values(tree), log_evaluate(tree, points)
-    moved = np.array(
-        [values, *[coefficient_values(plain_tree(own)) for own in _variations(density)]]
-    )
+    variants = (density, *_variations(density, _LINEAR_STEP))
+    moved = np.array([coefficient_values(plain_tree(variant)) for variant in variants])
 
     def is_close(digits: dict[float, int]) -> bool:
         changes = (log_evaluate(with_digits(tree, digits), points) - logs)[np.isfinite(logs)]
         return bool(np.sum(changes**2) * rows <= len(changes))
 
-    return digits_allowed(
-        values.tolist(), row_lengths((moved - values).T / _STEP).tolist(), is_close
-    )
+    errors = row_lengths((moved - values).T / _LINEAR_STEP)
+    return digits_allowed(values.tolist(), errors.tolist(), is_close)

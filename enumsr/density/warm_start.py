@@ -73,7 +73,7 @@ def _regression(target: np.ndarray, axes: Sequence[int], points: np.ndarray) -> 
         values - values.mean(axis=1, keepdims=True),
         target - target.mean(),
     )
-    while True:
+    for _ in monomials:
         gains = (open_ones @ residual) ** 2 / (np.sum(open_ones**2, axis=1) + 1e-12)
         best = int(np.argmax(np.nan_to_num(gains)))
         if not gains[best] * len(target) > 2 * math.log(len(target)) * (residual @ residual):

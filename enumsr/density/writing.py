@@ -4,13 +4,18 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
+import numpy as np
+
 from enumsr.density.model import Density, Factor, Mixture, Product, factors_of
-from enumsr.expression.canonical import add, is_scalar, multiply, split_scale, terms
+from enumsr.expression.canonical import add, factors, is_scalar, multiply, split_scale, terms
 from enumsr.expression.editing import scale_terms, with_variables
+from enumsr.expression.operators import POW
 from enumsr.expression.printing import SUM, Digits, Printer, Text, to_text
-from enumsr.expression.tree import MINUS_ONE, Node, coefficient, number, variable
+from enumsr.expression.tree import MINUS_ONE, Node, branch, coefficient, number, variable
 
 Written = TypeVar("Written")
+
+_MOST_DECADES = 290  # of a constant that is written as one number
 
 
 class Writer(Protocol, Generic[Written]):
@@ -24,10 +29,35 @@ class Writer(Protocol, Generic[Written]):
         """Zero unless all conditions are at least zero."""
 
 
+def wide_product(*trees: Node) -> Node:
+    """Return the product. A constant that no float can hold is split, as in `1e-20*x/1e300`."""
+    values, others, is_fitted = [], [], False
+    for part in (part for tree in trees for part in factors(tree)):
+        if is_scalar(part):
+            values.append(part.value)
+            is_fitted |= bool(part.unknowns)
+        elif part.op == POW and not part.unknowns and all(map(is_scalar, part.args)):
+            values.append(part.args[0].value ** part.args[1].value)
+        else:
+            others.append(part)
+    decades = sum(math.log10(abs(value)) for value in values if value)
+    if abs(decades) > _MOST_DECADES:
+        values.append(1e300 if decades < 0 else 1e-300)
+        others.append(branch(POW, (number(values[-1]), MINUS_ONE)))
+    mantissas, exponents = np.frexp(values)
+    constant = float(np.ldexp(mantissas.prod(), exponents.sum()))
+    return multiply(*others, (coefficient if is_fitted else number)(constant))
+
+
+def substituted(tree: Node, axes: Sequence[Node]) -> Node:
+    """Return the tree with these in place of its variables, whatever the size of its constant."""
+    return wide_product(*[with_variables(factor, axes) for factor in factors(tree)])
+
+
 def in_columns(tree: Node, factor: Factor) -> Node:
-    """A factor's tree in the table's own columns."""
+    """Return a factor's tree, or a condition of its support, in the table's columns."""
     shifts = zip(factor.columns, factor.origin.tolist(), strict=True)
-    return with_variables(tree, [add(variable(at), number(-shift)) for at, shift in shifts])
+    return substituted(tree, [add(variable(column), number(-shift)) for column, shift in shifts])
 
 
 def plain_tree(density: Density) -> Node:
@@ -36,7 +66,7 @@ def plain_tree(density: Density) -> Node:
         return in_columns(density.tree, density)
     parts = [plain_tree(part) for part in density.parts]
     if isinstance(density, Product):
-        return multiply(*parts)
+        return wide_product(*parts)
     return add(*map(multiply, parts, map(coefficient, density.weights)))
 
 
@@ -125,11 +155,17 @@ def sides(condition: Node) -> tuple[Node, str, float]:
 
 
 def inequality(condition: Node, symbols: Sequence[str], digits: Digits = None) -> str:
+    """Return the condition as text, such as `x + y <= 1`."""
     rest, sign, limit = sides(condition)
-    text = repr(limit).removesuffix(".0")
-    if isinstance(digits, int) and len(text) > 12:
-        text = f"{limit:.{digits + 2}g}"
+    text = repr(rounded_limit(limit, digits)).removesuffix(".0")
     return f"{to_text(rest, symbols, digits)} {sign} {text}"
+
+
+def rounded_limit(limit: float, digits: Digits) -> float:
+    """Return an inequality's limit as it is printed. A short one is never rounded."""
+    if isinstance(digits, int) and len(repr(limit).removesuffix(".0")) > 12:
+        return float(f"{limit:.{digits + 2}g}")
+    return limit
 
 
 def describe_support(density: Density, symbols: Sequence[str], digits: int | None = None) -> str:

@@ -16,6 +16,7 @@ from enumsr.errors import InputError
 
 _MOST_CURVED_DIMENSIONS = 4
 _FEWEST_FOR_BOUNDARIES, _FEWEST_FOR_REGIONS = 1200, 10_000
+_MOST_DOUBLINGS = 60  # of a bandwidth that leaves rows standing alone
 _MISSED = 2e-4  # the share of fresh draws that a region may leave out
 _SPILL = 0.004  # of the KDE's mass: a region must cut off so much to be worth having
 
@@ -86,7 +87,7 @@ def _level_set(points: np.ndarray, insist: bool) -> tuple[LevelSet | None, GridK
     """Where a fine KDE exceeds its value at nearly all rows. None if some rows stand alone."""
     scaled, unbounded = standardised(points[:, :200_000]).T, np.full(len(points), np.inf)
     bandwidth = 0.7 * float(np.median(KDTree(scaled).query(scaled[:500], [25])[0]))
-    while True:
+    for _ in range(_MOST_DOUBLINGS):
         kde = GridKde(points, bandwidth, -unbounded, unbounded)
         own = 1 / (points.shape[1] * np.prod(np.sqrt(2 * np.pi) * kde.widths))
         level = float(np.quantile(kde.density(points), _MISSED)) - own
