@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from msgspec.structs import replace
@@ -12,13 +12,14 @@ from enumsr.density.block import Block
 from enumsr.density.domain import Domain
 from enumsr.density.final_support import cut, widened
 from enumsr.density.integration.rule import FINE, MEDIUM
-from enumsr.density.likelihood import DensityAssessor, parameters_of
+from enumsr.density.likelihood import DensityAssessor, parameters_of, sandwiched
 from enumsr.density.model import Density, Factor
 from enumsr.density.normalisation import Integral
 from enumsr.density.options import DensityOptions
 from enumsr.density.sifting import shortlist
 from enumsr.expression.canonical import multiply
 from enumsr.expression.editing import coefficient_values, with_coefficients
+from enumsr.expression.evaluation import evaluate
 from enumsr.expression.printing import printed_size
 from enumsr.expression.tree import Node, coefficient
 from enumsr.regression.assessment import Assessment
@@ -90,6 +91,10 @@ class Finals:
             return None
         earlier = integral if final is trained else judge.assess.integrate(trained.tree)
         cost, parameters = judge.assess.cost(integral), parameters_of(final)
+        if final.tie:
+            final = final._replace(
+                root=sandwiched(final.root, final.tree, final.tie, judge.domain.sample)
+            )
         return Candidate(
             replace(density, directions=_directions(judge, integral, final)),
             (earlier and _normalised(judge.domain, earlier)) or density,
@@ -116,11 +121,26 @@ def _directions(judge: _Judge, integral: Integral, final: Assessment) -> np.ndar
     """The errors of the coefficients of the normalised formula."""
     tree, log_total = integral[:2]
     values, normalised = coefficient_values(tree), coefficient_values(_with_integral(*integral[:2]))
-    step, moved = _STEP * math.sqrt(judge.errors.total / judge.assess.total), [normalised]
-    for direction, growth in judge.errors.directions(tree, final.tie):
-        own = with_coefficients(tree, values + step * direction)
-        moved.append(coefficient_values(_with_integral(own, log_total + step * growth)))
+    moved = [normalised]
+    steps = [*judge.errors.directions(tree, final.tie, judge.domain.sample)]
+    if margin := _mass_in_margins(judge.domain, integral):
+        # The true edges lie anywhere in the margins, and the constant is too low by up to that.
+        steps.append((np.zeros(len(values)), margin / math.sqrt(3)))
+    for direction, growth in steps:
+        variant = with_coefficients(tree, values + _STEP * direction)
+        moved.append(coefficient_values(_with_integral(variant, log_total + _STEP * growth)))
     return np.asarray(np.nan_to_num((np.array(moved)[1:] - normalised) / _STEP))
+
+
+def _mass_in_margins(domain: Domain, integral: Integral) -> float:
+    """Return the density's mass between the outermost samples and the estimated edges."""
+    nodes, points = domain.rule(FINE).nodes, domain.sample.points[:, domain.outermost]
+    support, beyond = domain.support, np.zeros(nodes.shape[1], bool)
+    for side, axis in np.argwhere(np.isfinite([support.low, support.high]) & ~domain.known):
+        beyond |= nodes[axis] > points[axis].max() if side else nodes[axis] < points[axis].min()
+    for condition in support.conditions:
+        beyond |= evaluate(condition, nodes) < evaluate(condition, points).min()
+    return float(integral.shares[beyond].sum())
 
 
 def choose(block: Block, extra: Sequence[Node] = ()) -> list[Candidate]:
@@ -143,7 +163,12 @@ def choose(block: Block, extra: Sequence[Node] = ()) -> list[Candidate]:
     candidates = [entry[0] for entry in ranked]
     if ranked and options.objective != "kde":
         best, final, trained = ranked[0]
-        if own := finals.candidate(snapped(final, finals.refit, options.max_size), trained):
+        if simpler := finals.candidate(snapped(final, finals.refit, options.max_size), trained):
+            density, fitted = cast(Factor, simpler.density), cast(Factor, best.density)
+            if simpler.parameters < best.parameters:
+                density = replace(density, unsnapped=(fitted.tree, fitted.directions))
             # It keeps its family's rank, which does not depend on the units.
-            candidates[0] = own._replace(description_length=best.description_length)
+            candidates[0] = simpler._replace(
+                density=density, description_length=best.description_length
+            )
     return candidates

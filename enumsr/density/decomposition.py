@@ -40,6 +40,7 @@ class Clustered(NamedTuple):
     shares: list[float]
     whole: Block
     sample: Sample
+    rows: float  # equal rows that would give the shares as precisely
 
 
 Piece = Block | Independent | Clustered
@@ -94,7 +95,10 @@ class Decomposition:
             return whole
         clusters = [sample.take(labels == label) for label in range(labels.max() + 1)]
         parts = [self._cluster(columns, cluster) for cluster in clusters]
-        return Clustered(parts, [own.total / sample.total for own in clusters], whole, sample)
+        shares = np.array([cluster.total / sample.total for cluster in clusters])
+        deviations = (np.eye(len(shares))[labels] - shares) * sample.weights[:, None] / sample.total
+        rows = float(shares @ (1 - shares) / np.sum(deviations**2))
+        return Clustered(parts, shares.tolist(), whole, sample, rows)
 
     def _cluster(self, columns: list[int], sample: Sample) -> Piece:
         groups = [list(range(len(columns)))]
@@ -196,7 +200,7 @@ def _joined(parts: Sequence[Candidate], join: Callable[[list[Density]], Density]
 
 
 def _summed(parts: Sequence[Candidate], piece: Clustered) -> Candidate:
-    joined = _joined(parts, lambda densities: Mixture(densities, piece.shares, piece.sample.total))
+    joined = _joined(parts, lambda densities: Mixture(densities, piece.shares, piece.rows))
     # Each row pays for naming its cluster, less what the other clusters give it where they overlap.
     sample, few = piece.sample, piece.sample.take(slice(0, 50_000))
     logs = np.array([part.density.log_density(few.points) for part in parts])

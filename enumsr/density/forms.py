@@ -88,7 +88,9 @@ class FormFitter:
         finals = Finals(self._domain, trained.tree, self._setting.options)
         final = finals.refit.of_form(Fitted(start.form, trained.tie.values)) or trained
         candidate = finals.candidate(final, trained)
-        return candidate and candidate._replace(form=cast(ScaledForm, start.form).as_written(final))
+        if candidate is None or candidate.form is None:
+            return None
+        return candidate._replace(form=cast(ScaledForm, start.form).as_written(candidate.form))
 
     def required(self, start: Fitted) -> Candidate:
         """Return what `start` gave, fitted by likelihood, or refuse it."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from enumsr.density.integration.rule import Rule
 from enumsr.density.normalisation import Integral, integrate
+from enumsr.density.sample import Sample
 from enumsr.expression.canonical import add, apply, multiply, split_scale, terms
 from enumsr.expression.editing import coefficient_values, with_coefficients
 from enumsr.expression.evaluation import log_evaluate
@@ -60,6 +61,18 @@ def _log_derivatives(
         derivatives = traced.jacobian / traced.values[-1]
         derivatives[~np.isfinite(derivatives)] = 0.0  # the formula underflows there
         yield rows, tie.mixing.T @ derivatives if tie else derivatives
+
+
+def sandwiched(root: np.ndarray, tree: Node, tie: Tie | None, sample: Sample) -> np.ndarray:
+    """Return a covariance's factor, corrected for unequal weights by the sandwich estimator.
+
+    The Fisher information alone holds only if the weights do not depend on the values.
+    """
+    if not root.size or not np.ptp(sample.weights):
+        return root
+    scores = np.hstack([root.T @ part for _, part in _log_derivatives(tree, tie, sample.points)])
+    scores = (scores - np.average(scores, 1, sample.weights)[:, None]) * sample.weights
+    return np.asarray(root @ np.transpose(np.linalg.qr(scores.T, mode="r")))
 
 
 def parameters_of(found: Assessment) -> int:
@@ -147,12 +160,15 @@ class DensityAssessor:
         estimates = estimates_of(integral.tree, found.tie, curvature.root, determined)
         return found._replace(estimates=estimates, root=curvature.root)
 
-    def directions(self, tree: Node, tie: Tie | None) -> Iterator[tuple[np.ndarray, float]]:
+    def directions(
+        self, tree: Node, tie: Tie | None, sample: Sample
+    ) -> Iterator[tuple[np.ndarray, float]]:
         """Independent errors of the tree's coefficients, each with that of its log integral."""
         integral = self.integrate(tree)
         if integral and integral.tree is tree and (curvature := self._curvature(integral, tie)):
-            for own in curvature.root.T:
-                yield tie.mixing @ own if tie else own, float(curvature.growth @ own)
+            root = curvature.root * math.sqrt(self.total / sample.total)
+            for step in sandwiched(root, tree, tie, sample).T:
+                yield tie.mixing @ step if tie else step, float(curvature.growth @ step)
 
     def as_it_is(self, tree: Node) -> Assessment | None:
         """Quicker than a call: no refit, and no standard errors."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from enumsr.density.integration.cloud import Cloud
 from enumsr.density.integration.line import Line
@@ -15,8 +16,8 @@ from enumsr.expression.tree import Node
 _MOST_EMPTY_ROUNDS = 20
 
 
-class Factor(Struct, frozen=True, tag="formula"):
-    """Its tree, support and sampler are in its own columns, less `origin`."""
+class Factor(Struct, frozen=True, omit_defaults=True, tag="formula"):
+    """One formula. Its tree, support and sampler are in its `columns`, less `origin`."""
 
     columns: list[int]
     origin: np.ndarray
@@ -24,6 +25,7 @@ class Factor(Struct, frozen=True, tag="formula"):
     support: Support
     sampler: Line | Cloud
     directions: np.ndarray  # independent errors of the tree's coefficients, one in each row
+    unsnapped: tuple[Node, np.ndarray] | None = None  # tree and directions, before any snapping
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         return self._shifted_log_density(points[self.columns] - self.origin[:, None])
@@ -35,11 +37,11 @@ class Factor(Struct, frozen=True, tag="formula"):
     def draw(self, out: np.ndarray, generator: np.random.Generator) -> None:
         """Fill this density's rows of `out`, which has the shape (variables, draws)."""
         done = rounds = 0
-        while missing := out.shape[1] - done:
+        while missing := out.shape[1] - done:  # a round must give one draw on average
             points = self.sampler.draw(self._shifted_log_density, missing, generator)[:, :missing]
             out[self.columns, done : done + points.shape[1]] = points + self.origin[:, None]
             done, rounds = done + points.shape[1], rounds + 1
-            if rounds > _MOST_EMPTY_ROUNDS and done < rounds:
+            if rounds > _MOST_EMPTY_ROUNDS and done < min(rounds, out.shape[1]):
                 raise InputError("this model's density has next to no mass, so it is damaged")
 
 
@@ -82,7 +84,16 @@ class Mixture(Struct, frozen=True, tag="mixture"):
 Density = Factor | Product | Mixture
 
 
+def before_snapping(density: Density) -> Density:
+    """Return the density with its snapped constants as they were fitted, and with their errors."""
+    if not isinstance(density, Factor):
+        return replace(density, parts=[*map(before_snapping, density.parts)])
+    tree, directions = density.unsnapped or (density.tree, density.directions)
+    return replace(density, tree=tree, directions=directions, unsnapped=None)
+
+
 def factors_of(density: Density) -> Iterator[Factor]:
+    """Yield the density's formulas."""
     if isinstance(density, Factor):
         yield density
     else:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from enumsr.density.model import Density, factors_of
+from enumsr.density.model import Density, before_snapping, factors_of
 from enumsr.density.uncertainty import log_density_errors, printed_coefficients
 from enumsr.regression.findings import Findings, Row
 from enumsr.regression.uncertainty import Coefficients, errors_in_interval
@@ -65,13 +65,21 @@ class DensityResult(Findings[DensityFormula]):
             return self.chosen.named or printed_coefficients(self.chosen.density, [*self.variables])
 
     @property
+    def unsnapped(self) -> Coefficients | None:
+        """Return the coefficients before snapping, if any was snapped."""
+        if not any(factor.unsnapped for factor in factors_of(self.chosen.density)):
+            return None
+        with np.errstate(all="ignore"):
+            return printed_coefficients(before_snapping(self.chosen.density), [*self.variables])
+
+    @property
     def columns_used(self) -> list[int]:
         return list(range(len(self.variables)))
 
     def check(self) -> None:
         super().check()
         for row in self.formulas:
-            self.with_row(row.row).predict(np.ones((len(self.variables), 1)))
+            self.with_row(row.row).interval(np.ones((len(self.variables), 1)), 0.95)
             for factor in factors_of(row.density):
                 factor.sampler.check(len(factor.columns))
         self.estimates.as_json()
@@ -84,9 +92,8 @@ class DensityResult(Findings[DensityFormula]):
     def interval(self, columns: np.ndarray, level: float) -> np.ndarray:
         """The low and high ends, for the log density."""
         with np.errstate(all="ignore"):
-            reach = errors_in_interval(level, None) * log_density_errors(
-                self.chosen.density, columns
-            )
+            errors = log_density_errors(before_snapping(self.chosen.density), columns)
+            reach = errors_in_interval(level, None) * errors
             return np.asarray(self.predict(columns) + np.array([-reach, reach]))
 
     def sample(self, count: int, generator: np.random.Generator) -> np.ndarray:
@@ -98,6 +105,7 @@ class DensityResult(Findings[DensityFormula]):
     def as_json(self) -> dict[str, Any]:
         return super().as_json() | {
             "support": self.chosen.support,
+            "unsnapped": self.unsnapped and self.unsnapped.as_json(),
             "effective_rows": self.effective_rows,
             "decomposition": asdict(self.decomposition),
             "links": self.links,

@@ -89,7 +89,7 @@ def learn_structure(sample: Sample) -> Structure:
         linked[link] = True
     count, labels = connected_components(linked, directed=False)
     groups = [np.flatnonzero(labels == label).tolist() for label in range(count)]
-    while joined := _dependent_groups(points, groups):
+    while joined := _dependent_groups(points, groups):  # each round leaves fewer groups
         if sum(map(len, joined)) == 2:
             links.append((joined[0][0], joined[1][0]))
         groups = [group for group in groups if group not in joined]

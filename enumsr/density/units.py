@@ -81,18 +81,18 @@ class Units(NamedTuple):
         sizes = self.sizes[density.columns]
         shrinks = [number(float(f"1e{-self.decades[column]}")) for column in density.columns]
         axes = [multiply(variable(axis), shrink) for axis, shrink in enumerate(shrinks)]
-        origin, values = _tidy(density.origin * sizes), coefficient_values(density.tree)
+        origin = _tidy(density.origin * sizes)
 
-        def moved(step: np.ndarray | float) -> Node:
-            tree = substituted(with_coefficients(density.tree, values + step), axes)
-            return wide_product(tree, *shrinks)
+        def stretched(tree: Node, directions: np.ndarray) -> tuple[Node, np.ndarray]:
+            # The new coefficients are proportional to the old, so a whole step is exact.
+            values = coefficient_values(tree)
+            moved = [tree, *[with_coefficients(tree, values + step) for step in directions]]
+            trees = [wide_product(substituted(variant, axes), *shrinks) for variant in moved]
+            table = np.array([*map(coefficient_values, trees)])
+            return trees[0], table[1:] - table[0]
 
-        tree = moved(0.0)
-        # The new coefficients are proportional to the old, so a whole step is exact.
-        steps = [
-            coefficient_values(moved(step)) - coefficient_values(tree)
-            for step in density.directions
-        ]
+        tree, directions = stretched(density.tree, density.directions)
+        unsnapped = density.unsnapped and stretched(*density.unsnapped)
         support = density.support
         low, high = [
             self._bounds((side + density.origin) * sizes, density.columns) - origin
@@ -101,7 +101,7 @@ class Units(NamedTuple):
         conditions = tuple(with_variables(condition, axes) for condition in support.conditions)
         support = Support(low, high, conditions, _stretched_region(support.region, sizes))
         sampler = _stretched_sampler(density.sampler, sizes)
-        return Factor(density.columns, origin, tree, support, sampler, np.array(steps))
+        return Factor(density.columns, origin, tree, support, sampler, directions, unsnapped)
 
     def _bounds(self, bounds: np.ndarray, columns: list[int]) -> np.ndarray:
         """Return them free of rounding errors, which would put a sample on a bound outside it."""

@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from enumsr import SymbolicDensity
+
+
+def test_weights_that_depend_on_the_values_give_sandwich_errors():
+    x = stats.norm(0, 3).rvs(1000, random_state=0)
+    weights = np.exp(-(x**2) / 2 + x**2 / 18)
+    model = SymbolicDensity(form="exp(-(x0 - m)**2/2)").fit(x, sample_weight=weights)
+    mean = np.average(x, weights=weights)
+    error = np.linalg.norm(weights * (x - mean)) / weights.sum()
+    assert model.coefficients_["m"]["stderr"] == pytest.approx(error, rel=0.1)
+    assert np.ptp(model.score_interval([mean + 1])) == pytest.approx(3.92 * error, rel=0.1)
+
+
+def test_a_snapped_constant_keeps_its_error():
+    x = stats.expon().rvs(2000, random_state=0)
+    model = SymbolicDensity(budget=1).fit(x / x.mean())
+    assert model.result_.chosen.n_coefficients == 0
+    assert np.ptp(model.score_interval([3.0])) == pytest.approx(3.92 * 2 / np.sqrt(2000), rel=0.03)
+    assert model.result_.unsnapped.stderrs == pytest.approx([1 / np.sqrt(2000)] * 2, rel=0.03)
+
+
+def test_an_interval_allows_for_estimated_edges():
+    source = stats.uniform(2.371, 1.234)
+    model = SymbolicDensity(budget=1).fit(source.rvs(1000, random_state=0))
+    ((low, high),) = model.score_interval([3.0])
+    assert low < source.logpdf(3.0) < high < low + 0.1
