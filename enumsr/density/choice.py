@@ -51,13 +51,13 @@ def pareto(candidates: Sequence[Candidate]) -> list[Candidate]:
     """The front of size against likelihood that passes through the first candidate."""
     chosen, front = candidates[0], [candidates[0]]
     shorter: list[Candidate] = []
-    for own in sorted(candidates, key=attrgetter("size", "cost")):
-        if own.size < chosen.size and chosen.cost < own.cost < (
+    for entry in sorted(candidates, key=attrgetter("size", "cost")):
+        if entry.size < chosen.size and chosen.cost < entry.cost < (
             shorter[-1].cost if shorter else math.inf
         ):
-            shorter.append(own)
-        elif own.size > chosen.size and own.cost < front[-1].cost - 0.5:
-            front.append(own)
+            shorter.append(entry)
+        elif entry.size > chosen.size and entry.cost < front[-1].cost - 0.5:
+            front.append(entry)
     return shorter + front
 
 
@@ -72,21 +72,25 @@ class Finals:
         )
         self._judges = [
             _Judge(
-                own,
-                own.assessor(everything, _ALL, FINE, 0),
-                own.assessor(everything, _FEW_ROWS, MEDIUM, 0),
+                variant,
+                variant.assessor(everything, _ALL, FINE, 0),
+                variant.assessor(everything, _FEW_ROWS, MEDIUM, 0),
                 handicap,
             )
-            for own, handicap in [(wider, 0.0), *[(domain, saving)] * (wider is not domain)]
+            for variant, handicap in [(wider, 0.0), *[(domain, saving)] * (wider is not domain)]
         ]
 
     def candidate(self, final: Assessment, trained: Assessment) -> Candidate | None:
         options = [
-            (own, found) for own in self._judges if (found := own.assess.integrate(final.tree))
+            (judge, found)
+            for judge in self._judges
+            if (found := judge.assess.integrate(final.tree))
         ]
         if not options:
             return None
-        judge, integral = min(options, key=lambda own: own[0].assess.cost(own[1]) + own[0].handicap)
+        judge, integral = min(
+            options, key=lambda pair: pair[0].assess.cost(pair[1]) + pair[0].handicap
+        )
         if (density := _normalised(judge.domain, integral)) is None:
             return None
         earlier = integral if final is trained else judge.assess.integrate(trained.tree)
@@ -156,7 +160,7 @@ def choose(block: Block, extra: Sequence[Node] = ()) -> list[Candidate]:
         final = (
             finals.refit(trained.tree) if near or len(domain.columns) == 1 else None
         ) or trained
-        return (own, final, trained) if (own := finals.candidate(final, trained)) else None
+        return (entry, final, trained) if (entry := finals.candidate(final, trained)) else None
 
     ranked = list(filter(None, block.map(finished, ranking)))
     ranked.sort(key=lambda entry: entry[0].description_length)

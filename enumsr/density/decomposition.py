@@ -104,7 +104,9 @@ class Decomposition:
         groups = [list(range(len(columns)))]
         if self.setting.options.groups == "auto":
             groups = learn_structure(sample.of_columns(columns)).groups
-        return _product([self._block([columns[at] for at in own], sample, True) for own in groups])
+        return _product(
+            [self._block([columns[at] for at in group], sample, True) for group in groups]
+        )
 
     def _block(self, columns: list[int], sample: Sample, is_cluster: bool) -> Block:
         label = ", ".join(self.names[column] for column in columns)
@@ -149,14 +151,14 @@ class Decomposition:
             return choose(piece)
         lists = [self.candidates(part) for part in piece.parts]
         if isinstance(piece, Independent):
-            return [_joined(own, Product) for own in self._combinations(lists)]
-        summed = [_summed(own, piece) for own in self._combinations(lists)]
+            return [_joined(choice, Product) for choice in self._combinations(lists)]
+        summed = [_summed(choice, piece) for choice in self._combinations(lists)]
         summed.sort(key=attrgetter("description_length"))
         domain = piece.whole.domain
         axes = [ZERO] * len(self.names)
         for at, column in enumerate(domain.columns):
             axes[column] = add(variable(at), number(domain.origin[at]))
-        sums = [with_variables(plain_tree(own.trained), axes) for own in summed[:1]]
+        sums = [with_variables(plain_tree(entry.trained), axes) for entry in summed[:1]]
         single = choose(piece.whole, self.setting.sentences(sums, MOST_SEED_NODES))
         if not (summed and single):
             return summed or single
@@ -164,7 +166,7 @@ class Decomposition:
             return summed
         # One formula states a repeated shape once. That is no reason to hide the same parts.
         whole = plain_tree(single[0].density)
-        same_parts = max(len(terms(own)) for own in factors(whole)) == len(piece.parts)
+        same_parts = max(len(terms(part)) for part in factors(whole)) == len(piece.parts)
         close = summed[0].cost < single[0].cost + _SPLIT_TOLERANCE
         return summed if same_parts and close and summed[0].size < 1.3 * single[0].size else single
 
@@ -174,12 +176,18 @@ class Decomposition:
         for candidates in lists:
             totals = [(*before, one) for before, one in itertools.product(partial, candidates)]
             joined = sorted(
-                ((_joined(own, Product), own) for own in totals),
+                ((_joined(choice, Product), choice) for choice in totals),
                 key=lambda pair: pair[0].description_length,
             )
-            front = {id(own) for own in pareto([own for own, _ in joined])} if joined else ()
+            front = (
+                {id(choice) for choice in pareto([choice for choice, _ in joined])}
+                if joined
+                else ()
+            )
             top = self.setting.options.top
-            partial = [own for at, (c, own) in enumerate(joined) if at < top or id(c) in front]
+            partial = [
+                choice for at, (c, choice) in enumerate(joined) if at < top or id(c) in front
+            ]
         return iter(partial)
 
 

@@ -27,12 +27,12 @@ def widened(domain: Domain, tree: Node) -> tuple[Domain, float]:
     """Without the estimated edges that the formula has no need of; and the nats that saves."""
     wider, saving, everything = domain, _WIDER_COST, np.ones(len(domain.sample.weights), bool)
 
-    def log_total(own: Domain) -> float:
-        integral = own.assessor(everything, _TESTED_ROWS, MEDIUM, 0).integrate(tree)
+    def log_total(variant: Domain) -> float:
+        integral = variant.assessor(everything, _TESTED_ROWS, MEDIUM, 0).integrate(tree)
         return integral.log_total if integral else math.inf
 
     for condition in domain.support.conditions:
-        others = tuple(own for own in wider.support.conditions if own is not condition)
+        others = tuple(other for other in wider.support.conditions if other is not condition)
         trial = wider.with_conditions(others)
         price = _PER_EDGE_TERM * len(terms(condition))
         if domain.sample.total * (log_total(trial) - log_total(wider)) < price:

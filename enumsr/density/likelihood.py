@@ -86,16 +86,18 @@ def _without_scale(tree: Node, points: np.ndarray) -> Node:
         body = split_scale(tree)[1]
         if len(body) == 1 and body[0].op == ADD and split_scale(tree)[0].value > 0:
             tree = body[0]
-    own = terms(tree)
-    sizes = np.nan_to_num([log_evaluate(apply(ABS, t), points).max() for t in own], nan=-np.inf)
-    fixed = [at for at, term in enumerate(own) if not split_scale(term)[0].unknowns]
+    summands = terms(tree)
+    sizes = np.nan_to_num(
+        [log_evaluate(apply(ABS, t), points).max() for t in summands], nan=-np.inf
+    )
+    fixed = [at for at, term in enumerate(summands) if not split_scale(term)[0].unknowns]
     if len(fixed) > 1 or (fixed and sizes[fixed[0]] > sizes.max() - _MINOR):
         return tree
-    largest = own[int(np.argmax(sizes))]
+    largest = summands[int(np.argmax(sizes))]
     scale, body = split_scale(largest)
     if not 0 < abs(scale.value) < math.inf:
         return tree
-    others = [multiply(t, coefficient(1 / abs(scale.value))) for t in own if t is not largest]
+    others = [multiply(t, coefficient(1 / abs(scale.value))) for t in summands if t is not largest]
     return add(multiply(*body, number(math.copysign(1, scale.value))), *others)
 
 
@@ -198,12 +200,12 @@ class DensityAssessor:
         matter = integral.shares > 1e-14
         shares = integral.shares[matter]
         at_nodes = np.hstack(
-            [own for _, own in _log_derivatives(tree, tie, self._rule.nodes[:, matter])]
+            [chunk for _, chunk in _log_derivatives(tree, tie, self._rule.nodes[:, matter])]
         )
         expected = at_nodes @ shares
         at_nodes = (at_nodes - expected[:, None]) * np.sqrt(self.total * shares)
         observed = sum(
-            own @ self._weights[rows] for rows, own in _log_derivatives(tree, tie, self._points)
+            chunk @ self._weights[rows] for rows, chunk in _log_derivatives(tree, tie, self._points)
         )
         peaks = np.abs(at_nodes).max(axis=1).clip(1e-300)  # so that squares stay finite
         at_nodes /= peaks[:, None]

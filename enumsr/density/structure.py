@@ -49,7 +49,7 @@ def _dependence(first: np.ndarray, second: np.ndarray) -> float:
     most = min(_most_levels(first.shape[1]), 2 + 2 * max(len(first), len(second)), 6)
     fine = [_boxes(points, most) for points in (first, second)]
     tables = [[boxes >> coarser for boxes in fine] for coarser in range(most)]
-    return most * min(_p_value(own, other, 0 * own) for own, other in tables)
+    return most * min(_p_value(labels, other, 0 * labels) for labels, other in tables)
 
 
 def _skeleton(points: np.ndarray) -> list[tuple[int, int]]:
@@ -101,9 +101,9 @@ def _dependent_groups(points: np.ndarray, groups: list[list[int]]) -> list[list[
     """Two groups that depend on each other, or three that do though no two of them do."""
     for size in (2, 3) if len(groups) <= 6 else (2,):
         choices = list(itertools.combinations(groups, size))
-        own = points[:, : max(_GRAPH_ROWS, 6 * _CHECK_ROWS // max(len(choices), 1))]
+        subsample = points[:, : max(_GRAPH_ROWS, 6 * _CHECK_ROWS // max(len(choices), 1))]
         for first, *others in choices:
             rest = list(itertools.chain(*others))
-            if _dependence(own[first], own[rest]) < _LEVEL / len(choices):
+            if _dependence(subsample[first], subsample[rest]) < _LEVEL / len(choices):
                 return [first, *others]
     return []

@@ -44,7 +44,12 @@ def from_marginals(marginals: Sequence[Node]) -> Iterator[Node]:
     bodies = [[*_bodies(marginal), ONE] for marginal in marginals]
     if math.prod(map(len, bodies)) <= 30:
         products = [multiply(*chosen) for chosen in itertools.product(*bodies)]
-        yield add(*[times(1, own) for own in {own.key: own for own in products}.values()])
+        yield add(
+            *[
+                times(1, product)
+                for product in {product.key: product for product in products}.values()
+            ]
+        )
 
 
 def from_slice(conditional: Node, axis: int, marginals: Sequence[Node]) -> Iterator[Node]:
@@ -61,11 +66,11 @@ def from_slice(conditional: Node, axis: int, marginals: Sequence[Node]) -> Itera
 def _regression(target: np.ndarray, axes: Sequence[int], points: np.ndarray) -> Node:
     """A sparse polynomial for the mean of `target`, a monomial at a time while BIC improves."""
     monomials = [
-        multiply(*map(variable, own))
+        multiply(*map(variable, chosen))
         for degree in range(1, (_MOST_DEGREE if len(axes) < 4 else 2) + 1)
-        for own in itertools.combinations_with_replacement(axes, degree)
+        for chosen in itertools.combinations_with_replacement(axes, degree)
     ]
-    values = np.array([evaluate(own, points) for own in (ONE, *monomials)])
+    values = np.array([evaluate(monomial, points) for monomial in (ONE, *monomials)])
     lengths = np.abs(values).max(axis=1)
     values /= lengths[:, None]
     chosen, open_ones, residual = (

@@ -89,7 +89,7 @@ def _parts_differ(density: Density) -> bool:
         return (
             len(
                 {
-                    frozenset((own.key, own.scalars) for own in conditions_of(p))
+                    frozenset((edge.key, edge.scalars) for edge in conditions_of(p))
                     for p in density.parts
                 }
             )
@@ -116,12 +116,14 @@ def common_conditions(density: Density) -> list[Node]:
     if isinstance(density, Factor):
         return conditions_of(density)
     if isinstance(density, Product):
-        return [own for part in density.parts for own in common_conditions(part)]
+        return [edge for part in density.parts for edge in common_conditions(part)]
     return [] if _parts_differ(density) else common_conditions(density.parts[0])
 
 
 def _piecewise(printer: Printer, part: Text, conditions: list[Node]) -> Text:
-    tests = " & ".join(f"({inequality(own, printer.names, printer.digits)})" for own in conditions)
+    tests = " & ".join(
+        f"({inequality(edge, printer.names, printer.digits)})" for edge in conditions
+    )
     return part._replace(text=f"Piecewise(({part.text}, {tests}), (0, True))")
 
 
@@ -170,7 +172,7 @@ def rounded_limit(limit: float, digits: Digits) -> float:
 
 def describe_support(density: Density, symbols: Sequence[str], digits: int | None = None) -> str:
     if isinstance(density, Factor):
-        texts = [inequality(own, symbols, digits) for own in conditions_of(density)]
+        texts = [inequality(edge, symbols, digits) for edge in conditions_of(density)]
         if density.support.region is not None:
             names = ", ".join(symbols[column] for column in density.columns)
             texts.append(f"({names}) in {density.support.region}")

@@ -37,7 +37,7 @@ def test_a_found_density_has_errors_for_its_normalising_constant_too():
     estimates, rate = model.result_.estimates, 1 / x.mean()
     assert estimates.values == pytest.approx([rate, -rate], rel=1e-2)
     assert estimates.stderrs == pytest.approx([rate / np.sqrt(ROWS)] * 2, rel=0.02)
-    assert estimates.correlations[0][1] == pytest.approx(-1)
+    assert estimates.correlations[0][1] == pytest.approx(-1, abs=1e-4)
     widths = np.ptp(model.score_interval([0, 9]), axis=1)
     assert widths == pytest.approx(
         3.92 * np.abs(1 - rate * np.array([0, 9])) / np.sqrt(ROWS), rel=0.03

@@ -33,8 +33,8 @@ def find_box(points: np.ndarray, low: np.ndarray, high: np.ndarray) -> Support:
         return max(edge, 0.0) if near_zero else edge
 
     return Support(
-        np.array([bound(*own) for own in zip(points, low, strict=True)]),
-        0.0 - np.array([bound(*own) for own in zip(-points, -high, strict=True)]),
+        np.array([bound(*pair) for pair in zip(points, low, strict=True)]),
+        0.0 - np.array([bound(*pair) for pair in zip(-points, -high, strict=True)]),
     )
 
 
@@ -69,8 +69,8 @@ def _hull(points: np.ndarray) -> Hull:
     """Pushed out by as much as it takes to hold rows that it was not built on."""
     middle, spread = robust_scale(points)
 
-    def around(own: np.ndarray) -> Hull:
-        facets = ConvexHull((own.T - middle) / spread).equations
+    def around(subset: np.ndarray) -> Hull:
+        facets = ConvexHull((subset.T - middle) / spread).equations
         normals = facets[:, :-1] / spread
         return Hull(normals, normals @ middle - facets[:, -1])
 
@@ -89,14 +89,14 @@ def _level_set(points: np.ndarray, insist: bool) -> tuple[LevelSet | None, GridK
     bandwidth = 0.7 * float(np.median(KDTree(scaled).query(scaled[:500], [25])[0]))
     for _ in range(_MOST_DOUBLINGS):
         kde = GridKde(points, bandwidth, -unbounded, unbounded)
-        own = 1 / (points.shape[1] * np.prod(np.sqrt(2 * np.pi) * kde.widths))
-        level = float(np.quantile(kde.density(points), _MISSED)) - own
-        if level > own / 4 or (insist and bandwidth > 1):
+        single = 1 / (points.shape[1] * np.prod(np.sqrt(2 * np.pi) * kde.widths))
+        level = float(np.quantile(kde.density(points), _MISSED)) - single
+        if level > single / 4 or (insist and bandwidth > 1):
             break
         if not insist:
             return None, kde
         bandwidth *= 2
-    cells = kde.values >= max(level, own / 100)
+    cells = kde.values >= max(level, single / 100)
     # No sample may have zero density.
     places = np.rint((points.T - kde.first) / kde.steps).astype(int)
     cells[tuple(places.clip(0, np.array(cells.shape) - 1).T)] = True
