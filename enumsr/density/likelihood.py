@@ -8,6 +8,7 @@ import numpy as np
 
 from enumsr.density.integration.rule import Rule
 from enumsr.density.normalisation import Integral, integrate
+from enumsr.density.sample import Sample
 from enumsr.expression.canonical import add, apply, multiply, split_scale, terms
 from enumsr.expression.editing import coefficient_values, with_coefficients
 from enumsr.expression.evaluation import log_evaluate
@@ -62,6 +63,18 @@ def _log_derivatives(
         yield rows, tie.mixing.T @ derivatives if tie else derivatives
 
 
+def sandwiched(root: np.ndarray, tree: Node, tie: Tie | None, sample: Sample) -> np.ndarray:
+    """Return a covariance's factor, corrected for unequal weights by the sandwich estimator.
+
+    The Fisher information alone holds only if the weights do not depend on the values.
+    """
+    if not root.size or not np.ptp(sample.weights):
+        return root
+    scores = np.hstack([root.T @ part for _, part in _log_derivatives(tree, tie, sample.points)])
+    scores = (scores - np.average(scores, 1, sample.weights)[:, None]) * sample.weights
+    return np.asarray(root @ np.transpose(np.linalg.qr(scores.T, mode="r")))
+
+
 def parameters_of(found: Assessment) -> int:
     return found.root.shape[1] if found.tie else found.tree.unknowns
 
@@ -73,16 +86,18 @@ def _without_scale(tree: Node, points: np.ndarray) -> Node:
         body = split_scale(tree)[1]
         if len(body) == 1 and body[0].op == ADD and split_scale(tree)[0].value > 0:
             tree = body[0]
-    own = terms(tree)
-    sizes = np.nan_to_num([log_evaluate(apply(ABS, t), points).max() for t in own], nan=-np.inf)
-    fixed = [at for at, term in enumerate(own) if not split_scale(term)[0].unknowns]
+    summands = terms(tree)
+    sizes = np.nan_to_num(
+        [log_evaluate(apply(ABS, t), points).max() for t in summands], nan=-np.inf
+    )
+    fixed = [at for at, term in enumerate(summands) if not split_scale(term)[0].unknowns]
     if len(fixed) > 1 or (fixed and sizes[fixed[0]] > sizes.max() - _MINOR):
         return tree
-    largest = own[int(np.argmax(sizes))]
+    largest = summands[int(np.argmax(sizes))]
     scale, body = split_scale(largest)
     if not 0 < abs(scale.value) < math.inf:
         return tree
-    others = [multiply(t, coefficient(1 / abs(scale.value))) for t in own if t is not largest]
+    others = [multiply(t, coefficient(1 / abs(scale.value))) for t in summands if t is not largest]
     return add(multiply(*body, number(math.copysign(1, scale.value))), *others)
 
 
@@ -147,12 +162,15 @@ class DensityAssessor:
         estimates = estimates_of(integral.tree, found.tie, curvature.root, determined)
         return found._replace(estimates=estimates, root=curvature.root)
 
-    def directions(self, tree: Node, tie: Tie | None) -> Iterator[tuple[np.ndarray, float]]:
+    def directions(
+        self, tree: Node, tie: Tie | None, sample: Sample
+    ) -> Iterator[tuple[np.ndarray, float]]:
         """Independent errors of the tree's coefficients, each with that of its log integral."""
         integral = self.integrate(tree)
         if integral and integral.tree is tree and (curvature := self._curvature(integral, tie)):
-            for own in curvature.root.T:
-                yield tie.mixing @ own if tie else own, float(curvature.growth @ own)
+            root = curvature.root * math.sqrt(self.total / sample.total)
+            for step in sandwiched(root, tree, tie, sample).T:
+                yield tie.mixing @ step if tie else step, float(curvature.growth @ step)
 
     def as_it_is(self, tree: Node) -> Assessment | None:
         """Quicker than a call: no refit, and no standard errors."""
@@ -182,12 +200,12 @@ class DensityAssessor:
         matter = integral.shares > 1e-14
         shares = integral.shares[matter]
         at_nodes = np.hstack(
-            [own for _, own in _log_derivatives(tree, tie, self._rule.nodes[:, matter])]
+            [chunk for _, chunk in _log_derivatives(tree, tie, self._rule.nodes[:, matter])]
         )
         expected = at_nodes @ shares
         at_nodes = (at_nodes - expected[:, None]) * np.sqrt(self.total * shares)
         observed = sum(
-            own @ self._weights[rows] for rows, own in _log_derivatives(tree, tie, self._points)
+            chunk @ self._weights[rows] for rows, chunk in _log_derivatives(tree, tie, self._points)
         )
         peaks = np.abs(at_nodes).max(axis=1).clip(1e-300)  # so that squares stay finite
         at_nodes /= peaks[:, None]
