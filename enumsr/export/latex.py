@@ -71,7 +71,7 @@ class LatexPrinter(Printer):
 def _inequalities(printer: Printer, conditions: list[Node]) -> str:
     return r", \; ".join(
         rf"{printer.write(rest).text} {_SIGNS[sign]} {'-' * (limit < 0)}"
-        + printer.literal(f"{abs(limit):.10g}").text
+        + printer.literal(f"{abs(limit):.15g}").text
         for rest, sign, limit in map(sides, conditions)
     )
 

@@ -71,7 +71,7 @@ def _with_error(value: float, error: float | None) -> tuple[str, str]:
 
 def coefficients(result: Result | DensityResult) -> TextTable:
     """Return the table of the coefficients, with their correlations unless those are too many."""
-    unsnapped = result.chosen.unsnapped if isinstance(result, Result) else None
+    unsnapped = result.chosen.unsnapped if isinstance(result, Result) else result.unsnapped
     estimates = unsnapped or result.estimates
     names, undetermined = estimates.names, estimates.undetermined
     others = names[:-1] if len(names) <= _MOST_CORRELATED else []
