@@ -21,16 +21,16 @@ from enumsr.fitting.warm_up import warm_up  # numba cannot compile instrumented 
 with atheris.instrument_imports(include=["enumsr"]):
     from enumsr import InputError, SymbolicDensity, storage
     from enumsr.cli.selection import Roles, select
-    from enumsr.export import export
     from enumsr.expression.printing import to_text
+    from enumsr.forms.form import Fitted
+    from enumsr.forms.parsing import parse_form
     from enumsr.grammar.enumeration import Enumerator
     from enumsr.grammar.loading import BUILT_IN, load_grammar
     from enumsr.grammar.membership import membership
     from enumsr.grammar.scaling import is_unit_free
+    from enumsr.io.export import export
     from enumsr.io.tables.reading import read_table
-    from enumsr.regression.forms.form import Fitted
-    from enumsr.regression.forms.parsing import parse_form
-    from enumsr.search.checkpoint import Checkpoint
+    from enumsr.runtime.checkpoint import Checkpoint
     from enumsr.search.options import SearchOptions
 
 ROOT = Path(__file__).parents[1]

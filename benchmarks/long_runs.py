@@ -12,10 +12,10 @@ import numpy as np
 from distributed import Client, LocalCluster
 
 from benchmarks.processes import enumsr, print_table, write_table
+from enumsr.expression.naming import Names
+from enumsr.fitting.observations import observe
 from enumsr.regression.discovery import Options, discover
-from enumsr.regression.naming import Names
-from enumsr.regression.observing import observe
-from enumsr.search.running import Runner
+from enumsr.runtime.runner import Runner
 
 EXHAUSTIVE = {"grammar": "trees", "exhaustive": True, "max_size": 9}
 

@@ -8,9 +8,9 @@ import numpy as np
 import sympy
 
 from benchmarks.suites import parse
+from enumsr.expression.naming import Names
+from enumsr.fitting.observations import observe
 from enumsr.regression.discovery import Options, discover
-from enumsr.regression.naming import Names
-from enumsr.regression.observing import observe
 
 
 def enumsr(X, y, variables, seconds, seed, grammar, priority="guided", budget=None):

@@ -12,12 +12,12 @@ from benchmarks.processes import print_table
 from benchmarks.suites import load_suite
 from enumsr.fitting import fits, screening
 from enumsr.fitting.likelihoods import likelihoods_for
-from enumsr.regression.observing import observe
+from enumsr.fitting.observations import observe
 from enumsr.search import sweep, workbench
 from enumsr.search.guided import Guided
 from enumsr.search.loop import Plan, Search
 from enumsr.search.options import SearchOptions
-from enumsr.search.running import repeatably
+from enumsr.search.running import running
 
 # `Screen.best` is two matrix products and a kernel.
 COMPILED = [
@@ -56,7 +56,7 @@ def measured(X, y, options, priority):
         options.max_size,
         10,
     )
-    with repeatably(options, rows) as runner, ExitStack() as patches:
+    with running(options, rows) as runner, ExitStack() as patches:
         for owner, name in COMPILED:
             patches.enter_context(patch.object(owner, name, timed(getattr(owner, name))))
         for owner in (sweep, workbench):

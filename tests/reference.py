@@ -12,7 +12,7 @@ from enumsr.expression.editing import with_scalars
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import COEFFICIENT, FUNCTIONS, HOLE, NUMBER
 from enumsr.expression.tree import HALF, coefficient, number, variable
-from enumsr.grammar.table import ALIASES
+from enumsr.grammar.productions import ALIASES
 
 NAMES = ["x", "y", "z"]
 _FUNCTIONS = {function.name: op for op, function in FUNCTIONS.items()}

@@ -105,7 +105,7 @@ def get_ready(inputs: Sequence[str | None], outputs: Sequence[str | None]) -> No
     """Refuse an output that cannot be written, and compile the kernels if need be."""
     from enumsr.fitting.warm_up import warm_up
     from enumsr.output_files import check_writable
-    from enumsr.search.workers.garbage import collect_garbage_rarely
+    from enumsr.runtime.garbage import collect_garbage_rarely
 
     collect_garbage_rarely()
     if arrow := sys.modules.get("pyarrow"):  # it would keep the memory that reading took
@@ -145,8 +145,8 @@ def finish(
     result: "Result | DensityResult", data: "Observations | Draws", outputs: Outputs
 ) -> None:
     """Save, print and report. A full disk or a closed pipe costs only that output."""
-    from enumsr import storage
     from enumsr.cli.display import print_result
+    from enumsr.io import models as model_files
     from enumsr.output_files import write_atomically
 
     given, command = click.get_current_context().params, _replaying_command(result)
@@ -164,8 +164,8 @@ def finish(
         else:
             last_to_first.callback(print_result, result, with_ranking=bool(given["top"]))
         if outputs.output is not None:
-            origin = storage.Origin(command, given["weights"], given.get("sigma"))
-            storage.save(result, outputs.output, origin)
+            origin = model_files.Origin(command, given["weights"], given.get("sigma"))
+            model_files.save(result, outputs.output, origin)
     if result.stop_reason == "interrupted":
         sys.exit(INTERRUPTED)
 

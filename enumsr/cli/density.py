@@ -11,13 +11,13 @@ from enumsr.errors import InputError
 if TYPE_CHECKING:
     from enumsr.cli.terminal import Progress
     from enumsr.density.decomposition import Decomposition
-    from enumsr.regression.forms.holes import HoleSearch
+    from enumsr.forms.holes import HoleSearch
 
 
 def _show_step(progress: "Progress", task: "Decomposition | HoleSearch") -> None:
     if progress.is_due:
         below = "Searching the marginals, the slices and the joint density"
-        progress.search(task.bill.work, f"{task.bill.fits:,} fits", below)
+        progress.search(task.spent.work, f"{task.spent.fits:,} fits", below)
 
 
 def _bounds(texts: tuple[str, ...]) -> dict[Any, tuple[float | None, float | None]]:

@@ -9,7 +9,7 @@ from enumsr.cli.common import Outputs, finish, get_ready, grammar_option, notify
 
 if TYPE_CHECKING:
     from enumsr.cli.terminal import Progress
-    from enumsr.regression.forms.holes import HoleSearch
+    from enumsr.forms.holes import HoleSearch
     from enumsr.search.loop import Search
 
 
@@ -17,9 +17,9 @@ def _show_step(progress: "Progress", symbols: list[str], search: "Search | HoleS
     from enumsr.expression.printing import to_text
 
     if progress.is_due:
-        status = f"{search.bill.fits:,} fits, all up to size {search.exhaustive_size}"
+        status = f"{search.spent.fits:,} fits, all up to size {search.exhaustive_size}"
         formula = to_text(best, symbols, 4) if (best := search.best) else ""
-        progress.search(search.bill.work, status, f"Best so far: {formula}")
+        progress.search(search.spent.work, status, f"Best so far: {formula}")
 
 
 @click.command()
@@ -45,9 +45,9 @@ def fit(file: str, test: str | None, top: int | None, **settings: Any) -> None:
     """Find formulas for a column of FILE: CSV, other text, .xlsx, or - for standard input."""
     from enumsr.cli import terminal
     from enumsr.cli.selection import Roles, observations_like, select
+    from enumsr.expression.naming import symbols_for
     from enumsr.io.tables.reading import read_table
     from enumsr.regression.discovery import Options, discover
-    from enumsr.regression.naming import symbols_for
 
     roles = Roles(*[settings.pop(role) for role in Roles._fields])
     outputs = Outputs(*[settings.pop(name) for name in Outputs._fields])

@@ -25,12 +25,12 @@ def predict(
     """Print MODEL's predictions, or log densities, for the rows of FILE, as CSV."""
     import numpy as np
 
-    from enumsr import storage
     from enumsr.cli.selection import select_inputs
+    from enumsr.io import models as model_files
     from enumsr.io.tables.reading import read_table
     from enumsr.regression.result import Result
 
-    result = storage.read(model).result.with_row(row)
+    result = model_files.read(model).result.with_row(row)
     fitted = [*result.variables.values(), *([result.target] if isinstance(result, Result) else [])]
     columns = select_inputs(read_table(file, notify, sheet), fitted, result.columns_used, notify)
     columns = columns[: len(result.variables)]
@@ -67,9 +67,9 @@ def sample(model: str, count: int, seed: int, row: int | None) -> None:
     """Print draws from the density in MODEL, as CSV."""
     import numpy as np
 
-    from enumsr import storage
+    from enumsr.io import models as model_files
 
-    result = storage.read(model).density
+    result = model_files.read(model).density
     if result is None:
         raise InputError(f"'{model}' holds a fit. Only a density has draws: see `enumsr density`")
     draws = result.with_row(row).sample(count, np.random.default_rng(seed))
@@ -82,10 +82,10 @@ def sample(model: str, count: int, seed: int, row: int | None) -> None:
 @_row_option
 def export(model: str, to: str, row: int | None) -> None:
     """Print MODEL's formula for a paper or a program."""
-    from enumsr import storage
-    from enumsr.export import export
+    from enumsr.io import models as model_files
+    from enumsr.io.export import export
 
-    click.echo(export(storage.read(model).result.with_row(row), to), nl=False)
+    click.echo(export(model_files.read(model).result.with_row(row), to), nl=False)
 
 
 @click.command()
@@ -96,14 +96,14 @@ def export(model: str, to: str, row: int | None) -> None:
 @_row_option
 def report(model: str, file: str, sheet: str | None, output: str, row: int | None) -> None:
     """Write a report on MODEL, with the data in FILE, without a new search."""
-    from enumsr import storage
     from enumsr.cli.selection import draws_like, observations_like
+    from enumsr.io import models as model_files
     from enumsr.io.tables.reading import read_table
     from enumsr.output_files import write_atomically
     from enumsr.regression.result import Result
     from enumsr.report.page import report
 
-    saved, table = storage.read(model), read_table(file, notify, sheet)
+    saved, table = model_files.read(model), read_table(file, notify, sheet)
     result, (command, weights, sigma) = saved.result.with_row(row), saved.origin
     get_ready([model, file], [output])
     names = list(result.variables.values())

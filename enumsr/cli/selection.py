@@ -10,11 +10,11 @@ import numpy as np
 
 from enumsr.density.sample import MOST_LEVELS, Draws, is_discrete
 from enumsr.errors import InputError
+from enumsr.expression.naming import Names, symbols_for
 from enumsr.fitting.likelihoods import Observations
+from enumsr.fitting.observations import FEWEST_ROWS, observe
+from enumsr.forms.parsing import symbols_in
 from enumsr.io.tables.table import Column, Notify, Table, read_together
-from enumsr.regression.forms.parsing import symbols_in
-from enumsr.regression.naming import Names, symbols_for
-from enumsr.regression.observing import FEWEST_ROWS, observe
 from enumsr.search.options import SearchOptions, texts_of
 
 

@@ -10,7 +10,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from enumsr.search.options import Limits
+from enumsr.runtime.runner import Limits
 
 _REFRESH = 0.1  # seconds
 _UNWRAPPED = 10_000  # columns, so that a file or pipe gets each formula on one line

@@ -23,13 +23,13 @@ from enumsr.expression.tree import ONE, Node, coefficient
 from enumsr.fitting.fits import STEADY, fit_trees
 from enumsr.fitting.likelihoods import Gaussian, Observations
 from enumsr.grammar.membership import membership
-from enumsr.grammar.table import MOST_NODES, Grammar
+from enumsr.grammar.productions import MOST_NODES, Grammar
+from enumsr.runtime.jobs import PendingJob
+from enumsr.runtime.runner import Item, Mapped, Runner
+from enumsr.runtime.work import WorkCount
 from enumsr.search.loop import Plan, Search
-from enumsr.search.running import Item, Mapped, Runner
 from enumsr.search.state import SearchState
 from enumsr.search.subproblem import Solution, Subproblem
-from enumsr.search.work import Bill
-from enumsr.search.workers.jobs import Order
 
 MOST_SEED_NODES = 400
 _ALLOWANCES = (1, 800, 3000)  # the work of each marginal's search, after each round
@@ -95,13 +95,13 @@ class Block:
         self._seeds = setting.sentences(familiar_shapes(points, self._edges), MOST_SEED_NODES)
         self._rows = binned(domain, setting.options)
         self.joint = Search(self._rows, setting.plan(self._seeds), setting.runner.workers)
-        self._others = Bill()  # of the marginals, trends and slices
+        self._others = WorkCount()  # of the marginals, trends and slices
         self._is_warm = False
         self._steps = self._opening()
 
     @property
-    def bill(self) -> Bill:
-        return self.joint.bill.plus(self._others)
+    def spent(self) -> WorkCount:
+        return self.joint.spent.plus(self._others)
 
     def step(self) -> None:
         if self._is_warm:
@@ -146,15 +146,17 @@ class Block:
         points = self._training.even(100_000)
         return rows_of_trend(points[given], points[axis]), self.setting.plan()
 
-    def _send(self, problem: tuple[Observations, Plan], allowance: int) -> Order[Solution]:
+    def _send(self, problem: tuple[Observations, Plan], allowance: int) -> PendingJob[Solution]:
         return self.setting.runner.workers.submit(Subproblem(*problem, allowance), None)
 
-    def _solved(self, orders: list[Order[Solution]]) -> Generator[None, None, list[Node | None]]:
+    def _solved(
+        self, orders: list[PendingJob[Solution]]
+    ) -> Generator[None, None, list[Node | None]]:
         found = []
         for order in orders:
             while (solution := self.setting.runner.workers.poll(order)) is None:
                 yield
-            self._others = self._others.plus(solution.bill)
+            self._others = self._others.plus(solution.spent)
             found.append(solution.best)
             yield
         return found

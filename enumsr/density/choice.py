@@ -22,8 +22,8 @@ from enumsr.expression.editing import coefficient_values, with_coefficients
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.printing import printed_size
 from enumsr.expression.tree import Node, coefficient
-from enumsr.regression.assessment import Assessment
-from enumsr.regression.tidying import snapped
+from enumsr.selection.assessment import Assessment
+from enumsr.selection.tidying import snapped
 
 _ALL = 2**62
 _FEW_ROWS = 300

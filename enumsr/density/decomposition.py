@@ -21,9 +21,9 @@ from enumsr.errors import InputError
 from enumsr.expression.canonical import add, factors, terms
 from enumsr.expression.editing import with_variables
 from enumsr.expression.tree import ZERO, Node, number, variable
-from enumsr.search.running import StopReason
+from enumsr.runtime.runner import StopReason
+from enumsr.runtime.work import WorkCount
 from enumsr.search.state import SearchState
-from enumsr.search.work import Bill
 
 MOST_DEPENDENT = 8
 _SPLIT_TOLERANCE = 6.0  # nats by which one formula must beat the sum of its clusters'
@@ -117,8 +117,8 @@ class Decomposition:
         return self.blocks[-1]
 
     @property
-    def bill(self) -> Bill:
-        return Bill().plus(*[block.bill for block in self.blocks])
+    def spent(self) -> WorkCount:
+        return WorkCount().plus(*[block.spent for block in self.blocks])
 
     def states(self) -> list[SearchState | None]:
         return [block.state() for block in self.blocks]
@@ -140,8 +140,8 @@ class Decomposition:
     def step(self) -> None:
         """The first step starts every block, so that any budget gives each a formula."""
         waiting = [block for block in self.blocks if not block.joint.ending]
-        turn = min(waiting, key=lambda block: block.bill.work / min(len(block.domain.columns), 2))
-        for block in [turn] if self.bill.work else waiting:
+        turn = min(waiting, key=lambda block: block.spent.work / min(len(block.domain.columns), 2))
+        for block in [turn] if self.spent.work else waiting:
             block.step()
 
     def candidates(self, piece: Piece) -> list[Candidate]:

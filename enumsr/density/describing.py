@@ -25,7 +25,7 @@ from enumsr.density.writing import (
 from enumsr.expression.editing import with_digits
 from enumsr.expression.evaluation import evaluate, log_evaluate
 from enumsr.expression.printing import Printer
-from enumsr.regression.uncertainty import Coefficients
+from enumsr.selection.uncertainty import Coefficients
 
 _KDE_ROWS = 100_000
 _ROUNDING = 1e-3  # by which it may move a log density, or an edge beside its distance from the rows

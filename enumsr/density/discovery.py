@@ -17,13 +17,13 @@ from enumsr.density.result import DensityResult
 from enumsr.density.sample import FEWEST_ROWS, Draws, Sample, prepare
 from enumsr.density.units import Units
 from enumsr.errors import InputError
-from enumsr.regression.findings import Layout
-from enumsr.regression.forms.given import Given, given_forms
-from enumsr.regression.forms.holes import HoleSearch
-from enumsr.regression.naming import Names, symbols_for
-from enumsr.regression.observing import check_rows, rows_to_hold_out
-from enumsr.regression.rivals import Disagreement, disagreements
-from enumsr.search.running import repeatably
+from enumsr.expression.naming import Names, symbols_for
+from enumsr.fitting.observations import check_rows, rows_to_hold_out
+from enumsr.forms.given import Given, given_forms
+from enumsr.forms.holes import HoleSearch
+from enumsr.search.running import running
+from enumsr.selection.findings import Layout
+from enumsr.selection.rivals import Disagreement, disagreements
 
 OnStep = Callable[[Decomposition | HoleSearch], None] | None
 _log = logging.getLogger("enumsr")
@@ -51,7 +51,7 @@ def discover_density(
     bounds = options.known_bounds(draws.counted, names.columns)
     if options.holdout:
         draws, test = _split(draws, options.holdout)
-    with repeatably(options, draws) as runner:
+    with running(options, draws) as runner:
         sample = _within(prepare(*draws, names.columns), bounds)
         units = Units.of(sample.points, bounds, names.columns)
         scaled = sample._replace(points=sample.points / units.sizes[:, None])

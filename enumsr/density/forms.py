@@ -20,11 +20,11 @@ from enumsr.expression.operators import EXP
 from enumsr.expression.tree import variable
 from enumsr.fitting.likelihoods import Gaussian, Observations
 from enumsr.fitting.linearisation import loss_of
-from enumsr.regression.assessment import Assessor
-from enumsr.regression.forms.fitting import fit_form, search_values
-from enumsr.regression.forms.form import Fitted, Form
-from enumsr.regression.forms.holes import Filling, HoleSearch, tidied
-from enumsr.regression.forms.starts import rescaled
+from enumsr.forms.fitting import fit_form, search_values
+from enumsr.forms.form import Fitted, Form
+from enumsr.forms.holes import Filling, HoleSearch, tidied
+from enumsr.forms.starts import rescaled
+from enumsr.selection.assessment import Assessor
 
 _FITTED_ROWS = 100_000
 _OFF_CENTRE = 5  # spreads from zero, beyond which a power or an exponential may overflow

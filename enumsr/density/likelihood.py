@@ -13,12 +13,12 @@ from enumsr.expression.canonical import add, apply, multiply, split_scale, terms
 from enumsr.expression.editing import coefficient_values, with_coefficients
 from enumsr.expression.evaluation import log_evaluate
 from enumsr.expression.operators import ABS, ADD
+from enumsr.expression.rewriting.identities import without_spare_scales
 from enumsr.expression.tree import Node, coefficient, number
 from enumsr.fitting.fits import trace, unweighted
 from enumsr.fitting.likelihoods import Noise, Observations
-from enumsr.regression.assessment import Assessment, Tie, estimates_of, structure_cost
-from enumsr.regression.forms.form import Fitted
-from enumsr.regression.identities import without_spare_scales
+from enumsr.forms.form import Fitted
+from enumsr.selection.assessment import Assessment, Tie, estimates_of, structure_cost
 
 _CHUNK = 2048  # rows traced at once
 _SINGULAR = 1e-11

@@ -7,8 +7,8 @@ import numpy as np
 
 from enumsr.density.model import Density, before_snapping, factors_of
 from enumsr.density.uncertainty import log_density_errors, printed_coefficients
-from enumsr.regression.findings import Findings, Row
-from enumsr.regression.uncertainty import Coefficients, errors_in_interval
+from enumsr.selection.findings import Findings, Row
+from enumsr.selection.uncertainty import Coefficients, errors_in_interval
 
 
 @dataclass(frozen=True)

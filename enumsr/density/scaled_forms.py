@@ -33,9 +33,9 @@ from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import ABS, ADD, EXP, HOLE, LOG, MUL, NUMBER, POW, VARIABLE
 from enumsr.expression.tree import ZERO, Node, number, variable
 from enumsr.fitting.fits import slope
-from enumsr.regression.assessment import Assessment
-from enumsr.regression.forms.form import Form
-from enumsr.regression.uncertainty import row_lengths
+from enumsr.forms.form import Form
+from enumsr.selection.assessment import Assessment
+from enumsr.selection.uncertainty import row_lengths
 
 _TEN, _LN_TEN = number(10), math.log(10)
 _MOST_DEGREE = 8  # of a monomial that is expanded around the centre

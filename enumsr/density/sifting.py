@@ -11,10 +11,10 @@ from enumsr.expression.canonical import add, apply, is_scalar, terms
 from enumsr.expression.editing import parts, rewrite
 from enumsr.expression.editing import replace as replace_part
 from enumsr.expression.operators import ABS, EXP, SIN, TANH
+from enumsr.expression.rewriting.identities import normal_form
 from enumsr.expression.tree import Node, coefficient
-from enumsr.regression.assessment import Assessment
-from enumsr.regression.identities import normal_form
-from enumsr.regression.tidying import prune, respelled
+from enumsr.selection.assessment import Assessment
+from enumsr.selection.tidying import prune, respelled
 
 _SIFTED_ROWS, _FITTED_ROWS = 15_000, 100_000
 _REACH = 80.0  # nats that refitting and pruning may gain

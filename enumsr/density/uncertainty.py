@@ -9,11 +9,11 @@ from enumsr.density.model import Density, Factor, Mixture
 from enumsr.density.writing import TextWriter, plain_tree, sides, write
 from enumsr.expression.editing import coefficient_values, with_coefficients, with_digits
 from enumsr.expression.evaluation import log_evaluate
+from enumsr.expression.naming import coefficient_names
 from enumsr.expression.operators import COEFFICIENT
 from enumsr.expression.printing import FormPrinter, Printer
 from enumsr.expression.tree import Node
-from enumsr.regression.naming import coefficient_names
-from enumsr.regression.uncertainty import Coefficients, digits_allowed, row_lengths
+from enumsr.selection.uncertainty import Coefficients, digits_allowed, row_lengths
 
 _STEP = 0.01  # standard errors
 # Printed coefficients are linear in the stored ones. A short step is lost beside a far origin.

@@ -13,7 +13,7 @@ from enumsr.expression.editing import parts, replace, scale_terms, with_variable
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import COEFFICIENT
 from enumsr.expression.tree import MINUS_ONE, ONE, Node, coefficient, variable
-from enumsr.regression.assessment import is_exponent
+from enumsr.selection.assessment import is_exponent
 
 _SLICE_SHARE = 0.12
 _REGRESSION_ROWS = 20_000

@@ -10,14 +10,14 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from enumsr import storage
 from enumsr.errors import InputError
 from enumsr.estimators.inputs import as_table, column_labels, select_columns
-from enumsr.export import export
-from enumsr.export.latex import latex_formula
+from enumsr.io import models as model_files
+from enumsr.io.export import export
+from enumsr.io.export.latex import latex_formula
 from enumsr.output_files import write_atomically
-from enumsr.regression.findings import Row
 from enumsr.search.options import PLACEMENT
+from enumsr.selection.findings import Row
 
 
 class SymbolicEstimator(BaseEstimator):
@@ -76,7 +76,7 @@ class SymbolicEstimator(BaseEstimator):
         given = [key for key, value in arguments.items() if value is not None]
         given = [key if key in ("X", "y") else f"{key}={key}" for key in given]
         call = f"{type(self).__name__}({', '.join(changed)}).fit({', '.join(given)})"
-        self._origin, self._data = storage.Origin(call), data
+        self._origin, self._data = model_files.Origin(call), data
         self._keep(result)
 
     def _columns(self, X: Any) -> np.ndarray:
@@ -91,7 +91,7 @@ class SymbolicEstimator(BaseEstimator):
         return np.asarray(validate_data(self, X, dtype=np.float64, reset=False).T)
 
     @classmethod
-    def _restored(cls, saved: storage.Saved) -> Self:
+    def _restored(cls, saved: model_files.Saved) -> Self:
         estimator, names = cls(), list(saved.result.variables.values())
         estimator.n_features_in_, estimator._labels = (
             len(names),
@@ -120,7 +120,7 @@ class SymbolicEstimator(BaseEstimator):
         check_is_fitted(self)
         numbered = self._labels and all(isinstance(label, int | float) for label in self._labels)
         named, labels = hasattr(self, "feature_names_in_"), self._labels if numbered else None
-        storage.save(self.result_, path, self._origin, named, labels)
+        model_files.save(self.result_, path, self._origin, named, labels)
 
     def sympy(self) -> Any:
         """Return the chosen formula as a SymPy expression."""

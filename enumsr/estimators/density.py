@@ -13,7 +13,7 @@ from enumsr.density.options import Bounds, Column, DensityOptions
 from enumsr.density.sample import Draws
 from enumsr.estimators.base import SymbolicEstimator
 from enumsr.estimators.inputs import check_test_rows, per_row
-from enumsr.regression.naming import Names
+from enumsr.expression.naming import Names
 from enumsr.search.options import Texts
 
 

@@ -11,10 +11,10 @@ from enumsr.errors import InputError
 from enumsr.estimators.base import SymbolicEstimator
 from enumsr.estimators.inputs import check_test_rows, per_row
 from enumsr.expression.evaluation import evaluate
+from enumsr.expression.naming import Names
 from enumsr.fitting.likelihoods import Observations
+from enumsr.fitting.observations import observe
 from enumsr.regression.discovery import Options, discover
-from enumsr.regression.naming import Names
-from enumsr.regression.observing import observe
 from enumsr.search.options import Texts
 
 

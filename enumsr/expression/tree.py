@@ -53,6 +53,10 @@ class Node:
         """A variable's column, or a hole's grammar symbol."""
         return int(self.value)
 
+    @property
+    def has_hole(self) -> bool:
+        return self.op == HOLE or any(arg.unknowns and arg.has_hole for arg in self.args)
+
     def walk(self) -> Iterator[Node]:
         """Every node, children first."""
         for arg in self.args:

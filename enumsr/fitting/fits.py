@@ -21,7 +21,7 @@ SCATTERED = THOROUGH._replace(scattered=400)
 FINAL = Effort(passes=100, tolerance=1e-12, starts=256, descents=4)
 
 
-def length(values: np.ndarray) -> float:
+def norm(values: np.ndarray) -> float:
     """The Euclidean norm, without overflow or underflow."""
     peak = float(np.max(np.abs(values)))
     return peak * float(np.linalg.norm(values / peak)) if 0 < peak < np.inf else peak
@@ -33,7 +33,7 @@ def triangular_factor(matrix: np.ndarray) -> np.ndarray:
 
 def weighted_rows(columns: np.ndarray, target: np.ndarray, weights: np.ndarray) -> Data:
     """Rows for the kernels. The weighted target gets length 1, so losses are relative to it."""
-    weights = weights / (length(weights * target) or length(weights))
+    weights = weights / (norm(weights * target) or norm(weights))
     return Data(*(np.array(part, float, order="C") for part in (columns, target, weights)))
 
 
@@ -82,6 +82,14 @@ def fit_trees(trees: Sequence[Node], data: Data, effort: Effort) -> list[Fit]:
         Fit(tree, scalars[ends[at] : ends[at + 1]], loss, int(passes))
         for at, (tree, (loss, passes)) in enumerate(zip(trees, results, strict=True))
     ]
+
+
+def fitted_values(fits: Sequence[Fit], columns: np.ndarray) -> np.ndarray:
+    """Return each fit's values, with the shape (fits, rows)."""
+    shapes = [fit.shape for fit in fits]
+    scalars = np.array([*chain.from_iterable([fit.scalars for fit in fits])], float)
+    programs = Programs.of(shapes)._replace(scalars=scalars)
+    return interpreter.evaluate_batch(*programs, columns, empty_tape(shapes))
 
 
 def expected_passes(tree: Node, effort: Effort) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 
 from enumsr.errors import InputError
-from enumsr.fitting.fits import length, weighted_rows
+from enumsr.fitting.fits import norm, weighted_rows
 from enumsr.fitting.kernels.least_squares import Data
 
 # Below this share of the target's weighted square, a residual is rounding error.
@@ -132,7 +132,7 @@ class Gaussian(Likelihood):
         spread = self.spread(observations, prediction)
         total = float(counts.sum())
         weights = np.sqrt(counts / total) / spread
-        misfit = max(length(weights * (target - prediction)), rounding_error(weights, target))
+        misfit = max(norm(weights * (target - prediction)), rounding_error(weights, target))
         base = float(counts @ np.log(spread)) + 0.5 * total * math.log(2 * math.pi)
         if observations.sigma is None:
             return Noise(base + total * (0.5 + math.log(misfit)), misfit, observations.rows)
@@ -255,7 +255,7 @@ def _given_or_wider(base: float, total: float, misfit: float, residuals: int) ->
 
 def rounding_error(weights: np.ndarray, target: np.ndarray) -> float:
     """The largest weighted residual of an exact fit. It never hides the target's own variation."""
-    size, variation = length(weights * target), length(weights * (target - target[0]))
+    size, variation = norm(weights * target), norm(weights * (target - target[0]))
     return min(math.sqrt(EXACT_LOSS) * size, max(1e-6 * variation, 4e-16 * size)) or 1e-12
 
 

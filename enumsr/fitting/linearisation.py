@@ -8,7 +8,7 @@ import numpy as np
 
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.tree import Node
-from enumsr.fitting.fits import Trace, length, trace, triangular_factor
+from enumsr.fitting.fits import Trace, norm, trace, triangular_factor
 from enumsr.fitting.kernels.least_squares import Data
 from enumsr.fitting.kernels.screening import normalise_rows
 
@@ -65,5 +65,5 @@ def linearise(tree: Node, data: Data, mixing: np.ndarray | None = None) -> Linea
 
 
 def loss_of(tree: Node, data: Data) -> float:
-    misfit = length(data.weights * (data.target - evaluate(tree, data.columns)))
+    misfit = norm(data.weights * (data.target - evaluate(tree, data.columns)))
     return math.inf if math.isnan(misfit) else misfit * misfit

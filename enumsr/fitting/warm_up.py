@@ -8,7 +8,7 @@ from numba.core import event
 
 from enumsr.expression.canonical import multiply
 from enumsr.expression.tree import coefficient, variable
-from enumsr.fitting.fits import QUICK, fit_trees, trace, weighted_rows
+from enumsr.fitting.fits import QUICK, fit_trees, fitted_values, trace, weighted_rows
 from enumsr.fitting.screening import Screen, on_grid
 
 
@@ -28,6 +28,8 @@ def warm_up(announce: Callable[[], None] = lambda: None) -> None:
     values = np.arange(1.0, 5.0)[None]
     data = weighted_rows(values, values[0], values[0])
     with event.install_listener("numba:compile", _FirstCompilation(announce)):
-        tree = fit_trees([multiply(variable(0), coefficient())], data, QUICK)[0].tree()
+        fits = fit_trees([multiply(variable(0), coefficient())], data, QUICK)
+        fitted_values(fits, values)
+        tree = fits[0].tree()
         screen = Screen.of_additions(trace(tree, data).jacobian, values, values[0])
         screen.best(on_grid([tree], values, 1, 0).candidates, 1)

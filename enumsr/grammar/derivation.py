@@ -7,7 +7,7 @@ from typing import NamedTuple
 from enumsr.expression.editing import Path, replace
 from enumsr.expression.operators import HOLE
 from enumsr.expression.tree import Node, hole, variable
-from enumsr.grammar.table import Grammar
+from enumsr.grammar.productions import Grammar
 
 
 class Phrase(NamedTuple):

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from enumsr.expression.folding import Folder, NowhereDefined
 from enumsr.expression.operators import HOLE
+from enumsr.expression.rewriting.folding import Folder, NowhereDefined
 from enumsr.expression.tree import Node, variable
 from enumsr.grammar.derivation import Phrase
-from enumsr.grammar.table import Grammar, Production
+from enumsr.grammar.productions import Grammar, Production
 
 # Bytes by which entries are counted. Measured memory would vary between runs.
 _HASH_BYTES, _TREE_BYTES, _NODE_BYTES = 180, 500, 40

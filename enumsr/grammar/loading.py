@@ -16,7 +16,7 @@ from lark.lexer import PatternStr, TerminalDef
 from enumsr.errors import InputError
 from enumsr.expression.operators import HOLE
 from enumsr.expression.tree import Node, hole, number
-from enumsr.grammar.table import ALIASES, LARGEST_SIZE, Grammar, Production
+from enumsr.grammar.productions import ALIASES, LARGEST_SIZE, Grammar, Production
 from enumsr.text_files import decode, read_bytes
 
 _MOST_BYTES, _MOST_RULES, _MOST_ALTERNATIVES, _MOST_OPERANDS = 50_000, 100, 1000, 10

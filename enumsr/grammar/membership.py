@@ -13,7 +13,7 @@ from functools import lru_cache
 from enumsr.expression.canonical import add, factors, is_scalar, split_power
 from enumsr.expression.operators import ADD, COEFFICIENT, HOLE, MUL, NUMBER, POW, VARIABLE
 from enumsr.expression.tree import MINUS_ONE, Node, branch, coefficient, number
-from enumsr.grammar.table import Grammar
+from enumsr.grammar.productions import Grammar
 
 # An operand of a sum or product: its state and, for a divisor, the state of what it divides by.
 Operand = tuple[int, int]

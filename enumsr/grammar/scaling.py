@@ -5,7 +5,7 @@ import itertools
 from enumsr.expression.canonical import is_scalar
 from enumsr.expression.operators import COEFFICIENT, HOLE, MUL, POW, VARIABLE
 from enumsr.expression.tree import Node
-from enumsr.grammar.table import Grammar
+from enumsr.grammar.productions import Grammar
 
 # What a part does when a variable is rescaled. In a product, the highest wins.
 _STEADY, _SCALES, _ABSORBS, _CHANGES = range(4)

@@ -9,12 +9,12 @@ from typing import NamedTuple
 from enumsr.errors import InputError
 from enumsr.expression.printing import printed_size
 from enumsr.fitting.likelihoods import Likelihood, Observations
-from enumsr.regression.assessment import Assessment, Assessor
-from enumsr.regression.forms.fitting import assess_form
-from enumsr.regression.forms.holes import Filling, tidied
+from enumsr.forms.fitting import assess_form
+from enumsr.forms.holes import Filling, tidied
 from enumsr.regression.poles import without_unsupported_poles
-from enumsr.regression.tidying import prune, respelled, snapped
 from enumsr.search.loop import Outcome
+from enumsr.selection.assessment import Assessment, Assessor
+from enumsr.selection.tidying import prune, respelled, snapped
 
 CONTENDERS = 30
 TIDIED_ROWS = 8192  # on a longer table, formulas are pruned and respelled on so many

@@ -8,15 +8,15 @@ from scipy.special import chdtrc
 
 from enumsr.expression.editing import coefficient_values, with_digits
 from enumsr.expression.evaluation import evaluate
+from enumsr.expression.naming import coefficient_names
 from enumsr.expression.operators import COEFFICIENT
 from enumsr.expression.printing import FormPrinter, Printer, to_text
-from enumsr.fitting.fits import length
+from enumsr.fitting.fits import norm
 from enumsr.fitting.likelihoods import Likelihood, Observations, StudentT
-from enumsr.regression.assessment import Assessment
 from enumsr.regression.diagnostics import FEWEST_ROWS_TO_TEST, columns_with_structure
-from enumsr.regression.naming import coefficient_names
 from enumsr.regression.result import Band, ChiSquared, Formula
-from enumsr.regression.uncertainty import Coefficients, digits_allowed, row_lengths
+from enumsr.selection.assessment import Assessment
+from enumsr.selection.uncertainty import Coefficients, digits_allowed, row_lengths
 
 _ROUNDING_ROWS, _STRUCTURE_ROWS = 2048, 20_000
 
@@ -35,9 +35,7 @@ class Describer:
         # Equal rows count once for a formula, but as replicates for its errors.
         self._copies = observations.rows / float(observations.weights.sum())
         shares, target = observations.weights / observations.weights.sum(), observations.target
-        self._variation = length(np.sqrt(shares) * (target - shares @ target)) * bool(
-            np.ptp(target)
-        )
+        self._variation = norm(np.sqrt(shares) * (target - shares @ target)) * bool(np.ptp(target))
 
     def __call__(self, found: Assessment, row: int) -> Formula:
         text, _, size = Printer(self._symbols).write(found.tree)
@@ -103,10 +101,10 @@ class Describer:
         """So many that rounding moves the predictions by little beside the residual."""
         columns, target = self._few.columns, self._few.target
         prediction = evaluate(found.tree, columns)
-        allowed = max(0.05 * length(target - prediction), 1e-10 * length(target - target[0]))
+        allowed = max(0.05 * norm(target - prediction), 1e-10 * norm(target - target[0]))
 
         def moved(digits: int) -> float:
-            return length(evaluate(with_digits(found.tree, digits), columns) - prediction)
+            return norm(evaluate(with_digits(found.tree, digits), columns) - prediction)
 
         return next((digits for digits in range(4, 17) if moved(digits) <= allowed), 17)
 
@@ -118,7 +116,7 @@ class Describer:
 
         def is_close(digits: dict[float, int]) -> bool:
             rounded = evaluate(with_digits(found.tree, digits), few.columns)
-            return length(weights * (rounded - prediction)) < 1
+            return norm(weights * (rounded - prediction)) < 1
 
         errors = row_lengths(self._root_of_tree(found)).tolist()
         return digits_allowed(coefficient_values(found.tree).tolist(), errors, is_close)
@@ -127,7 +125,7 @@ class Describer:
         if (test := self._test) is None:
             return None
         residual = test.target - evaluate(found.tree, test.columns)
-        rmse = length(np.sqrt(test.weights / test.weights.sum()) * residual)
+        rmse = norm(np.sqrt(test.weights / test.weights.sum()) * residual)
         return rmse if math.isfinite(rmse) else None
 
     def _chi_squared(self, found: Assessment) -> ChiSquared | None:

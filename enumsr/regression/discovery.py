@@ -1,6 +1,6 @@
 """A whole fit, from arrays to a result. The command line and the estimator both call this."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,34 +9,28 @@ from scipy.spatial import KDTree
 from enumsr.errors import InputError
 from enumsr.expression.editing import columns_used
 from enumsr.expression.evaluation import evaluate
+from enumsr.expression.naming import Names, symbols_for
 from enumsr.fitting.likelihoods import LOSSES, Likelihood, Observations, likelihoods_for
-from enumsr.regression.assessment import Assessment, Assessor
+from enumsr.fitting.observations import split
+from enumsr.forms.centring import fit_form_anywhere
+from enumsr.forms.fitting import assess_form
+from enumsr.forms.form import Fitted
+from enumsr.forms.given import Given, given_forms, seeds_from
 from enumsr.regression.choice import (
     choose,
 )
 from enumsr.regression.describing import Describer
-from enumsr.regression.findings import Layout
-from enumsr.regression.forms.centring import fit_form_anywhere
-from enumsr.regression.forms.fitting import assess_form
-from enumsr.regression.forms.form import Fitted
-from enumsr.regression.forms.given import Given, given_forms, seeds_from
-from enumsr.regression.naming import Names, symbols_for
-from enumsr.regression.observing import split
 from enumsr.regression.outliers import find_outliers
 from enumsr.regression.result import Result
-from enumsr.regression.rivals import MOST_RIVALS, Disagreement, disagreements
 from enumsr.regression.searching import OnStep, Searched, Searcher
-from enumsr.search.guided import Guided
-from enumsr.search.length_against_error import LengthAgainstError
-from enumsr.search.loop import Plan
-from enumsr.search.options import Limits, SearchOptions
-from enumsr.search.running import repeatably
-from enumsr.search.workbench import Priority, Workbench
+from enumsr.runtime.runner import Limits
+from enumsr.search.loop import PRIORITIES, Plan
+from enumsr.search.options import SearchOptions
+from enumsr.search.running import running
+from enumsr.selection.assessment import Assessment, Assessor
+from enumsr.selection.findings import Layout
+from enumsr.selection.rivals import MOST_RIVALS, Disagreement, disagreements
 
-PRIORITIES: dict[str, Callable[[Workbench], Priority]] = {
-    "guided": Guided,
-    "length-against-error": LengthAgainstError,
-}
 _KEPT_FOR_PROOFS = 3  # times as many of each size, as the search's score is only an estimate
 
 
@@ -75,7 +69,7 @@ def discover(
     if likelihoods[0].is_for_counts:  # equal counts are no copies, and their digits say nothing
         evidence = observations.weights * observations.rows / len(observations.target)
         observations = observations._replace(weights=evidence, steps=None)
-    with repeatably(options, observations[:-1]) as runner:
+    with running(options, observations[:-1]) as runner:
         own = given.each(
             lambda form: fit_form_anywhere(form, observations, likelihoods[0]), given.complete
         )
@@ -116,7 +110,8 @@ def _search(
         likelihoods,
         options.memory_plan,
         seeds=seeds_from(own, grammar, options.max_size),
-        priority=None if options.exhaustive else PRIORITIES[options.priority],
+        priority=options.priority,
+        exhaustive=options.exhaustive,
         max_size=options.max_size,
         kept_per_size=options.kept_per_size * (_KEPT_FOR_PROOFS if options.exhaustive else 1),
     )

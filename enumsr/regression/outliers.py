@@ -7,8 +7,8 @@ from scipy.special import stdtrit
 from enumsr.expression.editing import columns_used
 from enumsr.expression.evaluation import evaluate
 from enumsr.fitting.likelihoods import Likelihood, Observations, Robust
-from enumsr.regression.assessment import Assessment, Assessor
 from enumsr.regression.result import Outlier
+from enumsr.selection.assessment import Assessment, Assessor
 
 _FEWEST_ROWS, _REFITTED_ROWS = 12, 4096
 _REFITTED = 8

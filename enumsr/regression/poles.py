@@ -8,8 +8,8 @@ import numpy as np
 from enumsr.expression.canonical import split_power
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.tree import Node
-from enumsr.regression.assessment import Assessment, Assessor
-from enumsr.regression.surroundings import between_rows
+from enumsr.selection.assessment import Assessment, Assessor
+from enumsr.selection.surroundings import between_rows
 
 _CROSSINGS = 8
 _DECISIVE_GAIN = 0.7  # nats a row: the residual is halved

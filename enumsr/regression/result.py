@@ -12,8 +12,8 @@ from enumsr.expression.tree import Node
 from enumsr.fitting.fits import unweighted
 from enumsr.fitting.likelihoods import LOSSES, Likelihood, Observations, StudentT
 from enumsr.fitting.linearisation import traces
-from enumsr.regression.findings import Findings, Row
-from enumsr.regression.uncertainty import Coefficients, errors_in_interval, row_lengths
+from enumsr.selection.findings import Findings, Row
+from enumsr.selection.uncertainty import Coefficients, errors_in_interval, row_lengths
 
 
 class ChiSquared(NamedTuple):

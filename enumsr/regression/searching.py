@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from enumsr.expression.rewriting.aliases import has_distant_wave, with_slowest_waves
 from enumsr.expression.tree import Node
 from enumsr.fitting.likelihoods import Likelihood, Observations
-from enumsr.regression.aliases import has_distant_wave, with_slowest_waves
-from enumsr.regression.assessment import Assessment, Assessor
+from enumsr.forms.fitting import assess_form
+from enumsr.forms.form import Fitted, Form
+from enumsr.forms.holes import Filling, HoleSearch, exhaustive_search, ranked_fillings
 from enumsr.regression.choice import (
     CONTENDERS,
     TIDIED_ROWS,
@@ -20,14 +22,12 @@ from enumsr.regression.choice import (
     tidy_fillings,
     tidy_sentences,
 )
-from enumsr.regression.coordinates import coordinates_for
-from enumsr.regression.forms.fitting import assess_form
-from enumsr.regression.forms.form import Fitted, Form
-from enumsr.regression.forms.holes import Filling, HoleSearch, exhaustive_search, ranked_fillings
+from enumsr.runtime.runner import Runner, StopReason, Task
 from enumsr.search.alternatives import Alternatives
 from enumsr.search.forecast import Forecast
 from enumsr.search.loop import Outcome, Plan, Search
-from enumsr.search.running import Runner, StopReason, Task
+from enumsr.selection.assessment import Assessment, Assessor
+from enumsr.selection.coordinates import coordinates_for
 
 OnStep = Callable[[Any], None] | None
 _LEADERS = 4  # formulas by which the noise model is chosen
@@ -70,7 +70,7 @@ class Searcher:
             )
             for system, table in zip(systems, tables, strict=True)
         ]
-        if not plan.priority:
+        if plan.exhaustive:
             self._announce(searches)
         stop_reason = self._runner.run(task := Alternatives(searches), self._on_step)
         outcomes = [
@@ -96,7 +96,7 @@ class Searcher:
 
     def fillings(self, form: Form, plan: Plan, top: int) -> Searched:
         task: Search | HoleSearch
-        if plan.priority:
+        if not plan.exhaustive:
             task = HoleSearch(form, self._observations, plan, self._runner.workers)
             stop_reason = self._runner.run(task, self._on_step)
             assess = self._assessor(fillings := task.fillings())

@@ -20,16 +20,16 @@ from matplotlib.textpath import TextPath
 
 from enumsr.density.result import DensityResult
 from enumsr.density.sample import Draws
-from enumsr.export.latex import latex_formula, latex_legend, latex_sides
 from enumsr.expression.printing import to_text
 from enumsr.fitting.likelihoods import Observations
+from enumsr.io.export.latex import latex_formula, latex_legend, latex_sides
 from enumsr.regression.poles import poles
 from enumsr.regression.result import Result
-from enumsr.regression.surroundings import in_and_near
 from enumsr.report import sentences, tables
 from enumsr.report.density_figures import draw_density, draw_dependences
 from enumsr.report.figures import draw_front
 from enumsr.report.fit_figures import draw_fit
+from enumsr.selection.surroundings import in_and_near
 
 # Text is left to the browser, which has fonts for every script.
 _STYLE: Any = {"svg.hashsalt": "enumsr", "svg.fonttype": "none", "font.size": 10}

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from enumsr.expression.tree import Node
+from enumsr.runtime.runner import StopReason
+from enumsr.runtime.work import WorkCount
 from enumsr.search.loop import Search
-from enumsr.search.running import StopReason
 from enumsr.search.state import SearchState
-from enumsr.search.work import Bill
 
 
 class Alternatives:
@@ -16,8 +16,8 @@ class Alternatives:
         self.searches = searches
 
     @property
-    def bill(self) -> Bill:
-        return Bill().plus(*[search.bill for search in self.searches])
+    def spent(self) -> WorkCount:
+        return WorkCount().plus(*[search.spent for search in self.searches])
 
     @property
     def exhaustive_size(self) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from enumsr.fitting.kernels.least_squares import Effort
-from enumsr.search.sweep import Item
+from enumsr.search.shortest_first import Item
 
 _STEPS = 8000  # of the enumeration, from which the rest is extrapolated
 _PERIODS = (("years", 31_557_600), ("days", 86_400), ("hours", 3600), ("minutes", 60), ("s", 1))

@@ -10,18 +10,18 @@ from enumsr.expression.canonical import add, multiply
 from enumsr.expression.editing import columns_used
 from enumsr.expression.tree import Node, coefficient, variable
 from enumsr.fitting.fits import QUICK, STEADY, Fit, Trace, trace
-from enumsr.search import edits
-from enumsr.search.breadth import BREADTHS, MOST_FREE_EXPONENTS
-from enumsr.search.factors import FactorFinder
+from enumsr.search.context import SearchContext
+from enumsr.search.expand import edits
+from enumsr.search.expand.completions import Library
+from enumsr.search.expand.factors import FactorFinder
+from enumsr.search.expand.phrases import own_arguments
+from enumsr.search.expand.screening import Reopening
 from enumsr.search.lanes import Child, Lane
-from enumsr.search.outer import loss_of_constant, outer_functions
-from enumsr.search.pieces import Library
-from enumsr.search.probes import own_arguments
 from enumsr.search.queue import NO_VISITS, Queue, Ticket, identities
-from enumsr.search.reopening import Reopening
 from enumsr.search.scoring import complexity, quick_score
-from enumsr.search.shortcuts.schedule import rounds_of_seeds
-from enumsr.search.workbench import Workbench
+from enumsr.search.seeds.schedule import rounds_of_seeds
+from enumsr.search.transforms import loss_of_constant, outer_functions
+from enumsr.search.tuning import BREADTHS, MOST_FREE_EXPONENTS
 
 _FEW_ROWS = 50  # fits are then cheap, and slow to converge
 _HEAD_START = 30  # work for the shortcuts, before the first visit
@@ -29,8 +29,8 @@ _EARLY = 1500  # until this much work they get as much as the visits, and then a
 
 
 class Guided:
-    def __init__(self, bench: Workbench, is_seasoned: bool = False) -> None:
-        """`is_seasoned`: earlier searches of this table have probably filled the shelf."""
+    def __init__(self, bench: SearchContext, is_seasoned: bool = False) -> None:
+        """`is_seasoned`: earlier searches of this table have probably filled the cache."""
         self._bench, self._is_seasoned = bench, is_seasoned
         self._library = Library(bench, is_seasoned)
 

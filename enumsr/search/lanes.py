@@ -6,10 +6,10 @@ from typing import NamedTuple
 from enumsr.expression.canonical import add
 from enumsr.expression.tree import Node, coefficient
 from enumsr.fitting.fits import Fit
-from enumsr.search.outer import Outer
+from enumsr.search.context import SearchContext
 from enumsr.search.queue import fingerprint
 from enumsr.search.scoring import complexity
-from enumsr.search.workbench import Workbench
+from enumsr.search.transforms import Outer
 
 _MOST_TRIES = 4  # of one sentence, from different starting values
 
@@ -20,7 +20,7 @@ class Child(NamedTuple):
 
 
 class Lane:
-    def __init__(self, number: int, outer: Outer, bench: Workbench) -> None:
+    def __init__(self, number: int, outer: Outer, bench: SearchContext) -> None:
         self.number, self.outer, self._bench = number, outer, bench
         self._tried: dict[bytes, tuple[float, int]] = {}
         self._shortest_by_loss: dict[int, int] = {}

@@ -12,9 +12,9 @@ from enumsr.expression.canonical import add, terms
 from enumsr.expression.tree import Node, coefficient
 from enumsr.fitting.fits import QUICK, Fit
 from enumsr.grammar.derivation import Deriver, Phrase, first_hole
-from enumsr.grammar.table import MOST_NODES
-from enumsr.search import work
-from enumsr.search.workbench import Workbench
+from enumsr.grammar.productions import MOST_NODES
+from enumsr.runtime import work
+from enumsr.search.context import SearchContext
 
 _ERROR_WEIGHT = 1.0
 _PHRASES_PER_STEP = 16
@@ -22,7 +22,7 @@ _ENTRY_BYTES = 3000
 
 
 class LengthAgainstError:
-    def __init__(self, bench: Workbench) -> None:
+    def __init__(self, bench: SearchContext) -> None:
         self._bench = bench
         self._longest = bench.table.max_size or MOST_NODES
         self._ties = itertools.count()

@@ -13,28 +13,35 @@ from enumsr.fitting.fits import CAREFUL, QUICK, SCATTERED, STEADY, THOROUGH, Fit
 from enumsr.fitting.kernels.least_squares import Data, Effort
 from enumsr.fitting.likelihoods import EXACT_LOSS, Likelihood, Observations
 from enumsr.grammar.enumeration import Enumerator
+from enumsr.grammar.productions import MOST_NODES, Grammar
 from enumsr.grammar.scaling import is_unit_free
-from enumsr.grammar.table import MOST_NODES, Grammar
+from enumsr.runtime.jobs import Workers
+from enumsr.runtime.memory import Memory
+from enumsr.runtime.runner import StopReason
+from enumsr.runtime.work import WorkCount, WorkCounter
 from enumsr.search.archive import Archive
-from enumsr.search.exactness import is_convincing, is_exact_on, patience_after
-from enumsr.search.expeditions import Campaign, Expeditions
+from enumsr.search.context import Priority, SearchContext, Table
 from enumsr.search.forecast import Forecast, forecast
-from enumsr.search.frame import Frame, Wrapping
 from enumsr.search.guided import Guided
-from enumsr.search.memory import Memory
+from enumsr.search.jobs import Campaign, Expeditions
+from enumsr.search.length_against_error import LengthAgainstError
 from enumsr.search.rows import STAGES, NoiseGauge, likeliest, well_spread
-from enumsr.search.running import StopReason
+from enumsr.search.scaling import Scaling, Wrapping
 from enumsr.search.scoring import complexity
+from enumsr.search.shortest_first import Sweep, items_of
 from enumsr.search.state import Course, SearchState
-from enumsr.search.sweep import Sweep, items_of
-from enumsr.search.work import Bill, Meter
-from enumsr.search.workbench import Priority, Table, Workbench
-from enumsr.search.workers.jobs import Workers
+from enumsr.search.stopping import is_convincing, is_exact_on, patience_after
 
 _SHORTEST_FIRST_SHARE = 0.1
 _FIRST_REVIEW = 400
 _CALL_FOR_HELP, _OPENING = 800, 10_000  # work, after which guidance goes on in coarse jobs
 _OUTGROWN = 0.15  # the scatter of the weights' logarithms that is worth a restart
+
+
+PRIORITIES: dict[str, Callable[[SearchContext], Priority]] = {
+    "guided": Guided,
+    "length-against-error": LengthAgainstError,
+}
 
 
 @dataclass(frozen=True)
@@ -45,7 +52,8 @@ class Plan:
     likelihoods: Sequence[Likelihood]
     memory: Memory
     seeds: Sequence[Node] = ()
-    priority: Callable[[Workbench], Priority] | None = Guided  # None: fit everything, by size
+    priority: str = "guided"  # one of `PRIORITIES`
+    exhaustive: bool = False  # fit everything by size, in place of any priority
     max_size: int | None = None
     kept_per_size: int = 4
     first_stage: int = 0  # of `rows.STAGES`
@@ -64,25 +72,25 @@ class Search:
 
     def __init__(self, observations: Observations, plan: Plan, workers: Workers) -> None:
         follows_fit = plan.likelihoods[0].follows_fit
-        self._frame = Frame(observations, plan.grammar, follows_fit, plan.wrapping)
+        self._frame = Scaling(observations, plan.grammar, follows_fit, plan.wrapping)
         self._observations, self._plan, self._workers = self._frame.observations, plan, workers
         # Proofs that nothing shorter fits should not rest on a small sample.
-        self._course = Course(max(plan.first_stage, int(not plan.priority)), _FIRST_REVIEW)
+        self._course = Course(max(plan.first_stage, int(plan.exhaustive)), _FIRST_REVIEW)
         self._sample = self._rows_of_stage()
         table = self._table(self._likelihood.rough_rows(self._sample))
         archive = Archive(len(table.data.target), plan.kept_per_size)
-        self.bench = Workbench(table, archive, workers.place.shelf, Meter())
-        self._priority = plan.priority(self.bench) if plan.priority else None
+        self.bench = SearchContext(table, archive, workers.context.cache, WorkCounter())
+        self._priority = None if plan.exhaustive else PRIORITIES[plan.priority](self.bench)
         self._sweep = Sweep(
-            self._enumerator, self._frame.wrapped, self._effort, workers, not plan.priority
+            self._enumerator, self._frame.wrapped, self._effort, workers, plan.exhaustive
         )
         self._refuted: Fit | None = None  # exact on the sample alone
         self._seeds: list[Node] = []
         self.seed(plan.seeds)
 
     @property
-    def bill(self) -> Bill:
-        return self.bench.meter.bill
+    def spent(self) -> WorkCount:
+        return self.bench.meter.spent
 
     @property
     def work(self) -> int:
@@ -134,12 +142,12 @@ class Search:
             return [None]
         archive, campaign = bench.archive.ranked(), priority.campaign if priority else None
         course, cursor = self._course, self._sweep.cursor
-        return [SearchState(course, self.bill, bench.data.weights, archive, cursor, campaign)]
+        return [SearchState(course, self.spent, bench.data.weights, archive, cursor, campaign)]
 
     def restore(self, states: list[SearchState | None]) -> None:
         if not states or (state := states[0]) is None:
             return
-        self._course, self._seeds, self.bench.meter = state.course, [], Meter(*state.bill)
+        self._course, self._seeds, self.bench.meter = state.course, [], WorkCounter(*state.spent)
         self._sample = self._rows_of_stage()
         self._use(self._likelihood.rough_rows(self._sample)._replace(weights=state.weights))
         for fit in state.archive:
@@ -205,7 +213,7 @@ class Search:
     @property
     def _effort(self) -> Effort:
         """That of the sweep. Where it may end the search, no later step would mend a poor start."""
-        if self._plan.priority is None:  # the grid of starts suits coefficients that set a scale
+        if self._plan.exhaustive:  # the grid of starts suits coefficients that set a scale
             return THOROUGH if is_unit_free(self._plan.grammar) else SCATTERED
         return QUICK if self._plan.max_size is None else CAREFUL
 

@@ -5,23 +5,19 @@ import numbers
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, NamedTuple
+from typing import Any
 
 from enumsr.errors import InputError
 from enumsr.grammar.loading import load_grammar
-from enumsr.grammar.table import LARGEST_SIZE, MOST_NODES, Grammar
-from enumsr.search.memory import Memory
-from enumsr.search.work import DEFAULT_BUDGET
+from enumsr.grammar.productions import LARGEST_SIZE, MOST_NODES, Grammar
+from enumsr.runtime.memory import Memory
+from enumsr.runtime.runner import Limits
+from enumsr.runtime.work import DEFAULT_BUDGET
 
 Texts = str | Sequence[str] | None
 # These say where a search runs. They never change its result.
 PLACEMENT = ("n_jobs", "scheduler", "checkpoint")
 _MOST_JOBS, _MOST_TOP = 1024, 1000
-
-
-class Limits(NamedTuple):
-    budget: int | None = None
-    time_limit: float | None = None
 
 
 def texts_of(given: Texts) -> list[str]:
@@ -88,7 +84,7 @@ class SearchOptions:
     def limits(self) -> Limits:
         return Limits(self.budget or (None if self.time_limit else DEFAULT_BUDGET), self.time_limit)
 
-    def course(self) -> dict[str, str]:
+    def identity(self) -> dict[str, str]:
         """Return all that decides a search's course, other than its data."""
         values = {option.name: getattr(self, option.name) for option in fields(self)}
         values |= {"form": texts_of(self.form), "guess": texts_of(self.guess)}

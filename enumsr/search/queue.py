@@ -15,8 +15,8 @@ import numpy as np
 
 from enumsr.fitting.fits import Fit
 from enumsr.fitting.likelihoods import EXACT_LOSS
-from enumsr.search.breadth import BREADTHS
 from enumsr.search.scoring import complexity, quick_score
+from enumsr.search.tuning import BREADTHS
 
 _OTHER_LANE = 0.3  # what a better sentence counts for if it has another outer function
 _OUTER_PRICE = 1.5

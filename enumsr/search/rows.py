@@ -8,9 +8,9 @@ import numpy as np
 
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.tree import Node
-from enumsr.fitting.fits import length
+from enumsr.fitting.fits import norm
 from enumsr.fitting.likelihoods import Likelihood, Observations
-from enumsr.search.memory import Memory
+from enumsr.runtime.memory import Memory
 
 
 class Stage(NamedTuple):
@@ -82,11 +82,11 @@ def likeliest(
 
     def cost(likelihood: Likelihood) -> float:
         spread = likelihood.spread(sample, sample.target)
-        size = length(residual / spread)
+        size = norm(residual / spread)
         if (
             likelihood is not likelihoods[0]
             and likelihood.name == "relative"
-            and size > _POOR_FIT * length(sample.target / spread)
+            and size > _POOR_FIT * norm(sample.target / spread)
         ):
             return math.inf
         misfit = math.log(max(size, 1e-300))

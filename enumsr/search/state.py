@@ -1,12 +1,16 @@
 """All that a search needs to go on. Its fields are the checkpoint's format."""
 
+import copy
+
+import msgspec
 import numpy as np
 from msgspec import Struct
 
+from enumsr.expression.encoding import decoded
 from enumsr.fitting.fits import Fit
-from enumsr.search.expeditions import Campaign
-from enumsr.search.sweep import Cursor
-from enumsr.search.work import Bill
+from enumsr.runtime.work import WorkCount
+from enumsr.search.jobs import Campaign
+from enumsr.search.shortest_first import Cursor
 
 
 class Course(Struct):
@@ -20,10 +24,19 @@ class Course(Struct):
     exact: tuple[int, int] | None = None  # the complexity of an exact fit, and when to stop
 
 
-class SearchState(Struct):
+class SearchState(Struct, rename={"spent": "bill"}):
     course: Course
-    bill: Bill
+    spent: WorkCount
     weights: np.ndarray  # of the current rows
     archive: list[Fit]
     cursor: Cursor
     campaign: Campaign | None
+
+    def finished(self) -> "SearchState":
+        """Return a copy with just what the outcome of a search that is over needs."""
+        return msgspec.structs.replace(self, course=copy.copy(self.course), campaign=None)
+
+
+def read_states(content: bytes, version: int) -> list[SearchState | None]:
+    """Return the states in a checkpoint of any released format version."""
+    return msgspec.json.decode(content, type=list[SearchState | None], dec_hook=decoded)

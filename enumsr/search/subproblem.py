@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from enumsr.expression.tree import Node
 from enumsr.fitting.likelihoods import Observations
+from enumsr.runtime.jobs import WorkerContext, Workers
+from enumsr.runtime.work import WorkCount
 from enumsr.search.loop import Plan, Search
-from enumsr.search.work import Bill
-from enumsr.search.workers.jobs import Place, Workers
 
 
 class Solution(NamedTuple):
     best: Node | None
-    bill: Bill
+    spent: WorkCount
 
 
 @dataclass(frozen=True)
@@ -24,9 +24,9 @@ class Subproblem:
     allowance: int
     is_compiled = False
 
-    def __call__(self, table: None, place: Place) -> Solution:
-        search = Search(self.rows, self.plan, Workers(place))
+    def __call__(self, table: None, context: WorkerContext) -> Solution:
+        search = Search(self.rows, self.plan, Workers(context))
         while search.work < self.allowance and not search.ending:
-            place.check()
+            context.check()
             search.step()
-        return Solution(search.best, search.bill)
+        return Solution(search.best, search.spent)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from enumsr.expression.evaluation import evaluate
-from enumsr.expression.folding import Folder, NowhereDefined
+from enumsr.expression.rewriting.folding import Folder, NowhereDefined
 from enumsr.expression.tree import coefficient
 from enumsr.grammar.enumeration import Enumerator
 from enumsr.grammar.loading import load_grammar

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from enumsr import SymbolicRegressor
+from enumsr.expression.naming import Names, symbols_for
+from enumsr.fitting.observations import observe
 from enumsr.regression.discovery import Options, discover
-from enumsr.regression.naming import Names, symbols_for
-from enumsr.regression.observing import observe
 from tests.reference import NAMES, text_values
 
 

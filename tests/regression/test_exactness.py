@@ -7,12 +7,12 @@ from enumsr import SymbolicRegressor
 from enumsr.expression.canonical import add, apply, multiply, power
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import SIN
+from enumsr.expression.rewriting.aliases import with_slowest_waves
 from enumsr.expression.tree import coefficient, number, variable
 from enumsr.fitting.likelihoods import Gaussian
-from enumsr.regression.aliases import with_slowest_waves
-from enumsr.regression.assessment import Assessor
-from enumsr.regression.observing import observe
-from enumsr.regression.tidying import snapped
+from enumsr.fitting.observations import observe
+from enumsr.selection.assessment import Assessor
+from enumsr.selection.tidying import snapped
 
 
 def test_a_ratio_that_is_zero_over_zero_on_a_row_is_not_exact():

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from enumsr.runtime.helper import Helper
 from enumsr.search.options import SearchOptions
-from enumsr.search.running import repeatably
-from enumsr.search.workers.helper import Helper
+from enumsr.search.running import running
 
 JOBS = """
 import os
@@ -56,7 +56,7 @@ def test_a_search_leaves_the_garbage_collector_alone():
     before = gc.get_threshold()
     gc.set_threshold(701, 11, 12)
     try:
-        with repeatably(SearchOptions(n_jobs=1), [np.arange(5.0)]):
+        with running(SearchOptions(n_jobs=1), [np.arange(5.0)]):
             assert gc.get_threshold() == (701, 11, 12)
     finally:
         gc.set_threshold(*before)

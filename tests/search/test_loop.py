@@ -7,22 +7,22 @@ import pytest
 from enumsr.expression.evaluation import evaluate
 from enumsr.fitting.fits import fit_trees
 from enumsr.fitting.likelihoods import Gaussian
+from enumsr.fitting.observations import observe
 from enumsr.grammar.enumeration import Enumerator
 from enumsr.grammar.loading import load_grammar, parse_grammar
 from enumsr.grammar.membership import membership
-from enumsr.regression.observing import observe
 from enumsr.search import sweep, workbench
 from enumsr.search.length_against_error import LengthAgainstError
 from enumsr.search.loop import Plan, Search
 from enumsr.search.options import SearchOptions
-from enumsr.search.running import repeatably
+from enumsr.search.running import running
 from tests.reference import tree
 
 CLASSIC = Plan(load_grammar("classic"), [Gaussian()], SearchOptions().memory_plan)
 
 
 def search(data, plan=CLASSIC, budget=3000):
-    with repeatably(SearchOptions(budget=budget or 10**9, n_jobs=1), data) as runner:
+    with running(SearchOptions(budget=budget or 10**9, n_jobs=1), data) as runner:
         reason = runner.run(task := Search(data, plan, runner.workers))
         outcome = task.outcome()._asdict()
         return SimpleNamespace(**outcome, stop_reason=reason, exhaustive_size=task.exhaustive_size)

@@ -4,7 +4,7 @@ import pytest
 from enumsr.expression.editing import columns_used
 from enumsr.expression.evaluation import evaluate
 from enumsr.fitting.fits import CAREFUL, fit_trees, weighted_rows
-from enumsr.search.symmetries import reductions_of
+from enumsr.search.seeds.symmetries import reductions_of
 from tests.reference import tree
 
 COLUMNS = np.random.default_rng(0).uniform(1, 2, (3, 200))

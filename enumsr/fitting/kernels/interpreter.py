@@ -223,3 +223,25 @@ def trace(
     vector.scale(weights, 1.0, planes[ADJOINTS, len(tape) - 1])
     for at in range(len(tape) - 1, -1, -1):
         propagate(tape, at, rows, planes, np.bool_(True))
+
+
+@entry_point
+def evaluate_batch(
+    code: np.ndarray,
+    code_ends: np.ndarray,
+    scalars: np.ndarray,
+    scalar_ends: np.ndarray,
+    columns: np.ndarray,
+    tape: np.ndarray,
+) -> np.ndarray:
+    """Return each formula's values, with the shape (formulas, rows)."""
+    rows = columns.shape[1]
+    planes, values = np.empty((3, len(tape), rows)), np.empty((len(code_ends) - 1, rows))
+    for formula in range(len(values)):
+        nodes = tape[: code_ends[formula + 1] - code_ends[formula]]
+        first_scalar = scalar_ends[formula]
+        decode(code[code_ends[formula] : code_ends[formula + 1]], scalars[first_scalar:], nodes)
+        for at in range(len(nodes)):
+            evaluate_node(nodes, at, columns, np.int64(0), rows, planes)
+        vector.scale(planes[VALUES, len(nodes) - 1], 1.0, values[formula])
+    return values

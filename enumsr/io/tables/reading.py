@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from enumsr.errors import InputError
+from enumsr.fitting.observations import MOST_ROWS
 from enumsr.io.tables.layout import find_records
 from enumsr.io.tables.sheet import Sheet
 from enumsr.io.tables.summaries import find_summaries
 from enumsr.io.tables.table import Column, Notify, Table
 from enumsr.io.tables.text import read_text
-from enumsr.regression.observing import MOST_ROWS
 from enumsr.text_files import decode, read_bytes
 
 _MOST_BYTES = 4_000_000_000

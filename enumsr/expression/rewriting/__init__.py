@@ -1,0 +1,1 @@
+"""Identities, and other spellings of the same function."""

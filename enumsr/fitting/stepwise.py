@@ -1,0 +1,70 @@
+"""Choosing a few of many candidate terms for a linear model. Candidates are a matrix's rows."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from enumsr.fitting.fits import norm, triangular_factor
+from enumsr.fitting.kernels.screening import normalise_rows
+
+_DEPENDENT = 1e-13  # a candidate with less of its square outside the picked ones is passed over
+_NO_RESIDUAL = 1e-22  # of the target's square
+_DROPPED_SINGLY = 24  # terms. Above this, several go at a time.
+
+
+class Subset(NamedTuple):
+    """Some of the candidates, and their least-squares fit."""
+
+    kept: np.ndarray
+    coefficients: np.ndarray
+    loss: float  # as a share of the target's square
+
+
+def forward_selection(
+    candidates: np.ndarray,
+    target: np.ndarray,
+    most: int,
+    preferences: np.ndarray | float = 1.0,
+    least_gain: float = 0.0,
+) -> list[int]:
+    """Return the candidates that greedy selection picks, in order. It scales them to length 1.
+
+    Each candidate's gain is multiplied by its preference. Selection ends when the best gain is no
+    more than `least_gain`, as a share of the residual's square.
+    """
+    normalise_rows(candidates)
+    residual, unexplained = target / (norm(target) or 1.0), np.ones(len(candidates))
+    overlaps, basis = candidates @ residual, np.empty((0, len(target)))
+    picked: list[int] = []
+    while len(picked) < most and residual @ residual > _NO_RESIDUAL:
+        gains = preferences * overlaps**2 / np.where(unexplained > _DEPENDENT, unexplained, np.inf)
+        if not gains.max() > least_gain * (residual @ residual):
+            break
+        picked.append(int(np.argmax(gains)))
+        direction = candidates[picked[-1]]
+        for _ in range(2):  # the second round removes the first one's rounding error
+            direction = direction - (basis @ direction) @ basis
+        direction /= np.linalg.norm(direction)
+        along, step = candidates @ direction, direction @ residual
+        basis, residual = np.vstack([basis, direction]), residual - step * direction
+        overlaps, unexplained = overlaps - step * along, unexplained - along**2
+        unexplained[picked[-1]] = 0.0
+    return picked
+
+
+def backward_elimination(candidates: np.ndarray, target: np.ndarray) -> Iterator[Subset]:
+    """Yield ever smaller subsets, each without the terms that mattered least in the last."""
+    design = np.vstack([candidates, target])
+    lengths = normalise_rows(design)
+    kept = np.flatnonzero(lengths[:-1])
+    # A trace of damping keeps dependent candidates solvable.
+    triangle = triangular_factor(np.vstack([design.T, 1e-14 * np.eye(len(design))]))
+    while len(kept):
+        reduced = triangular_factor(triangle[:, [*kept, -1]])
+        inverse = np.linalg.inv(reduced[:-1, :-1])
+        solution = inverse @ reduced[:-1, -1]
+        yield Subset(kept, solution * lengths[-1] / lengths[kept], float(reduced[-1, -1] ** 2))
+        harm = solution**2 / np.sum(inverse**2, axis=1)
+        count = 1 + max(0, len(kept) - _DROPPED_SINGLY) // 8
+        kept = np.delete(kept, np.argsort(harm, kind="stable")[:count])

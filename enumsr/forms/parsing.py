@@ -1,0 +1,178 @@
+"""From a user's text to a form. The text is parsed by Lark, and never run."""
+
+import keyword
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from functools import cache
+
+from lark import Lark, Token, Tree
+from lark.exceptions import UnexpectedInput
+
+from enumsr.errors import InputError
+from enumsr.expression.canonical import add, apply, invert, multiply, negate
+from enumsr.expression.editing import columns_used
+from enumsr.expression.naming import symbols_for
+from enumsr.expression.operators import COS, EXP, FUNCTIONS, LOG, SIN
+from enumsr.expression.tree import HALF, Node, hole, number, variable
+from enumsr.forms.form import Form
+from enumsr.grammar.productions import ALIASES
+
+_MOST_CHARACTERS, _MOST_NESTING, _MOST_NAMES, _MOST_HOLES = 2000, 40, 40, 4
+_NAME = r"[^\W\d]\w*"
+_SYNTAX = rf"""
+start: [NAME "="] sum
+?sum: product | sum "+" product -> add | sum "-" product -> sub
+?product: signed | product "*" signed -> mul | product "/" signed -> div
+?signed: power | "-" signed -> neg | "+" signed
+?power: atom | atom ("**" | "^") signed -> pow
+?atom: NUMBER -> number | NAME -> name | "<" NAME ">" -> hole | NAME _group -> call | _group
+_group: "(" sum ")" | "[" sum "]"
+NAME: /{_NAME}/
+NUMBER: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?/
+%ignore /\s+/
+"""
+_TYPOGRAPHY = str.maketrans("−×·÷", "-**/")
+
+
+def _half_sum(x: Node, sign: int) -> Node:
+    other = multiply(apply(EXP, negate(x)), number(sign))
+    return multiply(add(apply(EXP, x), other), HALF)
+
+
+_CALLS: dict[str, Callable[..., Node]] = {
+    **{f"arc{name}": ALIASES[f"a{name}"].build for name in ("sin", "cos", "tan", "sinh")},
+    "ln": ALIASES["log"].build,
+    "log2": lambda x: multiply(apply(LOG, x), number(1 / math.log(2))),
+    "log10": lambda x: multiply(apply(LOG, x), number(1 / math.log(10))),
+    "tan": lambda x: multiply(apply(SIN, x), invert(apply(COS, x))),
+    "sinh": lambda x: _half_sum(x, -1),
+    "cosh": lambda x: _half_sum(x, 1),
+    **{name: ALIASES[name].build for name in ("sqrt", *(f.name for f in FUNCTIONS.values()))},
+}
+
+
+@cache
+def _parser() -> Lark:
+    return Lark(_SYNTAX, parser="lalr")
+
+
+def _symbol(word: str) -> str:
+    """As a column of that name would be called."""
+    plain = unicodedata.normalize("NFKC", f"{word}")
+    return plain + "_" * keyword.iskeyword(plain)
+
+
+def symbols_in(text: str) -> set[str]:
+    """Every word that may be a column's symbol."""
+    return set(map(_symbol, re.findall(_NAME, text)))
+
+
+class _Reader:
+    def __init__(self, text: str, symbols: Sequence[str], others: Sequence[str]) -> None:
+        self._text, self._symbols, self._others = text, list(symbols), list(others)
+        self.names: list[str] = []
+        self.holes: list[str] = []
+
+    def error(self, problem: str, position: int | None) -> InputError:
+        line = re.sub(r"\s", " ", self._text)
+        return InputError(f"{problem}\n  {line}\n  {' ' * (position or 0)}^")
+
+    def tree(self, rules: Sequence[str]) -> Node:
+        self._rules = rules
+        try:
+            left, right = _parser().parse(self._text.translate(_TYPOGRAPHY)).children
+        except UnexpectedInput as error:
+            if getattr(error, "token", Token("", "")).type == "$END":
+                raise self.error("the formula ends too soon", len(self._text)) from None
+            hint = "Write each product with *, and a hole as <expr>"
+            raise self.error(
+                f"the formula cannot go on like this. {hint}", error.pos_in_stream
+            ) from None
+        if left in self._symbols:
+            raise self.error(f"'{left}' is an input, so it cannot stand on the left", 0)
+        return self._read(right, 0)
+
+    def _read(self, parsed: Tree[Token] | Token, depth: int) -> Node:
+        assert isinstance(parsed, Tree)
+        kind, first = parsed.data, parsed.children[0]
+        if depth > _MOST_NESTING:
+            raise InputError(f"the formula nests more than {_MOST_NESTING} deep")
+        if not isinstance(first, Token):
+            if kind == "pow" and self._is_euler(first):
+                return apply(EXP, self._read(parsed.children[1], depth + 1))
+            return ALIASES[kind].build(*[self._read(own, depth + 1) for own in parsed.children])
+        if kind == "number":
+            if math.isinf(float(first)):
+                raise self.error("this number is too large", first.start_pos)
+            return number(float(first))
+        if kind == "call":
+            if first not in _CALLS:
+                problem = f"'{first}' is no function. Is a * missing? Known: {', '.join(_CALLS)}"
+                raise self.error(problem, first.start_pos)
+            called = _CALLS[first](self._read(parsed.children[1], depth + 1))
+            if called.size > _MOST_CHARACTERS:  # tan, sinh and cosh write their argument twice
+                raise self.error(
+                    "the formula is too long once this is written out", first.start_pos
+                )
+            return called
+        return self._hole(first) if kind == "hole" else self._name(first)
+
+    def _is_euler(self, base: Tree[Token]) -> bool:
+        return base.children == ["e"] and base.data == "name" and "e" not in self._symbols
+
+    def _hole(self, rule: Token) -> Node:
+        if not self._rules:
+            raise self.error("a guess cannot have a hole: give it as the form", rule.start_pos)
+        if rule not in ("expr", *self._rules):
+            known = ", ".join(dict.fromkeys(["expr", *self._rules]))
+            raise self.error(f"the grammar has no rule '{rule}'. It has: {known}", rule.start_pos)
+        self.holes.append(str(rule) if rule in self._rules else "start")
+        return hole(len(self.holes) - 1)
+
+    def _name(self, token: Token) -> Node:
+        if any(unicodedata.category(sign) == "No" for sign in token):
+            raise self.error("write a power with ** or ^", token.start_pos)
+        name = _symbol(token)
+        if name in self._symbols:
+            return variable(self._symbols.index(name))
+        if name in ("pi", "π"):
+            return number(math.pi)
+        if name in _CALLS:
+            raise self.error(
+                f"the function '{name}' needs its argument in brackets", token.start_pos
+            )
+        if name in self._others:
+            raise self.error(f"the column '{name}' is not among the inputs", token.start_pos)
+        for column in (*self._symbols, *self._others):
+            if name.casefold() == column.casefold():
+                problem = f"'{name}' is so like the column '{column}' that it may be a slip"
+                advice = f"Write '{column}', or give the coefficient another name"
+                raise self.error(f"{problem}. {advice}", token.start_pos)
+        if name not in self.names:
+            self.names.append(name)
+        return variable(len(self._symbols) + self.names.index(name))
+
+
+def parse_form(
+    text: str, symbols: Sequence[str], other_columns: Sequence[str], rules: Sequence[str] = ()
+) -> Form:
+    """`rules` are those that may fill a hole. Without any, the form is a guess."""
+    if len(text) > _MOST_CHARACTERS:
+        raise InputError(f"the formula has more than {_MOST_CHARACTERS} characters")
+    others = [symbols_for([name])[0] for name in other_columns if re.search(_NAME, name)]
+    reader = _Reader(text, symbols, others)
+    template = reader.tree(rules)
+    if len(reader.names) > _MOST_NAMES or len(reader.holes) > _MOST_HOLES:
+        raise InputError(f"a form takes up to {_MOST_NAMES} coefficients and {_MOST_HOLES} holes")
+    used = columns_used(template)
+    for at, name in enumerate(reader.names, len(symbols)):
+        if at not in used:
+            raise InputError(f"the coefficient '{name}' cancels out of {text}")
+    if len(reader.names) > 1 and not reader.holes and used[0] >= len(symbols):
+        raise InputError(f"{text} uses none of the columns, which are {', '.join(symbols)}")
+    written = " ".join(text.rpartition("=")[2].split())
+    return Form(
+        template, symbols, reader.names, reader.holes, written, "form" if rules else "guess"
+    )

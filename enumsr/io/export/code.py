@@ -1,0 +1,141 @@
+"""Formulas as NumPy and C functions. A column's name appears only quoted, in a comment."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+
+from enumsr.density.model import Density, Factor, Product
+from enumsr.density.result import DensityResult
+from enumsr.density.support.shapes import Region
+from enumsr.density.writing import TextWriter, conditions_of, plain_tree, sides
+from enumsr.expression.canonical import add
+from enumsr.expression.operators import FUNCTIONS
+from enumsr.expression.printing import ATOM, Printer, Text
+from enumsr.expression.tree import number, variable
+from enumsr.io.export.regions import c_region, numpy_region
+from enumsr.regression.result import Result
+
+# Keywords, and what <math.h> and compilers define as macros or the function needs.
+_RESERVED_IN_C = re.compile(
+    """alignas|alignof|asm|auto|bool|break|case|char|const|constexpr|continue|default|do|double|else
+    |enum|extern|false|float|for|goto|if|inline|int|long|nullptr|register|restrict|return|short
+    |signed|sizeof|static|static_assert|struct|switch|thread_local|true|typedef|typeof|union
+    |typeof_unqual|unsigned|void|volatile|while|linux|unix|i386|errno|math_errhandling|pow|fabs|fmax
+    |NAN|INFINITY|MAXFLOAT|HUGE|DOMAIN|SING|OVERFLOW|UNDERFLOW|[TP]LOSS
+    |HUGE_VAL.?|M_(E|LOG|LN|PI|1_|2_|SQRT).*|(FP|MATH|SNAN)_.*|_.*""",
+    re.VERBOSE,
+)
+_REGION_PREFIX = "in_region_"
+
+
+class _CodePrinter(Printer):
+    def __init__(self, names: Sequence[str]) -> None:
+        super().__init__(names)
+        self.regions: dict[str, Region] = {}  # by the name of the function that `tests` calls
+
+    def number(self, magnitude: float) -> tuple[list[Text], list[Text]]:
+        """Return a floating-point literal, which C does not divide as an integer."""
+        return [Text(repr(magnitude), ATOM, 1)] * (magnitude != 1), []
+
+    def tests(self, factor: Factor) -> list[str]:
+        """Return the expressions that are all true inside the factor's support."""
+        tests = [
+            f"({self.write(left).text} {sign} {limit!r})"
+            for left, sign, limit in map(sides, conditions_of(factor))
+        ]
+        if factor.support.region is not None:
+            name = f"{_REGION_PREFIX}{len(self.regions)}"
+            self.regions[name] = factor.support.region
+            shifts = zip(factor.columns, factor.origin.tolist(), strict=True)
+            point = [self.write(add(variable(column), number(-shift))) for column, shift in shifts]
+            tests.append(f"{name}({', '.join(coordinate.text for coordinate in point)})")
+        return tests
+
+    def guarded(self, formula: str, tests: list[str]) -> str:
+        """Return code that is zero where a test fails, or the formula is negative or undefined."""
+        raise NotImplementedError
+
+
+class _NumpyPrinter(_CodePrinter):
+    def call(self, name: str, argument: Text) -> Text:
+        known = {function.name: function.evaluate.__name__ for function in FUNCTIONS.values()}
+        return super().call(f"np.{known.get(name, name)}", argument)
+
+    def guarded(self, formula: str, tests: list[str]) -> str:
+        clipped = f"np.fmax({formula}, 0.0)"
+        return f"np.where({' & '.join(tests)}, {clipped}, 0.0)" if tests else clipped
+
+
+class _CPrinter(_CodePrinter):
+    def call(self, name: str, argument: Text) -> Text:
+        known = {function.name: function.c_name for function in FUNCTIONS.values()}
+        return super().call(known.get(name) or name, argument)
+
+    def raised(self, base: Text, exponent: Text) -> Text:
+        return Text(f"pow({base.text}, {exponent.text})", ATOM, 1)
+
+    def guarded(self, formula: str, tests: list[str]) -> str:
+        clipped = f"fmax({formula}, 0.0)"
+        return f"({' && '.join(tests)} ? {clipped} : 0.0)" if tests else clipped
+
+
+def _density(density: Density, printer: _CodePrinter) -> Text:
+    if isinstance(density, Factor):
+        formula = printer.write(plain_tree(density)).text
+        return Text(printer.guarded(formula, printer.tests(density)), ATOM, 1)
+    parts = [_density(part, printer) for part in density.parts]
+    if isinstance(density, Product):
+        return printer.product(parts)
+    weighted = zip(map(printer.coefficient, density.weights), parts, strict=True)
+    return TextWriter(printer).sum([printer.product(list(pair)) for pair in weighted])
+
+
+def _function(result: Result | DensityResult, printer: _CodePrinter) -> tuple[str, str, list[str]]:
+    """Return its name, its expression, and a comment on each column that has another name."""
+    named = zip(printer.names, result.variables.values(), strict=True)
+    notes = [
+        f"{symbol} is the column {json.dumps(name)}" for symbol, name in named if symbol != name
+    ]
+    if isinstance(result, Result):
+        return "predict", printer.write(result.chosen.tree).text, notes
+    return "density", _density(result.chosen.density, printer).text, notes
+
+
+def _arguments(symbols: Sequence[str], is_usable: Callable[[str], bool]) -> list[str]:
+    names = list(symbols)
+    for at, name in enumerate(symbols):
+        if not is_usable(name) or name.startswith(_REGION_PREFIX):
+            names[at] = f"x{at}"
+            while names.count(names[at]) > 1:
+                names[at] += "_"
+    return names
+
+
+def python_function(result: Result | DensityResult) -> str:
+    """Return the source of a module with the NumPy function `predict` or `density`."""
+    names = _arguments(list(result.variables), lambda name: name not in ("np", "__debug__"))
+    function, expression, notes = _function(result, printer := _NumpyPrinter(names))
+    arguments = ", ".join(names)
+    if isinstance(result, Result) and not result.columns_used:
+        expression = f"np.full({names[0]}.shape, {expression}, np.float64)"
+    floats = ", ".join(f"np.asarray({name}, np.float64)" for name in names)
+    lines = [f"# {note}" for note in notes]
+    lines += [f"{arguments}{',' * (len(names) == 1)} = np.broadcast_arrays({floats})"]
+    lines += ['with np.errstate(all="ignore"):', f"    return {expression}"]
+    body = "".join(f"    {line}\n" for line in lines)
+    regions = "".join(f"{numpy_region(*named)}\n\n" for named in printer.regions.items())
+    return f"import numpy as np\n\n\n{regions}def {function}({arguments}):\n{body}"
+
+
+def c_function(result: Result | DensityResult) -> str:
+    """Return the source of a C99 file with the function `predict` or `density`."""
+    names = _arguments(
+        list(result.variables), lambda n: n.isascii() and not _RESERVED_IN_C.fullmatch(n)
+    )
+    function, expression, notes = _function(result, printer := _CPrinter(names))
+    lines = [f"// {note}" for note in notes]
+    lines += [f"(void){name};" for at, name in enumerate(names) if at not in result.columns_used]
+    body = "".join(f"    {line}\n" for line in (*lines, f"return {expression};"))
+    arguments = ", ".join(f"double {name}" for name in names)
+    regions = "".join(f"{c_region(*named)}\n" for named in printer.regions.items())
+    return f"#include <math.h>\n\n{regions}double {function}({arguments})\n{{\n{body}}}\n"

@@ -1,0 +1,1 @@
+"""The children of a fitted sentence."""

@@ -1,0 +1,70 @@
+"""The units in which a search works, and the way to and from the user's."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from enumsr.expression.canonical import add, multiply
+from enumsr.expression.editing import grafted, of_scaled_variables, part_at, parts
+from enumsr.expression.operators import HOLE
+from enumsr.expression.tree import Node, coefficient, hole, variable
+from enumsr.fitting.likelihoods import Gaussian, Observations
+from enumsr.grammar.membership import membership
+from enumsr.grammar.productions import Grammar
+from enumsr.grammar.scaling import is_unit_free
+from enumsr.search.context import Inside
+
+
+class Wrapping(NamedTuple):
+    """A tree with one hole, in which each sentence is fitted."""
+
+    outer: Node
+    solved: Observations  # for the hole's value
+
+
+class Scaling:
+    def __init__(
+        self, given: Observations, grammar: Grammar, keeps_level: bool, wrapping: Wrapping | None
+    ) -> None:
+        # Free exponents fit badly on variables far from 1, and high powers of them overflow.
+        self._units = np.ones(len(given.columns))
+        if is_unit_free(grammar):
+            self._units = np.abs(given.columns).mean(axis=1)
+            self._units[self._units == 0] = 1.0
+        self._offset = 0.0 if keeps_level or wrapping else _offset(given.target, grammar)
+        self._outer = of_scaled_variables(wrapping.outer if wrapping else hole(0), self._units)
+        self._path = next(path for path, node in parts(self._outer) if node.op == HOLE)
+        self.observations = given._replace(
+            columns=given.columns / self._units[:, None], target=given.target - self._offset
+        )
+        self.inside = None
+        if wrapping:
+            solved = wrapping.solved._replace(
+                columns=wrapping.solved.columns / self._units[:, None]
+            )
+            self.inside = Inside(self._path, Gaussian().rough_rows(solved))
+
+    def wrapped(self, sentence: Node) -> Node:
+        return grafted(self._outer, self._path, sentence)
+
+    def entered(self, sentence: Node) -> Node:
+        """From the user's units."""
+        shifted = add(sentence, coefficient(-self._offset)) if self._offset else sentence
+        return self.wrapped(of_scaled_variables(shifted, self._units))
+
+    def shown(self, fitted: Node) -> Node:
+        """In the user's units."""
+        tree = of_scaled_variables(fitted, 1 / self._units)
+        return add(tree, coefficient(self._offset)) if self._offset else tree
+
+    def sentence(self, fitted: Node) -> Node:
+        """The same, without the outer tree."""
+        return self.shown(part_at(fitted, self._path))
+
+
+def _offset(target: np.ndarray, grammar: Grammar) -> float:
+    """What to take off a target that barely varies, lest its variation pass for rounding."""
+    middle = float(np.median(target))
+    line = add(multiply(coefficient(), variable(0)), coefficient())
+    faint = 0 < np.ptp(target) < 1e-7 * abs(middle)
+    return middle if faint and membership(grammar).derives(line) else 0.0

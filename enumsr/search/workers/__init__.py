@@ -1,1 +1,0 @@
-"""Where jobs run: here, on threads, in helper processes or on a Dask cluster."""

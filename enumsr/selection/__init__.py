@@ -1,0 +1,1 @@
+"""What tables and densities share: evidence, tidying, ranking and uncertainty."""
