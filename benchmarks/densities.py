@@ -1,4 +1,4 @@
-"""Known densities to draw from. The further twenty are model-written, half of them held out."""
+"""Known densities to draw from. All but the thesis's are model-written."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -121,7 +121,46 @@ HELD_OUT = {
     "ball": on_box(lambda x, y, z: (1.6 + z) * (x * x + y * y + z * z < 1), [-1] * 3, [1] * 3, 2.6),
     "tilted-box": on_box(lambda x, y, z: np.exp(-x * y - 0.7 * y * z), [0, 0, 0], [2, 1, 3], 1),
 }
-SUITES = {"thesis": THESIS, "development": DEVELOPMENT, "held-out": HELD_OUT}
+# Written for the ablation of the seeds, before it was first run.
+UNSEEN = {
+    "normal-plus-delay": frozen(stats.exponnorm(2.2, 3, 0.6)),
+    "pseudo-voigt": mixture((0.6, stats.norm(1.2, 0.5)), (0.4, stats.cauchy(1.2, 0.6))),
+    "two-decays": mixture((0.55, stats.expon(0, 0.4)), (0.45, stats.expon(0, 3.7))),
+    "flat-top": frozen(stats.gennorm(3.6, -2, 1.4)),
+    "gompertz": frozen(stats.gompertz(0.15, scale=11)),
+    "log-logistic": frozen(stats.fisk(3.2, scale=4.4)),
+    "variance-ratio": frozen(stats.f(7, 11)),
+    "first-passage": frozen(stats.invgauss(0.8, scale=2.5)),
+    "planck": on_box(lambda x: x**3 / np.expm1(x), [0], [40], 1.43),
+    "wind-direction": on_box(lambda x: np.exp(1.4 * np.cos(x - 2.2)), [0], [2 * np.pi], 4.1),
+    "student-2": frozen(stats.multivariate_t([1, -1], [[1, 0.5], [0.5, 2]], df=4)),
+    "random-rate": conditional(stats.gamma(4), lambda x: stats.expon(0, 1 / x)),
+    "fan": conditional(stats.uniform(1, 3), lambda x: stats.norm(0.5 * x, 0.4 * x)),
+    "laplace-line": conditional(stats.norm(0, 1), lambda x: stats.laplace(0.7 * x, 0.5)),
+}
+# One of each family that a result can name, if no other suite has it.
+TEXTBOOK = {
+    "normal": frozen(stats.norm(3.2, 1.7)),
+    "exponential": frozen(stats.expon(0, 2.3)),
+    "laplace": frozen(stats.laplace(1.3, 0.7)),
+    "cauchy": frozen(stats.cauchy(-2.2, 1.4)),
+    "logistic": frozen(stats.logistic(4.1, 0.8)),
+    "gumbel": frozen(stats.gumbel_r(2.4, 1.3)),
+    "rayleigh": frozen(stats.rayleigh(0, 1.9)),
+    "maxwell": frozen(stats.maxwell(0, 2.6)),
+    "log-normal": frozen(stats.lognorm(0.6, scale=3.3)),
+    "inverse-gamma": frozen(stats.invgamma(3.4, scale=2.1)),
+    "beta": frozen(stats.beta(2.4, 5.3)),
+    "pareto": frozen(stats.pareto(2.3, scale=1.5)),
+    "shifted-gamma": frozen(stats.gamma(2.6, 7.3, 1.2)),
+}
+SUITES = {
+    "thesis": THESIS,
+    "development": DEVELOPMENT,
+    "held-out": HELD_OUT,
+    "unseen": UNSEEN,
+    "textbook": TEXTBOOK,
+}
 # For the warm start: each with its number of coefficients.
 JOINT = {
     "rastrigin": (THESIS["rastrigin"], 9),
