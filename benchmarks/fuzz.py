@@ -19,7 +19,7 @@ import numpy as np
 from enumsr.fitting.warm_up import warm_up  # numba cannot compile instrumented code
 
 with atheris.instrument_imports(include=["enumsr"]):
-    from enumsr import InputError, SymbolicDensity, storage
+    from enumsr import InputError, SymbolicDensity
     from enumsr.cli.selection import Roles, select
     from enumsr.expression.printing import to_text
     from enumsr.forms.form import Fitted
@@ -28,10 +28,12 @@ with atheris.instrument_imports(include=["enumsr"]):
     from enumsr.grammar.loading import BUILT_IN, load_grammar
     from enumsr.grammar.membership import membership
     from enumsr.grammar.scaling import is_unit_free
+    from enumsr.io import models
     from enumsr.io.export import export
     from enumsr.io.tables.reading import read_table
     from enumsr.runtime.checkpoint import Checkpoint
     from enumsr.search.options import SearchOptions
+    from enumsr.search.state import read_states
 
 ROOT = Path(__file__).parents[1]
 STORED = ROOT / "tests/data"
@@ -55,7 +57,7 @@ def use_form(path):
 
 
 def use_model(path):
-    result = storage.read(path).result
+    result = models.read(path).result
     columns = np.ones((len(result.variables), 3))
     json.dumps(result.as_json())
     for row in (result.row, len(result.formulas)):
@@ -68,7 +70,7 @@ def use_model(path):
 
 
 def use_checkpoint(path, search=json.loads((STORED / "checkpoint-1.json").read_text())["search"]):  # noqa: B008
-    Checkpoint(path, search).progress(None)
+    Checkpoint(path, search, read_states).progress(None)
 
 
 def use_table(path):

@@ -16,7 +16,7 @@ from enumsr.expression.encoding import encoded
 from enumsr.output_files import check_replaceable, write_atomically
 from enumsr.text_files import MOST_STORED_BYTES, read_bytes
 
-FORMAT, VERSION = "enumsr checkpoint", 1
+FORMAT, VERSION = "enumsr checkpoint", 2
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 1.0, 10.0  # seconds between two writes
 _log = logging.getLogger("enumsr")
 

@@ -24,7 +24,7 @@ _log = logging.getLogger("enumsr")
 @cache
 def edition() -> str:
     """Return all that must be equal on two machines for their results to be."""
-    sources = sorted(Path(__file__).parents[2].rglob("*.py"))
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
     digest = xxh32_hexdigest("".join(path.read_text("utf-8") for path in sources).encode())
     libraries = ", ".join(f"{name} {version(name)}" for name in ("numba", "numpy", "scipy"))
     return f"enumsr {version('enumsr')} (source {digest}), {libraries}"

@@ -76,7 +76,7 @@ def test_ctrl_c_prints_the_best_so_far_and_replays(noisy, monkeypatch):
     step = Search.step
 
     def interrupted_step(search):
-        if search.bench.meter.work > 500:
+        if search.work > 500:
             signal.raise_signal(signal.SIGINT)
         step(search)
 

@@ -12,8 +12,9 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from enumsr import InputError, SymbolicDensity, SymbolicRegressor, load, storage
+from enumsr import InputError, SymbolicDensity, SymbolicRegressor, load
 from enumsr.cli.main import main
+from enumsr.io import models
 
 STORED = Path(__file__).parents[1] / "data"
 
@@ -158,7 +159,7 @@ def test_another_row_serves_predict_export_and_report(path, frame, tmp_path):
 def test_the_reported_command_replays_a_timed_run(path, tmp_path):
     options = ("--target", "=v", "--guess", "a*t + b", "--guess", "-t", "--test", path, "--json")
     timed = run("fit", path, *options, "--time-limit", 0.1, "--output", tmp_path / "m.json")
-    command = shlex.split(storage.read(tmp_path / "m.json").origin.command)
+    command = shlex.split(models.read(tmp_path / "m.json").origin.command)
     replayed = json.loads(run(*command[1:], "--json").stdout)
     assert replayed == {**json.loads(timed.stdout), "stop_reason": "budget"}
     assert [row["test_rmse"] for row in replayed["front"]] == [

@@ -15,7 +15,7 @@ from enumsr.search.running import running
 JOBS = """
 import os
 
-def noisy_double(table, place):
+def noisy_double(table, context):
     print("from Python", flush=True)
     os.write(1, b"from C")
     return 2 * table
@@ -29,7 +29,7 @@ def helper_and_job(folder, monkeypatch):
     monkeypatch.syspath_prepend(folder)
     from noisy_jobs import noisy_double
 
-    helper = Helper(10**6)
+    helper = Helper(10**6, "noisy_jobs")
     try:
         helper.wait_until_ready()
         yield helper, noisy_double

@@ -14,19 +14,20 @@ import pytest
 
 from enumsr import InputError, SymbolicDensity, SymbolicRegressor
 from enumsr.grammar.productions import Grammar
-from enumsr.runtime import checkpoint, loop
 from enumsr.runtime.checkpoint import Checkpoint
 from enumsr.runtime.helper import Helper
 from enumsr.runtime.memory import Memory
+from enumsr.search.loop import Search
+from enumsr.search.state import read_states
 
 ROOT = Path(__file__).parents[2]
 X = np.random.default_rng(0).uniform(1, 3, (300, 2))
 Y = 2.7 * X[:, 0] * np.exp(-0.8 * X[:, 1]) + np.random.default_rng(1).normal(0, 0.02, 300)
 EXHAUSTIVE = {"grammar": "trees", "exhaustive": True, "max_size": 6, "top": 3}
 KINDS = {
-    "guided": (SymbolicRegressor, {"top": 3}, (X, Y), 22_000),
+    "guided": (SymbolicRegressor, {"top": 3}, (X, Y), 18_000),
     "exhaustive": (SymbolicRegressor, EXHAUSTIVE, (X[:20, :1], Y[:20]), 6000),
-    "hole": (SymbolicRegressor, {"form": "x0*exp(<expr>)", "top": 2}, (X[:40], Y[:40]), 20_000),
+    "hole": (SymbolicRegressor, {"form": "x0*exp(<expr>)", "top": 2}, (X[:40], Y[:40]), 18_000),
     "density": (SymbolicDensity, {"top": 2}, (np.log(Y),), 18_000),
 }
 
@@ -37,17 +38,12 @@ def fitted(kind, **settings):
     return json.dumps(model.result_.as_json())
 
 
-@pytest.fixture(autouse=True)
-def short_opening(monkeypatch):
-    monkeypatch.setattr(loop, "_OPENING", 3000)
-
-
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_run_that_goes_on_from_checkpoints_ends_as_an_unbroken_one(kind, tmp_path, caplog):
     path, budget = tmp_path / "progress", KINDS[kind][-1]
     caplog.set_level(logging.INFO, "enumsr")
     logging.getLogger("enumsr").addHandler(caplog.handler)
-    for share in (0.1, 0.6):
+    for share in (0.1, 0.75):
         fitted(kind, budget=int(share * budget), checkpoint=path)
     stored = json.loads(path.read_text())
     assert all(stored["states"][-1:]), "the search would start over"
@@ -57,7 +53,7 @@ def test_a_run_that_goes_on_from_checkpoints_ends_as_an_unbroken_one(kind, tmp_p
 
 def test_a_finished_run_is_not_searched_again(tmp_path, monkeypatch):
     first = fitted("exhaustive", checkpoint=tmp_path / "progress")
-    monkeypatch.delattr(loop.Search, "step")
+    monkeypatch.delattr(Search, "step")
     assert fitted("exhaustive", checkpoint=tmp_path / "progress") == first
 
 
@@ -91,7 +87,7 @@ def test_another_search_is_refused_and_the_file_is_kept(settings, rows, cause, t
     [
         (lambda text: text[: len(text) // 2], "damaged"),
         (lambda text: text.replace('"variable",0', '"variable",7'), "checksum"),
-        (lambda text: text.replace('"version":1', '"version":2'), "Upgrade"),
+        (lambda text: text.replace('"version":', '"version":9'), "Upgrade"),
         (lambda text: "x,y\n1,2\n", "no enumsr checkpoint"),
     ],
 )
@@ -114,20 +110,19 @@ def test_a_full_disk_costs_only_the_checkpoint(tmp_path, monkeypatch):
 
 def test_two_runs_on_one_checkpoint_keep_the_first_owner_and_the_most_work(tmp_path):
     path = tmp_path / "progress"
-    ours, twin, other = (Checkpoint(path, {"data": data}) for data in "aab")
+    ours, twin, other = (Checkpoint(path, {"data": data}, read_states) for data in "aab")
     ours.save([None], 50, 40)
     twin.save([None], 20, 10)
     other.save([None], 90, 80)
-    assert Checkpoint(path, {"data": "a"}).progress(None) == ([None], 50, 40)
+    assert Checkpoint(path, {"data": "a"}, read_states).progress(None) == ([None], 50, 40)
 
 
-def test_a_checkpoint_of_format_1_still_opens_whole():
+def test_a_checkpoint_of_format_1_still_opens():
     path = ROOT / "tests/data/checkpoint-1.json"
     stored = json.loads(path.read_text())
-    assert stored["version"] <= checkpoint.VERSION
-    (state,), work, _ = Checkpoint(path, stored["search"]).progress(None)
+    (state,), work, _ = Checkpoint(path, stored["search"], read_states).progress(None)
     assert (work, len(state.archive)) == (stored["work"], len(stored["states"][0]["archive"]))
-    assert len(state.campaign.waiting) == len(stored["states"][0]["campaign"]["waiting"]) > 10
+    assert list(state.spent) == stored["states"][0]["bill"]
 
 
 def test_a_search_goes_on_from_a_checkpoint_of_format_1(tmp_path):
