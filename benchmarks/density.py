@@ -136,11 +136,11 @@ def main():
     names = settings.only or (["muon", *REAL] if real else SUITES[settings.suite])
     more = ["inside"] if real else ["inside", "Spearman", "s", "GB"]
     headings = [
-        own for method in settings.methods for own in (method, *more * (method == "enumsr"))
+        text for method in settings.methods for text in (method, *more * (method == "enumsr"))
     ]
     print("| Density |", " | ".join(headings), "|\n" + "| --- " * (1 + len(headings)) + "|")
     spawn = multiprocessing.get_context("spawn")
-    # A process for each density, so that its peak memory is its own.
+    # A process for each density, so that peak memory is measured for each.
     with ProcessPoolExecutor(settings.processes, spawn, max_tasks_per_child=1) as pool:
         rows = pool.map(partial(real_row if real else known_row, settings=settings), names)
         for name, cells in zip(names, rows, strict=True):

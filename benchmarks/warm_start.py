@@ -52,7 +52,7 @@ def main():
             for name in settings.only
         ]
         for name, budgets in zip(settings.only, both, strict=True):
-            print(f"| {name} |", " | ".join(own.result() for own in budgets), "|", flush=True)
+            print(f"| {name} |", " | ".join(budget.result() for budget in budgets), "|", flush=True)
 
 
 if __name__ == "__main__":

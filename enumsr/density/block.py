@@ -6,20 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from enumsr.density import warm_start
+from enumsr.density.bins import binned_means, bins_in_space, bins_on_line
 from enumsr.density.domain import Domain
-from enumsr.density.integration.cloud import Cloud
+from enumsr.density.integration.importance import ImportanceSampler
 from enumsr.density.integration.rule import FINE
 from enumsr.density.kde import tuned_kde
 from enumsr.density.options import DensityOptions
-from enumsr.density.rows import rows_in_space, rows_of_trend, rows_on_line
-from enumsr.density.sample import Sample
-from enumsr.density.seeds import clear_of, edge_powers, familiar_shapes, shapes_on_line
-from enumsr.density.support.shapes import Support
+from enumsr.density.seeds import clear_of, joint_seeds, marginal_seeds
+from enumsr.density.warm_start import SOURCES, Chain, Clues, polynomial_chain
 from enumsr.expression.canonical import add, is_scalar, multiply, terms
-from enumsr.expression.editing import of_scaled_variables, rewrite
+from enumsr.expression.editing import of_scaled_variables, rewrite, with_variables
 from enumsr.expression.operators import ADD
-from enumsr.expression.tree import ONE, Node, coefficient
+from enumsr.expression.tree import ONE, Node, coefficient, variable
 from enumsr.fitting.fits import STEADY, fit_trees
 from enumsr.fitting.likelihoods import Gaussian, Observations
 from enumsr.grammar.membership import membership
@@ -31,24 +29,27 @@ from enumsr.search.loop import Plan, Search
 from enumsr.search.state import SearchState
 from enumsr.search.subproblem import Solution, Subproblem
 
-MOST_SEED_NODES = 400
-_ALLOWANCES = (1, 800, 3000)  # the work of each marginal's search, after each round
-_SLICE_ALLOWANCE, _FEWEST_FOR_SLICES = 1000, 2000
-_SEED_ROWS = 20_000
+_MOST_SEED_NODES = 400
+# The work of each marginal's search, round by round. Short rounds seed the joint search early.
+_ALLOWANCES = (1, 800, 3000)
+_FEW_VARIABLES = 3  # more get one round less, and are conditioned in one order only
+_SEED_ROWS, _BINNED_ROWS = 20_000, 100_000
+
+_Problem = tuple[Observations, Plan]
 
 
 class Setting(NamedTuple):
-    """What all blocks share."""
+    """What all the searches of a run share."""
 
     options: DensityOptions
     grammar: Grammar
     runner: Runner
 
-    def sentences(self, trees: Iterable[Node], most: int) -> list[Node]:
-        """Those that the grammar derives, with a factor of 1 wherever it wants a coefficient."""
+    def sentences(self, trees: Iterable[Node], most: int = _MOST_SEED_NODES) -> list[Node]:
+        """Return the trees of up to `most` nodes that the grammar derives, but for factors of 1."""
 
         def is_sentence(tree: Node) -> bool:
-            scaled = of_scaled_variables(tree, np.full(MOST_SEED_NODES, math.e))
+            scaled = of_scaled_variables(tree, np.full(_MOST_SEED_NODES, math.e))
             written = rewrite(multiply(scaled, coefficient()), _with_scaled_terms)
             return membership(self.grammar).admit(written) is not None
 
@@ -57,10 +58,12 @@ class Setting(NamedTuple):
         return [tree for tree in usable if is_sentence(tree)]
 
     def seeds(self, trees: Iterable[Node]) -> list[Node]:
+        """Return the trees that a search can start from, scaled to fit the bins' heights."""
         scaled = [tree if tree.op == ADD else multiply(tree, coefficient(1.0)) for tree in trees]
         return self.sentences(scaled, MOST_NODES)
 
     def plan(self, seeds: Iterable[Node] = ()) -> Plan:
+        """Return the plan of a search on bins."""
         memory, max_size = self.options.memory_plan, self.options.max_size
         return Plan(
             self.grammar, [Gaussian()], memory, self.seeds(seeds), max_size=max_size, first_stage=2
@@ -74,92 +77,97 @@ def _with_scaled_terms(node: Node) -> Node:
 
 
 def binned(domain: Domain, options: DensityOptions) -> Observations:
-    """The table that a search fits."""
+    """Return the table that a search fits: the density in bins, or the KDE at their centres."""
     training, low, high = domain.sample.training, domain.support.low, domain.support.high
-    if isinstance(domain.sampler, Cloud):
-        rows = rows_in_space(training, domain.support, domain.sampler, domain.rule(FINE))
+    if isinstance(domain.sampler, ImportanceSampler):
+        rows = bins_in_space(
+            training, domain.support, domain.sampler.log_density, domain.rule(FINE)
+        )
     else:
-        rows = rows_on_line(training.points[0], training.weights, low[0], high[0])
+        rows = bins_on_line(training.points[0], training.weights, low[0], high[0])
     if options.objective == "kde":
-        logs = tuned_kde(training.even(100_000), low, high, options.bandwidth)[0](rows.columns)
+        logs = tuned_kde(training.unweighted(_BINNED_ROWS), low, high, options.bandwidth)[0](
+            rows.columns
+        )
         rows = rows._replace(target=np.exp(logs - logs.max()) * (rows.target > 0), sigma=None)
     return rows
 
 
-class Block:
+class FormulaSearch:
+    """The `joint` search on a domain's bins, and the short searches that seed it."""
+
     def __init__(self, domain: Domain, setting: Setting) -> None:
         self.domain, self.setting = domain, setting
         self._training = domain.sample.training
         self._edges = clear_of(domain.support, domain.sample.points)
-        points = self._training.even(_SEED_ROWS)
-        self._seeds = setting.sentences(familiar_shapes(points, self._edges), MOST_SEED_NODES)
+        points = self._training.unweighted(_SEED_ROWS)
+        self._seeds = setting.sentences(joint_seeds(points, self._edges))
         self._rows = binned(domain, setting.options)
         self.joint = Search(self._rows, setting.plan(self._seeds), setting.runner.workers)
-        self._others = WorkCount()  # of the marginals, trends and slices
+        self._warm_start_spent = WorkCount()
         self._is_warm = False
-        self._steps = self._opening()
+        self._steps = self._first_steps()
 
     @property
     def spent(self) -> WorkCount:
-        return self.joint.spent.plus(self._others)
+        """Return the work of all these searches."""
+        return self.joint.spent.plus(self._warm_start_spent)
 
     def step(self) -> None:
+        """Do one step of the warm start or, after it, of the joint search."""
         if self._is_warm:
             self.joint.step()
         else:
             next(self._steps, None)
 
     def state(self) -> SearchState | None:
+        """Return what a checkpoint stores, which is nothing during the warm start."""
         return self.joint.states()[0] if self._is_warm else None
 
     def restore(self, state: SearchState | None) -> None:
-        """The warm start is short, and is done again."""
+        """Go on from a stored state. The warm start is short, and is done again."""
         while state and not self._is_warm:
             self.step()
         self.joint.restore([state])
 
     def map(self, function: Callable[[Item], Mapped], items: Iterable[Item]) -> list[Mapped]:
-        """On threads, if the integrals are long enough for that to pay."""
+        """Return the function of each item, on threads if the integrals are long enough."""
         if len(self.domain.columns) == 1:
             return list(map(function, items))
         return self.setting.runner.map(function, items)
 
     @property
     def seeds(self) -> list[Node]:
-        """These compete as they are too: in many dimensions they are too long for the search."""
+        """Return the seeds, which compete too: in many variables the search cannot hold them."""
         if self.setting.options.objective == "likelihood":
             return self._seeds
         scaled = [multiply(tree, coefficient(1.0)) for tree in self._seeds]
         fits = fit_trees(scaled, Gaussian().rough_rows(self._rows), STEADY)
         return [fit.tree() for fit in fits if fit.loss < math.inf]
 
-    def _line(self, sample: Sample, axis: int) -> tuple[Observations, Plan]:
-        support = self._edges
-        values, low, high = sample.points[axis], support.low[axis], support.high[axis]
-        seeds = [
-            *shapes_on_line(sample.even(_SEED_ROWS)[axis], low, high),
-            *edge_powers(Support(support.low[[axis]], support.high[[axis]])),
-        ]
-        return rows_on_line(values, sample.weights, low, high), self.setting.plan(seeds)
+    def _marginal_problem(self, axis: int) -> _Problem:
+        points, low, high = self._training.points, self._edges.low[axis], self._edges.high[axis]
+        seeds = marginal_seeds(self._training.unweighted(_SEED_ROWS), self._edges, axis)
+        return bins_on_line(points[axis], self._training.weights, low, high), self.setting.plan(
+            seeds
+        )
 
-    def _trend(self, given: int, axis: int) -> tuple[Observations, Plan]:
-        points = self._training.even(100_000)
-        return rows_of_trend(points[given], points[axis]), self.setting.plan()
+    def _mean_problem(self, given: int, axis: int) -> _Problem:
+        points = self._training.unweighted(_BINNED_ROWS)
+        return binned_means(points[given], points[axis]), self.setting.plan()
 
-    def _send(self, problem: tuple[Observations, Plan], allowance: int) -> PendingJob[Solution]:
-        return self.setting.runner.workers.submit(Subproblem(*problem, allowance), None)
-
-    def _solved(
-        self, orders: list[PendingJob[Solution]]
+    def _results(
+        self, jobs: list[PendingJob[Solution]]
     ) -> Generator[None, None, list[Node | None]]:
-        found = []
-        for order in orders:
-            while (solution := self.setting.runner.workers.poll(order)) is None:
+        """Return each job's best formula, yielding for as long as it waits."""
+        formulas = []
+        for job in jobs:
+            while (solution := self.setting.runner.workers.poll(job)) is None:
                 yield
-            self._others = self._others.plus(solution.spent)
-            found.append(solution.best)
+            self._warm_start_spent = self._warm_start_spent.plus(solution.spent)
+            formulas.append(solution.best)
             yield
-        return found
+        return formulas
 
     def _search_joint(self, seeds: Iterable[Node], until: int) -> Iterator[None]:
         self.joint.seed(self.setting.seeds(seeds))
@@ -167,40 +175,33 @@ class Block:
             self.joint.step()
             yield
 
-    def _opening(self) -> Iterator[None]:
+    def _first_steps(self) -> Iterator[None]:
         yield from self._search_joint([], 1)
         if len(self._training.points) > 1 and self.setting.options.warm_start:
             yield from self._warm_start()
         self._is_warm = True
 
     def _warm_start(self) -> Iterator[None]:
-        training, axes = self._training, range(len(self._training.points))
-        few, points = len(axes) < 4, training.even(_SEED_ROWS)
-        orders = [[*axes[first:], *axes[:first]] for first in (axes if few else (0,))]
-        lines = [self._line(training, axis) for axis in axes]
-        lines += [self._trend(*order) for order in orders if len(axes) == 2]
-        allowances = _ALLOWANCES if few else _ALLOWANCES[:-1]
-        rounds = [[self._send(line, allowance) for line in lines] for allowance in allowances]
-        slices = [
-            (axis, self._send(self._line(own, axis), _SLICE_ALLOWANCE))
-            for axis in (axes if few and training.total >= _FEWEST_FOR_SLICES else ())
-            for own in warm_start.slices(training, axis)
-        ]
-        chains = [(order, warm_start.polynomial_trends(points, order)) for order in orders]
-        for allowance, sent in zip(allowances, rounds, strict=True):
-            solved = yield from self._solved(sent)
-            best = [warm_start.along(solved[axis] or ONE, axis) for axis in axes]
-            trends = zip(orders, solved[len(axes) :], strict=False)
-            found = [(order, [warm_start.along(own, order[0])]) for order, own in trends if own]
-            seeds = [
-                multiply(best[order[0]], conditional)
-                for order, means in chains + found
-                for conditional in warm_start.normal_conditionals(points, order, means)
+        """Search the marginals and means in rounds, and seed the joint search after each."""
+        points, axes = self._training.unweighted(_SEED_ROWS), range(len(self._training.points))
+        few, submit = len(axes) <= _FEW_VARIABLES, self.setting.runner.workers.submit
+        orders = [[*axes[first:], *axes[:first]] for first in (axes if few else [0])]
+        problems = [self._marginal_problem(axis) for axis in axes]
+        problems += [self._mean_problem(*order) for order in orders if len(axes) == 2]
+        rounds = {
+            allowance: [submit(Subproblem(*problem, allowance), None) for problem in problems]
+            for allowance in (_ALLOWANCES if few else _ALLOWANCES[:-1])
+        }
+        polynomial = [polynomial_chain(points, order) for order in orders]
+        for allowance, jobs in rounds.items():
+            formulas = yield from self._results(jobs)
+            marginals = [with_variables(formulas[axis] or ONE, [variable(axis)]) for axis in axes]
+            searched = [
+                Chain(order, [with_variables(mean, [variable(order[0])])])
+                for order, mean in zip(orders, formulas[len(axes) :], strict=False)
+                if mean
             ]
-            seeds += warm_start.from_marginals(best)
-            self._seeds += self.setting.sentences(seeds, MOST_SEED_NODES)
+            clues = Clues(points, marginals, polynomial + searched)
+            seeds = [seed for source in SOURCES.values() for seed in source(clues)]
+            self._seeds += self.setting.sentences(seeds)
             yield from self._search_joint(seeds, allowance * len(axes) // 2)
-        for axis, order in slices:
-            (line,) = yield from self._solved([order])
-            seeds = [*warm_start.from_slice(warm_start.along(line or ONE, axis), axis, best)]
-            yield from self._search_joint(seeds, self.joint.work + _SLICE_ALLOWANCE)

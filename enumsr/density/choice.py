@@ -1,4 +1,4 @@
-"""From a block's search to normalised densities, ranked by description length."""
+"""From a formula's search to normalised densities, ranked by description length."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 import numpy as np
 from msgspec.structs import replace
 
-from enumsr.density.block import Block
+from enumsr.density.block import FormulaSearch
 from enumsr.density.domain import Domain
 from enumsr.density.final_support import cut, widened
 from enumsr.density.integration.rule import FINE, MEDIUM
@@ -23,14 +23,19 @@ from enumsr.expression.evaluation import evaluate
 from enumsr.expression.printing import printed_size
 from enumsr.expression.tree import Node, coefficient
 from enumsr.selection.assessment import Assessment
+from enumsr.selection.ranking import front_through_best
 from enumsr.selection.tidying import snapped
 
-_ALL = 2**62
-_FEW_ROWS = 300
+_REFIT_STEPS = 4  # from a fit to the training rows, few are needed
+_REFIT_REACH = 10.0  # nats behind the best, beyond which a refit in several variables is skipped
+_LEAST_GAIN = 0.5  # nats that earn a larger formula its place on the front
+_FEW_ROWS = 300  # suffice for standard errors, which come from the integral
 _STEP = 1e-5  # standard errors
 
 
 class Candidate(NamedTuple):
+    """A normalised density, with what it is ranked by."""
+
     density: Density
     trained: Density  # before the held-out rows were used
     size: int
@@ -40,99 +45,86 @@ class Candidate(NamedTuple):
     form: Assessment | None = None  # the fit of its named coefficients, if it is a user's form
 
 
-class _Judge(NamedTuple):
+class _SupportOption(NamedTuple):
     domain: Domain
     assess: DensityAssessor
-    errors: DensityAssessor  # coarser, and quick
-    handicap: float
+    edge_cost: float  # nats, beyond those of the widest support
 
 
-def pareto(candidates: Sequence[Candidate]) -> list[Candidate]:
-    """The front of size against likelihood that passes through the first candidate."""
-    chosen, front = candidates[0], [candidates[0]]
-    shorter: list[Candidate] = []
-    for entry in sorted(candidates, key=attrgetter("size", "cost")):
-        if entry.size < chosen.size and chosen.cost < entry.cost < (
-            shorter[-1].cost if shorter else math.inf
-        ):
-            shorter.append(entry)
-        elif entry.size > chosen.size and entry.cost < front[-1].cost - 0.5:
-            front.append(entry)
-    return shorter + front
+def pareto(ranking: Sequence[Candidate]) -> list[Candidate]:
+    """Return the front of size against likelihood that passes through the best candidate."""
+    return front_through_best(ranking, attrgetter("size"), attrgetter("cost"), _LEAST_GAIN)
 
 
 class Finals:
-    """Refits on all rows, and normalises on the support that suits each formula best."""
+    """Refits formulas on all rows, and normalises each on the support that suits it best.
+
+    That is the estimated one, or one without the edges that the `leader` does not need.
+    """
 
     def __init__(self, domain: Domain, leader: Node, options: DensityOptions) -> None:
-        everything = np.ones(len(domain.sample.weights), bool)
         wider, saving = widened(domain, leader)
-        self.refit = wider.assessor(
-            everything, _ALL, MEDIUM, 0 if options.objective == "kde" else 4
-        )
-        self._judges = [
-            _Judge(
-                variant,
-                variant.assessor(everything, _ALL, FINE, 0),
-                variant.assessor(everything, _FEW_ROWS, MEDIUM, 0),
-                handicap,
-            )
-            for variant, handicap in [(wider, 0.0), *[(domain, saving)] * (wider is not domain)]
-        ]
+        self.refit = _on_all_rows(wider, MEDIUM, 0 if options.objective == "kde" else _REFIT_STEPS)
+        self._supports = [_SupportOption(wider, _on_all_rows(wider, FINE), 0.0)]
+        if wider is not domain:
+            self._supports.append(_SupportOption(domain, _on_all_rows(domain, FINE), saving))
 
     def candidate(self, final: Assessment, trained: Assessment) -> Candidate | None:
-        options = [
-            (judge, found)
-            for judge in self._judges
-            if (found := judge.assess.integrate(final.tree))
-        ]
-        if not options:
+        """Return a formula's fits to all rows and to the training rows, normalised, or None."""
+        integrals = [(option, option.assess.integrate(final.tree)) for option in self._supports]
+        valid = [(option, integral) for option, integral in integrals if integral]
+        if not valid:
             return None
-        judge, integral = min(
-            options, key=lambda pair: pair[0].assess.cost(pair[1]) + pair[0].handicap
-        )
-        if (density := _normalised(judge.domain, integral)) is None:
+        best = min(valid, key=lambda pair: pair[0].assess.cost(pair[1]) + pair[0].edge_cost)
+        (domain, assess, edge_cost), integral = best
+        if (density := _normalised(domain, integral)) is None:
             return None
-        earlier = integral if final is trained else judge.assess.integrate(trained.tree)
-        cost, parameters = judge.assess.cost(integral), parameters_of(final)
+        earlier = integral if final is trained else assess.integrate(trained.tree)
+        cost, parameters = assess.cost(integral), parameters_of(final)
         if final.tie:
             final = final._replace(
-                root=sandwiched(final.root, final.tree, final.tie, judge.domain.sample)
+                root=sandwiched(final.root, final.tree, final.tie, domain.sample)
             )
         return Candidate(
-            replace(density, directions=_directions(judge, integral, final)),
-            (earlier and _normalised(judge.domain, earlier)) or density,
+            replace(density, directions=_directions(domain, integral, final)),
+            (earlier and _normalised(domain, earlier)) or density,
             printed_size(density.tree),
             parameters,
             cost,
-            cost + judge.handicap + judge.assess.penalty(final.tree, parameters),
+            cost + edge_cost + assess.penalty(final.tree, parameters),
             final if final.tie else None,
         )
 
 
-def _with_integral(tree: Node, log_total: float) -> Node:
+def _on_all_rows(domain: Domain, fineness: int, steps: int = 0) -> DensityAssessor:
+    rows = len(domain.sample.weights)
+    return domain.assessor(np.ones(rows, bool), rows, fineness, steps)
+
+
+def _divided(tree: Node, log_total: float) -> Node:
     return multiply(tree, coefficient(math.exp(-log_total)))
 
 
 def _normalised(domain: Domain, integral: Integral) -> Factor | None:
-    if abs(integral.log_total) > 700:
+    if abs(integral.log_total) > 700:  # no float holds the constant
         return None
-    tree, support = _with_integral(*integral[:2]), cut(domain.support, integral.edges)
+    tree, support = _divided(*integral[:2]), cut(domain.support, integral.edges)
     return Factor(domain.columns, domain.origin, tree, support, domain.sampler, np.empty((0, 0)))
 
 
-def _directions(judge: _Judge, integral: Integral, final: Assessment) -> np.ndarray:
-    """The errors of the coefficients of the normalised formula."""
+def _directions(domain: Domain, integral: Integral, final: Assessment) -> np.ndarray:
+    """Return independent errors of the normalised formula's coefficients, one in each row."""
     tree, log_total = integral[:2]
-    values, normalised = coefficient_values(tree), coefficient_values(_with_integral(*integral[:2]))
+    values, normalised = coefficient_values(tree), coefficient_values(_divided(*integral[:2]))
     moved = [normalised]
-    steps = [*judge.errors.directions(tree, final.tie, judge.domain.sample)]
-    if margin := _mass_in_margins(judge.domain, integral):
+    quick = domain.assessor(np.ones(len(domain.sample.weights), bool), _FEW_ROWS, MEDIUM, 0)
+    steps = [*quick.directions(tree, final.tie, domain.sample)]
+    if margin := _mass_in_margins(domain, integral):
         # The true edges lie anywhere in the margins, and the constant is too low by up to that.
         steps.append((np.zeros(len(values)), margin / math.sqrt(3)))
     for direction, growth in steps:
         variant = with_coefficients(tree, values + _STEP * direction)
-        moved.append(coefficient_values(_with_integral(variant, log_total + _STEP * growth)))
+        moved.append(coefficient_values(_divided(variant, log_total + _STEP * growth)))
     return np.asarray(np.nan_to_num((np.array(moved)[1:] - normalised) / _STEP))
 
 
@@ -147,22 +139,19 @@ def _mass_in_margins(domain: Domain, integral: Integral) -> float:
     return float(integral.shares[beyond].sum())
 
 
-def choose(block: Block, extra: Sequence[Node] = ()) -> list[Candidate]:
-    """Best first. `extra` formulas compete with those that the search found."""
-    ranking, domain, options = shortlist(block, extra), block.domain, block.setting.options
+def choose(search: FormulaSearch, extra: Sequence[Node] = ()) -> list[Candidate]:
+    """Return the search's densities, best first. `extra` formulas compete with them."""
+    ranking, domain, options = shortlist(search, extra), search.domain, search.setting.options
     if not ranking:
         return []
     finals = Finals(domain, ranking[0].tree, options)
 
     def finished(trained: Assessment) -> tuple[Candidate, Assessment, Assessment] | None:
-        # Those that cannot win are not worth another pass over many rows.
-        near = trained.description_length < ranking[0].description_length + 10
-        final = (
-            finals.refit(trained.tree) if near or len(domain.columns) == 1 else None
-        ) or trained
+        may_win = trained.description_length < ranking[0].description_length + _REFIT_REACH
+        final = ((may_win or len(domain.columns) == 1) and finals.refit(trained.tree)) or trained
         return (entry, final, trained) if (entry := finals.candidate(final, trained)) else None
 
-    ranked = list(filter(None, block.map(finished, ranking)))
+    ranked = list(filter(None, search.map(finished, ranking)))
     ranked.sort(key=lambda entry: entry[0].description_length)
     candidates = [entry[0] for entry in ranked]
     if ranked and options.objective != "kde":

@@ -16,9 +16,9 @@ _VALLEY = 3.0  # how much thinner than either cluster their border must be
 
 
 def find_clusters(sample: Sample, radius: float | None = None) -> np.ndarray | None:
-    """Each row's cluster, or None for a single one. The radius is in standard deviations."""
+    """Return each row's cluster, or None for a single one. `radius` is in standard deviations."""
     middle, spread = robust_scale(sample.points)
-    points = (sample.even(_CLUSTERED_ROWS).T - middle) / spread
+    points = (sample.unweighted(_CLUSTERED_ROWS).T - middle) / spread
     neighbours = max(2 * len(middle) + 3, len(points) // 75)
     automatic = radius is None
     if radius is None:  # such that nine rows in ten lie in a cluster's core
@@ -32,9 +32,7 @@ def find_clusters(sample: Sample, radius: float | None = None) -> np.ndarray | N
     members = np.isin(labels, large)
     finder, labels = KDTree(points[members]), np.searchsorted(large, labels[members])
     if automatic:
-        labels = _without_shallow_splits(points, labels[finder.query(points)[1]], neighbours)[
-            labels
-        ]
+        labels = _merged_labels(points, labels[finder.query(points)[1]], neighbours)[labels]
     if not labels.any():
         return None
     order = np.argsort(np.bincount(labels, points[members, 0]) / np.bincount(labels))
@@ -42,13 +40,16 @@ def find_clusters(sample: Sample, radius: float | None = None) -> np.ndarray | N
     return np.asarray(np.argsort(order)[labels][nearest])
 
 
-def _without_shallow_splits(points: np.ndarray, labels: np.ndarray, neighbours: int) -> np.ndarray:
-    """Each cluster's new label. One radius for all also breaks up thin, even stretches."""
+def _merged_labels(points: np.ndarray, labels: np.ndarray, neighbours: int) -> np.ndarray:
+    """Return each cluster's new label, the same for those with no valley between them.
+
+    DBSCAN's one radius for all also breaks up thin, even stretches.
+    """
     distances, nearest = KDTree(points).query(points, neighbours)
     volumes, count = distances[:, -1] ** points.shape[1], labels.max() + 1
     joined = np.zeros((count, count), bool)
     for first, second in itertools.permutations(range(count), 2):
         border = (labels == first) & (labels[nearest] == second).any(axis=1)
-        thinner = max(np.median(volumes[labels == own]) for own in (first, second))
+        thinner = max(np.median(volumes[labels == label]) for label in (first, second))
         joined[first, second] = border.any() and np.median(volumes[border]) < _VALLEY * thinner
     return np.asarray(connected_components(joined, directed=False)[1])

@@ -1,21 +1,19 @@
 """Splitting a density into independent groups and additive parts, and putting it together again."""
 
-import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from enumsr.density.block import MOST_SEED_NODES, Block, Setting
+from enumsr.density.block import FormulaSearch, Setting
 from enumsr.density.choice import Candidate, choose, pareto
 from enumsr.density.clusters import find_clusters
 from enumsr.density.domain import Domain
 from enumsr.density.model import Density, Mixture, Product
 from enumsr.density.sample import Sample
-from enumsr.density.structure import learn_structure
+from enumsr.density.structure import CHECKED_ROWS, learn_structure
 from enumsr.density.writing import plain_tree
 from enumsr.errors import InputError
 from enumsr.expression.canonical import add, factors, terms
@@ -24,197 +22,203 @@ from enumsr.expression.tree import ZERO, Node, number, variable
 from enumsr.runtime.runner import StopReason
 from enumsr.runtime.work import WorkCount
 from enumsr.search.state import SearchState
+from enumsr.selection.ranking import by_description_length
 
 MOST_DEPENDENT = 8
-_SPLIT_TOLERANCE = 6.0  # nats by which one formula must beat the sum of its clusters'
+# By how many nats, or by what factor in size, one formula must beat the sum of its clusters'.
+_SPLIT_NATS, _SPLIT_SIZE = 6.0, 1.3
 
 
 class Independent(NamedTuple):
-    parts: list["Piece"]
+    """Groups of columns whose densities multiply."""
+
+    parts: list["Split"]
 
 
 class Clustered(NamedTuple):
-    """Searched both ways. The likelihood decides at the end."""
+    """Clusters of rows, searched apart and as a whole. The likelihood decides at the end."""
 
-    parts: list["Piece"]
+    parts: list["Split"]
     shares: list[float]
-    whole: Block
+    whole: FormulaSearch
     sample: Sample
     rows: float  # equal rows that would give the shares as precisely
 
 
-Piece = Block | Independent | Clustered
+Split = FormulaSearch | Independent | Clustered
 
 
 @dataclass
 class Decomposition:
-    """A `Task`, whose blocks take turns."""
+    """A `Task` that runs a search for each group and cluster, in turns."""
 
     setting: Setting
     names: Sequence[str]
     bounds: np.ndarray
     on_stage: Callable[[str], None]
-    blocks: list[Block] = field(default_factory=list)
+    searches: list[FormulaSearch] = field(default_factory=list)
     links: list[tuple[int, int]] = field(default_factory=list)
 
-    def split(self, sample: Sample) -> Piece:
+    def split(self, sample: Sample) -> Split:
+        """Return the sample's groups and clusters, having set up a search for each."""
         groups = self.setting.options.given_groups(self.names)
         if groups is None:
             self.on_stage("Learning the structure")
-            groups, self.links = learn_structure(sample)
+            groups, self.links = learn_structure(sample.unweighted(CHECKED_ROWS))
         for group in groups:
             self._check_size(group)
-        return _product([self._clustered(group, sample) for group in groups])
+        return _product([self._split_clusters(group, sample) for group in groups])
 
     def _check_size(self, group: list[int]) -> None:
         if len(group) > MOST_DEPENDENT:
             raise InputError(
                 f"too many dependent dimensions: {len(group)} columns depend on each other "
-                f"({', '.join(self.names[at] for at in group)}), and the limit is "
+                f"({', '.join(self.names[column] for column in group)}), and the limit is "
                 f"{MOST_DEPENDENT}. Choose fewer columns"
             )
 
     def joint_domain(self, sample: Sample) -> Domain:
-        """That of one formula for all columns and rows."""
+        """Return the domain of one formula for all columns and rows."""
         self._check_size(columns := list(range(len(self.names))))
         return Domain.of(columns, sample, self.bounds, self.setting.options.support, False)
 
-    def seed(self, root: Piece, trees: list[Node]) -> None:
+    def seed(self, root: Split, trees: list[Node]) -> None:
         """Hand formulas on the joint domain to its search, if there is one."""
         if not isinstance(root, Independent):
-            (root if isinstance(root, Block) else root.whole).joint.seed(self.setting.seeds(trees))
+            search = root.whole if isinstance(root, Clustered) else root
+            search.joint.seed(self.setting.seeds(trees))
 
-    def _clustered(self, columns: list[int], sample: Sample) -> Piece:
+    def _split_clusters(self, columns: list[int], sample: Sample) -> Split:
         choice, labels = self.setting.options.clusters, None
         if choice != "off":
             self.on_stage("Clustering")
             radius = None if isinstance(choice, str) else choice
-            labels = find_clusters(sample.of_columns(columns), radius)
-        whole = self._block(columns, sample, False)
+            labels = find_clusters(sample._replace(points=sample.points[columns]), radius)
+        whole = self._new_search(columns, sample, is_cluster=False)
         if labels is None:
             return whole
         clusters = [sample.take(labels == label) for label in range(labels.max() + 1)]
-        parts = [self._cluster(columns, cluster) for cluster in clusters]
+        parts = [self._split_groups(columns, cluster) for cluster in clusters]
         shares = np.array([cluster.total / sample.total for cluster in clusters])
         deviations = (np.eye(len(shares))[labels] - shares) * sample.weights[:, None] / sample.total
         rows = float(shares @ (1 - shares) / np.sum(deviations**2))
         return Clustered(parts, shares.tolist(), whole, sample, rows)
 
-    def _cluster(self, columns: list[int], sample: Sample) -> Piece:
+    def _split_groups(self, columns: list[int], sample: Sample) -> Split:
         groups = [list(range(len(columns)))]
         if self.setting.options.groups == "auto":
-            groups = learn_structure(sample.of_columns(columns)).groups
-        return _product(
-            [self._block([columns[at] for at in group], sample, True) for group in groups]
-        )
+            groups, _ = learn_structure(sample.unweighted(CHECKED_ROWS)[columns])
+        groups = [[columns[axis] for axis in group] for group in groups]
+        return _product([self._new_search(group, sample, is_cluster=True) for group in groups])
 
-    def _block(self, columns: list[int], sample: Sample, is_cluster: bool) -> Block:
+    def _new_search(self, columns: list[int], sample: Sample, is_cluster: bool) -> FormulaSearch:
         label = ", ".join(self.names[column] for column in columns)
         self.on_stage(f"Finding the support of {label}")
         domain = Domain.of(columns, sample, self.bounds, self.setting.options.support, is_cluster)
         self.on_stage(f"Binning and seeding {label}")
-        self.blocks.append(Block(domain, self.setting))
-        return self.blocks[-1]
+        self.searches.append(FormulaSearch(domain, self.setting))
+        return self.searches[-1]
 
     @property
     def spent(self) -> WorkCount:
-        return WorkCount().plus(*[block.spent for block in self.blocks])
+        return WorkCount().plus(*[search.spent for search in self.searches])
 
     def states(self) -> list[SearchState | None]:
-        return [block.state() for block in self.blocks]
+        return [search.state() for search in self.searches]
 
     def restore(self, states: list[SearchState | None]) -> None:
         if any(states):
             self.step()
-            for block, state in zip(self.blocks, states, strict=False):
-                block.restore(state)
+            for search, state in zip(self.searches, states, strict=False):
+                search.restore(state)
 
     @property
     def exhaustive_size(self) -> int:
-        return min(block.joint.exhaustive_size for block in self.blocks)
+        return min(search.joint.exhaustive_size for search in self.searches)
 
     @property
     def ending(self) -> StopReason | None:
-        return "exhausted" if all(block.joint.ending for block in self.blocks) else None
+        return "exhausted" if all(search.joint.ending for search in self.searches) else None
 
     def step(self) -> None:
-        """The first step starts every block, so that any budget gives each a formula."""
-        waiting = [block for block in self.blocks if not block.joint.ending]
-        turn = min(waiting, key=lambda block: block.spent.work / min(len(block.domain.columns), 2))
-        for block in [turn] if self.spent.work else waiting:
-            block.step()
+        """Step the search that has had least work; at first all, so that each has a formula."""
+        waiting = [search for search in self.searches if not search.joint.ending]
+        turn = min(
+            waiting, key=lambda search: search.spent.work / min(len(search.domain.columns), 2)
+        )
+        for search in [turn] if self.spent.work else waiting:
+            search.step()
 
-    def candidates(self, piece: Piece) -> list[Candidate]:
-        """Best first."""
-        if isinstance(piece, Block):
+    def candidates(self, split: Split) -> list[Candidate]:
+        """Return the densities that were found for a part of the sample, best first."""
+        if isinstance(split, FormulaSearch):
             self.on_stage("Fitting by likelihood")
-            return choose(piece)
-        lists = [self.candidates(part) for part in piece.parts]
-        if isinstance(piece, Independent):
-            return [_joined(choice, Product) for choice in self._combinations(lists)]
-        summed = [_summed(choice, piece) for choice in self._combinations(lists)]
-        summed.sort(key=attrgetter("description_length"))
-        domain = piece.whole.domain
-        axes = [ZERO] * len(self.names)
-        for at, column in enumerate(domain.columns):
-            axes[column] = add(variable(at), number(domain.origin[at]))
+            return choose(split)
+        choices = _combinations(map(self.candidates, split.parts), self.setting.options.top)
+        if isinstance(split, Independent):
+            return [_joined(choice, Product) for choice in choices]
+        summed = sorted((_summed(choice, split) for choice in choices), key=by_description_length)
+        domain, axes = split.whole.domain, [ZERO] * len(self.names)
+        for axis, column in enumerate(domain.columns):
+            axes[column] = add(variable(axis), number(domain.origin[axis]))
+        # The best sum also competes as one formula, whose parts are then fitted together.
         sums = [with_variables(plain_tree(entry.trained), axes) for entry in summed[:1]]
-        single = choose(piece.whole, self.setting.sentences(sums, MOST_SEED_NODES))
+        single = choose(split.whole, self.setting.sentences(sums))
         if not (summed and single):
             return summed or single
-        if summed[0].description_length < single[0].description_length:
-            return summed
-        # One formula states a repeated shape once. That is no reason to hide the same parts.
-        whole = plain_tree(single[0].density)
-        same_parts = max(len(terms(part)) for part in factors(whole)) == len(piece.parts)
-        close = summed[0].cost < single[0].cost + _SPLIT_TOLERANCE
-        return summed if same_parts and close and summed[0].size < 1.3 * single[0].size else single
-
-    def _combinations(self, lists: list[list[Candidate]]) -> Iterator[tuple[Candidate, ...]]:
-        """One candidate of each list: the best few such choices, and the best of each size."""
-        partial: list[tuple[Candidate, ...]] = [()]
-        for candidates in lists:
-            totals = [(*before, one) for before, one in itertools.product(partial, candidates)]
-            joined = sorted(
-                ((_joined(choice, Product), choice) for choice in totals),
-                key=lambda pair: pair[0].description_length,
-            )
-            front = (
-                {id(choice) for choice in pareto([choice for choice, _ in joined])}
-                if joined
-                else ()
-            )
-            top = self.setting.options.top
-            partial = [
-                choice for at, (c, choice) in enumerate(joined) if at < top or id(c) in front
-            ]
-        return iter(partial)
+        return summed if _prefers_sum(summed[0], single[0], len(split.parts)) else single
 
 
-def _product(parts: list[Piece]) -> Piece:
+def _prefers_sum(summed: Candidate, single: Candidate, clusters: int) -> bool:
+    """Return whether to show the sum of the clusters' densities in place of one formula."""
+    if summed.description_length < single.description_length:
+        return True
+    # One formula states a repeated shape once. That is no reason to hide the same parts.
+    same_parts = max(len(terms(part)) for part in factors(plain_tree(single.density))) == clusters
+    is_close = summed.cost < single.cost + _SPLIT_NATS and summed.size < _SPLIT_SIZE * single.size
+    return same_parts and is_close
+
+
+def _combinations(rankings: Iterable[list[Candidate]], top: int) -> list[list[Candidate]]:
+    """Return ways to take one candidate of each ranking: the best few, and those on the front."""
+    choices: list[list[Candidate]] = [[]]
+    for ranking in rankings:
+        choices = [[*choice, candidate] for choice in choices for candidate in ranking]
+        choices.sort(key=lambda choice: sum(map(by_description_length, choice)))
+        totals = [_joined(choice, Product) for choice in choices]
+        kept = set(map(id, totals and [*totals[:top], *pareto(totals)]))
+        choices = [
+            choice for choice, total in zip(choices, totals, strict=True) if id(total) in kept
+        ]
+    return choices
+
+
+def _product(parts: list[Split]) -> Split:
     return parts[0] if len(parts) == 1 else Independent(parts)
 
 
 def _joined(parts: Sequence[Candidate], join: Callable[[list[Density]], Density]) -> Candidate:
-    densities, trained, sizes, parameters, costs, lengths, _ = zip(*parts, strict=True)
+    """Return the candidates as one, whose size and costs are the sums of theirs."""
+    densities, trained, sizes, parameters, costs, nats, _ = zip(*parts, strict=True)
     return Candidate(
         join(list(densities)),
         join(list(trained)),
         sum(sizes) + len(parts) - 1,
         sum(parameters),
         sum(costs),
-        sum(lengths),
+        sum(nats),
     )
 
 
-def _summed(parts: Sequence[Candidate], piece: Clustered) -> Candidate:
-    joined = _joined(parts, lambda densities: Mixture(densities, piece.shares, piece.rows))
+def _summed(parts: Sequence[Candidate], split: Clustered) -> Candidate:
+    """Return the mixture of one candidate for each cluster."""
+    joined = _joined(parts, lambda densities: Mixture(densities, split.shares, split.rows))
     # Each row pays for naming its cluster, less what the other clusters give it where they overlap.
-    sample, few = piece.sample, piece.sample.take(slice(0, 50_000))
+    sample, few = split.sample, split.sample.take(slice(0, 50_000))
     logs = np.array([part.density.log_density(few.points) for part in parts])
-    logs += np.log(piece.shares)[:, None]
+    logs += np.log(split.shares)[:, None]
     overlap = few.weights @ (np.logaddexp.reduce(logs) - logs.max(axis=0)) / few.total
-    extra = -sample.total * float(np.dot(piece.shares, np.log(piece.shares)) + overlap)
+    extra = -sample.total * float(np.dot(split.shares, np.log(split.shares)) + overlap)
     weights = len(parts) - 1
     return joined._replace(
         parameters=joined.parameters + weights,

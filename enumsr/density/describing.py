@@ -1,7 +1,7 @@
 """From a candidate to a row of the result, with all that is reported of it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -24,39 +24,71 @@ from enumsr.density.writing import (
 )
 from enumsr.expression.editing import with_digits
 from enumsr.expression.evaluation import evaluate, log_evaluate
-from enumsr.expression.printing import Printer
+from enumsr.expression.printing import Digits, Printer, Text, rounded
+from enumsr.expression.tree import Node
 from enumsr.selection.uncertainty import Coefficients
 
-_KDE_ROWS = 100_000
+_KDE_ROWS, _ROUNDING_ROWS = 100_000, 1000
+_OUTSIDE = 20.0  # nats below the KDE for a row past the formula's edge, or it would decide alone
+_FEWEST_DIGITS = 4
 _ROUNDING = 1e-3  # by which it may move a log density, or an edge beside its distance from the rows
 _NEGLIGIBLE = 14.0  # nats below the peak, where rounding does not matter
 
 
-def _digits_needed(density: Density, points: np.ndarray) -> int:
-    """Return so many digits that rounding spoils neither a formula nor an edge."""
-    parts = [(f, points[:, f.log_density(points) > -np.inf]) for f in factors_of(density)]
-    for digits in range(4, 17):
-        if all(_survives_rounding(*part, digits) for part in parts if part[1].size):
-            return digits
-    return 17
+class _RoundingPrinter(Printer):
+    """Prints a density with as few digits as leave it unchanged at these points."""
+
+    def __init__(self, symbols: Sequence[str], density: Density, points: np.ndarray) -> None:
+        self.edge_digits, self._by_magnitude = _FEWEST_DIGITS, dict[float, int]()
+        for factor in factors_of(density):
+            if (inside := points[:, factor.log_density(points) > -np.inf]).size:
+                self._by_magnitude |= _coefficient_digits(in_columns(factor.tree, factor), inside)
+                for condition in conditions_of(factor):
+                    self.edge_digits = max(self.edge_digits, _edge_digits(condition, inside))
+        super().__init__(symbols, self.edge_digits)
+
+    def coefficient(self, magnitude: float) -> Text:
+        return self.literal(rounded(magnitude, self._by_magnitude.get(magnitude, _FEWEST_DIGITS)))
 
 
-def _survives_rounding(factor: Factor, points: np.ndarray, digits: int) -> bool:
-    tree = in_columns(factor.tree, factor)
+def _fewest_digits(suffice: Callable[[int], bool], most: int = 17) -> int:
+    return next(filter(suffice, range(_FEWEST_DIGITS, most)), most)
+
+
+def _coefficient_digits(tree: Node, points: np.ndarray) -> dict[float, int]:
+    """Return the digits that each coefficient needs, by its magnitude."""
     exact = log_evaluate(tree, points)
-    moved = np.abs(log_evaluate(with_digits(tree, digits), points) - exact)
-    if not moved[exact > exact.max() - _NEGLIGIBLE].mean() < _ROUNDING:
-        return False
-    for rest, _, limit in map(sides, conditions_of(factor)):
-        heights = evaluate(rest, points)
-        moved = np.abs(evaluate(with_digits(rest, digits), points) - heights)
-        error = moved.mean() + abs(rounded_limit(limit, digits) - limit)
-        if error > _ROUNDING * np.median(np.abs(heights - limit)):
-            return False
-    return True
+
+    def is_close(digits: Digits) -> bool:
+        moved = np.abs(log_evaluate(with_digits(tree, digits), points) - exact)
+        return bool(moved[exact > exact.max() - _NEGLIGIBLE].mean() < _ROUNDING)
+
+    def fewest_for(magnitude: float) -> int:
+        return _fewest_digits(
+            lambda count: is_close(digits | {magnitude: count}), digits[magnitude]
+        )
+
+    digits = dict.fromkeys(map(abs, tree.scalars), _fewest_digits(is_close))
+    for magnitude in sorted(digits):
+        digits[magnitude] = fewest_for(magnitude)
+    return digits
+
+
+def _edge_digits(condition: Node, points: np.ndarray) -> int:
+    """Return the digits that keep an edge in its place."""
+    left, _, limit = sides(condition)
+    heights = evaluate(left, points)
+
+    def is_close(digits: int) -> bool:
+        moved = np.abs(evaluate(with_digits(left, digits), points) - heights).mean()
+        moved += abs(rounded_limit(limit, digits) - limit)
+        return bool(moved <= _ROUNDING * np.median(np.abs(heights - limit)))
+
+    return _fewest_digits(is_close)
 
 
 def printed_size(density: Density) -> int:
+    """Return the number of nodes in the density as it is printed."""
     columns = max(max(factor.columns) for factor in factors_of(density))
     return write(density, TextWriter(Printer(["x"] * (columns + 1)))).size
 
@@ -64,9 +96,10 @@ def printed_size(density: Density) -> int:
 def describe(
     candidate: Candidate, row: int, symbols: Sequence[str], sample: Sample, test: Draws | None
 ) -> DensityFormula:
+    """Return the candidate as a row of the result."""
     density, form, named = candidate.density, candidate.form, None
     text, _, size = write(density, TextWriter(Printer(symbols)))
-    digits = _digits_needed(density, sample.points[:, :1000])
+    rounding = _RoundingPrinter(symbols, density, sample.points[:, :_ROUNDING_ROWS])
     if form and form.tie:
         values = dict(zip(form.tie.names, form.tie.values.tolist(), strict=True))
         determined = [estimate.determined for estimate in form.estimates]
@@ -75,7 +108,7 @@ def describe(
     return DensityFormula(
         row=row,
         formula=text,
-        rounded=write(density, TextWriter(Printer(symbols, digits))).text,
+        rounded=write(density, TextWriter(rounding)).text,
         size=size,
         n_coefficients=candidate.parameters,
         description_length=candidate.description_length,
@@ -84,14 +117,14 @@ def describe(
         test_log_density=mean,
         test_outside=outside,
         support=describe_support(density, symbols),
-        rounded_support=describe_support(density, symbols, digits),
+        rounded_support=describe_support(density, symbols, rounding.edge_digits),
         named=named,
         density=density,
     )
 
 
 def _tested(density: Density, test: Draws) -> tuple[float | None, int]:
-    """The mean log density inside the support, and how many rows are outside."""
+    """Return the mean log density inside the support, and how many rows are outside."""
     logs = density.log_density(test.points)
     weights = np.ones(len(logs)) if test.weights is None else test.weights
     inside = np.isfinite(logs) & (weights > 0)
@@ -100,15 +133,17 @@ def _tested(density: Density, test: Draws) -> tuple[float | None, int]:
 
 
 def outline(density: Density, symbols: Sequence[str], rows: float, weight: float = 1.0) -> Part:
+    """Return the density's groups and clusters, with the names of well-known families."""
     columns = sorted({column for factor in factors_of(density) for column in factor.columns})
     variables = [symbols[column] for column in columns]
     if isinstance(density, Factor):
         return Part("formula", variables, weight, family_of(density, rows * weight))
-    mixed = isinstance(density, Mixture)
     weights = density.weights if isinstance(density, Mixture) else [1.0] * len(density.parts)
     shares = zip(density.parts, weights, strict=True)
     parts = [outline(part, symbols, rows * weight, share) for part, share in shares]
-    return Part("mixture" if mixed else "product", variables, weight, parts=parts)
+    return Part(
+        "mixture" if isinstance(density, Mixture) else "product", variables, weight, parts=parts
+    )
 
 
 def held_out(
@@ -116,16 +151,14 @@ def held_out(
 ) -> HeldOut:
     """Return the comparison with a KDE, in the table's units. The arguments are in `units`."""
     box = find_box(sample.points, *bounds)
-    kde, bandwidth = tuned_kde(sample.training.even(_KDE_ROWS), box.low, box.high, bandwidth)
+    kde, bandwidth = tuned_kde(sample.training.unweighted(_KDE_ROWS), box.low, box.high, bandwidth)
     # Without a grid, each row costs a pass over the sample.
     most = 10_000 if len(sample.points) <= MOST_GRID_DIMENSIONS else 1000
     aside = sample.take(np.flatnonzero(sample.held_out)[:most])
     logs = np.array([trained.log_density(aside.points), kde(aside.points)])
-    # A row past the formula's own edge would otherwise decide alone.
-    logs[0] = np.where(np.isfinite(logs[0]), logs[0], logs[1] - 20)
+    logs[0] = np.where(np.isfinite(logs[0]), logs[0], logs[1] - _OUTSIDE)
     shares = aside.weights / aside.total
-    formula, other = (logs @ shares).tolist()
-    stderr = math.sqrt(shares**2 @ (logs[0] - logs[1] - formula + other) ** 2)
-    return HeldOut(
-        len(shares), formula - units.log_volume, other - units.log_volume, stderr, bandwidth
-    )
+    formula, baseline = (logs @ shares).tolist()
+    stderr = math.sqrt(shares**2 @ (logs[0] - logs[1] - formula + baseline) ** 2)
+    shift = units.log_volume
+    return HeldOut(len(shares), formula - shift, baseline - shift, stderr, bandwidth)

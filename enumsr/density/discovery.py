@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -23,9 +22,11 @@ from enumsr.forms.given import Given, given_forms
 from enumsr.forms.holes import HoleSearch
 from enumsr.search.running import running
 from enumsr.selection.findings import Layout
+from enumsr.selection.ranking import merge_given
 from enumsr.selection.rivals import Disagreement, disagreements
 
 OnStep = Callable[[Decomposition | HoleSearch], None] | None
+_SAME_COST = 0.05  # nats, within which a formula that was found is one that was given
 _log = logging.getLogger("enumsr")
 
 
@@ -44,6 +45,7 @@ def discover_density(
     on_stage: Callable[[str], None] = lambda _: None,
     on_step: OnStep = None,
 ) -> DensityResult:
+    """Return the densities that describe the draws best, in the table's units."""
     grammar, symbols = options.loaded_grammar(), symbols_for(names.columns)
     given = given_forms(options, symbols, names.others)
     check_rows(draws.points.shape[1])
@@ -56,18 +58,17 @@ def discover_density(
         units = Units.of(sample.points, bounds, names.columns)
         scaled = sample._replace(points=sample.points / units.sizes[:, None])
         setting, bounds = Setting(options, grammar, runner), bounds / units.sizes
-        whole = Decomposition(setting, names.columns, bounds, on_stage)
-        searched = _search(whole, scaled, units, given, on_step)
+        decomposition = Decomposition(setting, names.columns, bounds, on_stage)
+        searched = _search(decomposition, scaled, units, given, on_step)
         found, forms = [[_restored(c, units, sample.total) for c in part] for part in searched[:2]]
-        if not (ranked := _ranked(found, forms)):
+        if not (ranked := merge_given(found, forms, _is_same)):
             raise InputError(
                 "no formula that was tried is a density on these samples' support. "
                 "Allow more work, a larger size or another grammar, or give bounds"
             )
         on_stage("Comparing with a KDE")
-        front = pareto([entry._replace(size=printed_size(entry.density)) for entry in ranked])
-        front = [next(e for e in ranked if e.density is entry.density) for entry in front]
-        layout = Layout(ranked, front, forms, options.top)
+        as_given = [entry for entry in ranked if any(entry.trained is f.trained for f in forms)]
+        layout = Layout(ranked, pareto(ranked), as_given, options.top)
         return DensityResult(
             variables=dict(zip(symbols, names.columns, strict=True)),
             formulas=[describe(*entry, symbols, sample, test) for entry in layout.numbered],
@@ -78,7 +79,7 @@ def discover_density(
             test_rows=test.counted.shape[1] if test else 0,
             effective_rows=sample.total,
             decomposition=outline(ranked[0].density, symbols, sample.total),
-            links=[(symbols[first], symbols[second]) for first, second in whole.links],
+            links=[(symbols[first], symbols[second]) for first, second in decomposition.links],
             held_out=held_out(ranked[0].trained, scaled, bounds, options.bandwidth, units),
         )
 
@@ -86,20 +87,25 @@ def discover_density(
 @np.errstate(over="ignore")
 def _restored(candidate: Candidate, units: Units, rows: float) -> Candidate:
     """Return the candidate in the table's units, but for its `trained` density."""
+    density = units.restored(candidate.density)
     return candidate._replace(
-        density=units.restored(candidate.density),
+        density=density,
+        size=printed_size(density),
         cost=candidate.cost + rows * units.log_volume,
         description_length=candidate.description_length + rows * units.log_volume,
     )
 
 
 def _search(
-    whole: Decomposition, sample: Sample, units: Units, given: Given, on_step: OnStep
+    decomposition: Decomposition, sample: Sample, units: Units, given: Given, on_step: OnStep
 ) -> _Searched:
-    runner, starts, forms = whole.setting.runner, [], []
+    """Return the candidates of the search and of the user's forms, in scaled units."""
+    runner, starts, forms = decomposition.setting.runner, [], []
     if given.complete or given.with_holes:
-        whole.on_stage("Fitting the given formulas")
-        fitter = FormFitter(whole.joint_domain(sample), whole.setting, units.decades)
+        decomposition.on_stage("Fitting the given formulas")
+        fitter = FormFitter(
+            decomposition.joint_domain(sample), decomposition.setting, units.decades
+        )
         starts = given.each(fitter.start, given.complete)
         forms = given.each(fitter.required, starts)
         if given.with_holes:
@@ -108,29 +114,20 @@ def _search(
     if given.replaces_search:
         return _Searched([], forms)
     runner.workers.prepare()
-    root = whole.split(sample)
-    whole.seed(root, [start.tree for start in starts])
-    stop_reason = runner.run(whole, on_step)
+    root = decomposition.split(sample)
+    decomposition.seed(root, [start.tree for start in starts])
+    stop_reason = runner.run(decomposition, on_step)
     if stop_reason == "interrupted":
         _log.info("Normalising the best densities so far. Ctrl-C again quits without them.")
-    return _Searched(whole.candidates(root), forms, whole, stop_reason)
+    return _Searched(decomposition.candidates(root), forms, decomposition, stop_reason)
 
 
-def _ranked(found: Sequence[Candidate], given: list[Candidate]) -> list[Candidate]:
-    """A formula that was also given appears once, as given, with the shorter length."""
-    by_length, others = attrgetter("description_length"), []
-    for entry in found:
-        same = [at for at, form in enumerate(given) if abs(form.cost - entry.cost) < 0.05]
-        for at in same:
-            given[at] = given[at]._replace(
-                description_length=min(map(by_length, (entry, given[at])))
-            )
-        others += [entry] * (not same)
-    return sorted(given + others, key=by_length)
+def _is_same(first: Candidate, second: Candidate) -> bool:
+    return abs(first.cost - second.cost) < _SAME_COST
 
 
 def _split(draws: Draws, share: float) -> tuple[Draws, Draws]:
-    """Those to fit, and those to test on, whatever the order of the rows."""
+    """Return the rows to fit and those to test on, whatever their order."""
     points, weights = draws
     order = np.lexsort(points if weights is None else np.vstack([weights, points]))
     aside = rows_to_hold_out(len(order), share, FEWEST_ROWS if weights is None else 1)
@@ -140,7 +137,7 @@ def _split(draws: Draws, share: float) -> tuple[Draws, Draws]:
 def _disagreements(
     rivals: list[Candidate], shares: list[float], sample: Sample, symbols: Sequence[str]
 ) -> list[Disagreement]:
-    """Counts are noisy as the root of the density."""
+    """Return where the rivals differ most, given noise that grows as the density's root."""
     if not rivals:
         return []
     return disagreements(
@@ -153,7 +150,7 @@ def _disagreements(
 
 
 def _within(sample: Sample, bounds: np.ndarray) -> Sample:
-    """Ties that were spread past a known bound are reflected back."""
+    """Return the sample with any tie that was spread past a known bound reflected back."""
     points, (low, high) = sample.points, bounds[:, :, None]
     points = np.where(points < low, 2 * low - points, points)
     return sample._replace(points=np.where(points > high, 2 * high - points, points))

@@ -1,4 +1,4 @@
-"""A block's samples and support, and the likelihoods on them."""
+"""The samples and the support of one formula, and the likelihoods on them."""
 
 from copy import copy
 from dataclasses import dataclass, field
@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from msgspec.structs import replace
 
-from enumsr.density.integration.cloud import Cloud
-from enumsr.density.integration.line import Line
+from enumsr.density.integration.importance import ImportanceSampler
+from enumsr.density.integration.panels import Panels
 from enumsr.density.integration.rule import Rule
 from enumsr.density.likelihood import DensityAssessor
 from enumsr.density.sample import Sample, standardised
@@ -24,7 +24,7 @@ _FEWEST_FOR_FITTED_EDGES = 3000  # about one fresh draw in that many falls past 
 
 @dataclass
 class Domain:
-    """All but `known` is measured from `origin`."""
+    """Some columns of some rows, measured from `origin`, and their support."""
 
     columns: list[int]
     origin: np.ndarray
@@ -38,39 +38,40 @@ class Domain:
     def of(
         cls, columns: list[int], sample: Sample, bounds: np.ndarray, kind: str, is_cluster: bool
     ) -> "Domain":
+        """Return the domain of these columns, with a support of that `kind`."""
         origin = round_origins(sample.points[columns], _FAR)
         points = sample.points[columns] - origin[:, None]
         box = find_box(points, *(bounds[:, columns] - origin))
         # A cluster's support is written into the formula, so it needs a closed form.
-        support = find_support(
-            points, box, "box" if is_cluster and kind != "auto" else kind, not is_cluster
-        )
-        return cls(
-            columns, origin, sample._replace(points=points), support, ~np.isnan(bounds[:, columns])
-        )
+        kind = "box" if is_cluster and kind != "auto" else kind
+        support = find_support(points, box, kind, with_region=not is_cluster)
+        known = ~np.isnan(bounds[:, columns])
+        return cls(columns, origin, sample._replace(points=points), support, known)
 
     def __post_init__(self) -> None:
         low, high = self.support.low, self.support.high
-        self.sampler: Line | Cloud = (
-            Line.around(self.sample.points[0], low[0], high[0])
+        self.sampler: Panels | ImportanceSampler = (
+            Panels.around(self.sample.points[0], low[0], high[0])
             if len(low) == 1
-            else Cloud.around(self.sample.even(20_000), low, high)
+            else ImportanceSampler.around(self.sample.unweighted(20_000), low, high)
         )
         self.outermost = self._outermost()
 
     def with_conditions(self, conditions: tuple[Node, ...]) -> "Domain":
+        """Return a copy whose support has these conditions in place of its present ones."""
         other = copy(self)
         other.support, other._rules = replace(self.support, conditions=conditions), {}
         return other
 
     def rule(self, fineness: int) -> Rule:
+        """Return the quadrature rule on the support."""
         if fineness not in self._rules:
             rule = self.sampler.rule(fineness)
             self._rules[fineness] = rule.take(self.support.contains(rule.nodes))
         return self._rules[fineness]
 
     def _outermost(self) -> np.ndarray:
-        """Which rows a formula's own edge is likeliest to cut off."""
+        """Return which rows a formula's edge is likeliest to cut off."""
         points = self.sample.points
         scaled, marked = standardised(points), np.zeros(points.shape[1], bool)
         slanted = np.random.default_rng(0).normal(size=(24 * (len(points) > 1), len(points)))
@@ -82,7 +83,10 @@ class Domain:
         return marked
 
     def assessor(self, rows: np.ndarray, most: int, fineness: int, steps: int) -> DensityAssessor:
-        """On at most so many of the marked rows. The outermost are there too, with their share."""
+        """Return the likelihood of at most `most` of the marked rows, fitted in `steps` steps.
+
+        The outermost rows always take part, at a lower weight, so that no formula cuts them off.
+        """
         points, weights = self.sample.points, self.sample.weights
         if len(points) > 1:
             rows = rows & (np.cumsum(rows) <= most)
@@ -96,7 +100,7 @@ class Domain:
 
 
 def _grouped(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Means of runs so narrow that a log density is straight across each."""
+    """Return the means and weights of runs so narrow that a log density is straight on each."""
     order = np.argsort(values, kind="stable")
     values, weights, rows = values[order], weights[order], len(values)
     if rows <= 2 * _GROUPS:

@@ -1,7 +1,6 @@
 """Naming the well-known family that a density belongs to."""
 
 import itertools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,18 +16,17 @@ from enumsr.expression.evaluation import log_evaluate
 from enumsr.expression.operators import ADD
 from enumsr.expression.tree import Node
 
-_EXACT = 1e-12  # the variance of the log ratio to the family's member
-_NEARLY = 1e-4
+_EXACT, _NEARLY = 1e-12, 1e-4  # the variance of the log ratio to the family's member
 
 
 class _Family(NamedTuple):
     name: str
     distribution: Any
     shapes: dict[str, float]  # with starting values
-    place: tuple[str, str] | None = None  # its location and scale, unless they lie at the edges
+    place: tuple[str, str] | None = None  # names of location and scale, unless it starts at an edge
 
 
-_PLACES = ("mean", "location", "from")
+_SHIFTED_PARAMETERS = ("mean", "location", "from")
 _CENTRED = ("location", "scale")
 # Simpler ones first, since later ones contain them.
 _FAMILIES = (
@@ -50,10 +48,10 @@ _FAMILIES = (
 )
 
 
-def _member(
+def _nearest_member(
     family: _Family, x: np.ndarray, logs: np.ndarray, low: float, high: float
 ) -> tuple[float, dict[str, float]]:
-    """How far the family's nearest member is from these log densities, and its parameters."""
+    """Return how far the family's nearest member is from these log densities, and its values."""
     middle, spread = float(np.median(x)), float(np.subtract(*np.quantile(x, [0.84, 0.16])) / 2)
     bounded = family.distribution is stats.beta
     if not family.place and not np.isfinite([low, high] if bounded else low).all():
@@ -76,26 +74,27 @@ def _member(
     return float(np.mean(best.fun**2)), dict(values)
 
 
-def _name_on_line(factor: Factor, log_term: Callable[[np.ndarray], np.ndarray], rows: float) -> str:
+def _name_on_line(factor: Factor, term: Node, rows: float) -> str:
+    """Return the simplest family that matches the term at 60 of its quantiles, or ""."""
     rule = factor.sampler.rule(MEDIUM)
     rule = rule.take(factor.support.contains(rule.nodes))
-    log_masses = np.nan_to_num(log_term(rule.nodes) + rule.log_weights, nan=-np.inf)
+    log_masses = np.nan_to_num(log_evaluate(term, rule.nodes) + rule.log_weights, nan=-np.inf)
     masses = np.exp(log_masses - log_masses.max()).cumsum()
     x = rule.nodes[:, np.searchsorted(masses, masses[-1] * np.linspace(0.002, 0.998, 60))]
-    logs, x, origin = log_term(x), x[0], factor.origin[0]
+    logs, x, origin = log_evaluate(term, x), x[0], factor.origin[0]
     low, high = factor.support.low[0], factor.support.high[0]
     if not np.isfinite(logs).all() or np.ptp(x) == 0:
         return ""
     if low > 0 and not origin and np.polyfit(np.log(x), logs, 1, full=True)[1].sum() < _EXACT:
         shape = -1 - np.polyfit(np.log(x), logs, 1)[0]
         return f"Pareto (shape {shape:.4g}, from {low:.4g})" if shape > 0 else "power law"
-    members = [(family.name, *_member(family, x, logs, low, high)) for family in _FAMILIES]
+    members = [(family.name, *_nearest_member(family, x, logs, low, high)) for family in _FAMILIES]
     for prefix, limit in (("", _EXACT), ("within its errors, ", min(_NEARLY, 6 / rows))):
         for name, distance, values in members:
             if distance < limit:
                 listed = ", ".join(
                     f"{key} {float(f'{value:.4g}') + origin:.15g}"
-                    if origin and key in _PLACES
+                    if origin and key in _SHIFTED_PARAMETERS
                     else f"{key} {value + 0.0:.4g}"
                     for key, value in values.items()
                 )
@@ -103,12 +102,13 @@ def _name_on_line(factor: Factor, log_term: Callable[[np.ndarray], np.ndarray], 
     return ""
 
 
-def _name_in_space(factor: Factor, log_term: Callable[[np.ndarray], np.ndarray]) -> str:
+def _name_in_space(factor: Factor, term: Node) -> str:
+    """Return "multivariate normal" if the term's logarithm is a concave quadratic, or ""."""
     nodes = factor.sampler.rule(ROUGH).nodes
     nodes = nodes[:, factor.support.contains(nodes)][:, :500]
     scaled = [np.ones(nodes.shape[1]), *standardised(nodes)]
     design = np.array([a * b for a, b in itertools.combinations_with_replacement(scaled, 2)]).T
-    logs = log_term(nodes)
+    logs = log_evaluate(term, nodes)
     if not np.isfinite(logs).all():
         return ""
     solution = np.linalg.lstsq(design, logs)[0]
@@ -119,7 +119,7 @@ def _name_in_space(factor: Factor, log_term: Callable[[np.ndarray], np.ndarray])
 
 
 def family_of(factor: Factor, rows: float) -> str:
-    """Such as "normal (mean 3, sd 2) + uniform"; empty unless every term has a name."""
+    """Return a name such as "normal (mean 3, sd 2) + uniform"; empty unless each term has one."""
     others = [part for part in factors(factor.tree) if columns_used(part)]
     summands = terms(others[0]) if len(others) == 1 and others[0].op == ADD else (factor.tree,)
 
@@ -127,8 +127,8 @@ def family_of(factor: Factor, rows: float) -> str:
         if not columns_used(term):
             return "uniform" if np.isfinite(log_evaluate(term, np.empty((0, 1)))[0]) else ""
         if len(factor.columns) == 1:
-            return _name_on_line(factor, lambda points: log_evaluate(term, points), rows)
-        return _name_in_space(factor, lambda points: log_evaluate(term, points))
+            return _name_on_line(factor, term, rows)
+        return _name_in_space(factor, term)
 
     if len(summands) > 1 and (whole := name(factor.tree)):
         return whole

@@ -1,8 +1,8 @@
 """The support that goes with a formula: wider where it fades, and cut where it reaches zero."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
-from dataclasses import replace as changed
 
 import numpy as np
 from msgspec.structs import replace
@@ -20,50 +20,56 @@ from enumsr.expression.tree import Node, number
 _TESTED_ROWS = 15_000
 _FEW_ROWS = 500  # in which a tail can pass for an edge
 _PER_EDGE_TERM = 5.0  # nats that it takes to state
+_FADED = 1.0  # nats by which the formula falls from the outermost sample to a needless bound
 _WIDER_COST = 3.0  # nats that a wider support may lose
 
 
 def widened(domain: Domain, tree: Node) -> tuple[Domain, float]:
-    """Without the estimated edges that the formula has no need of; and the nats that saves."""
-    wider, saving, everything = domain, _WIDER_COST, np.ones(len(domain.sample.weights), bool)
+    """Return the domain without the estimated edges that the formula can do without.
 
-    def log_total(variant: Domain) -> float:
-        integral = variant.assessor(everything, _TESTED_ROWS, MEDIUM, 0).integrate(tree)
-        return integral.log_total if integral else math.inf
-
+    Also return the nats that this saves in stating the support.
+    """
+    wider, saving = domain, _WIDER_COST
     for condition in domain.support.conditions:
         others = tuple(other for other in wider.support.conditions if other is not condition)
-        trial = wider.with_conditions(others)
-        price = _PER_EDGE_TERM * len(terms(condition))
-        if domain.sample.total * (log_total(trial) - log_total(wider)) < price:
+        trial, price = wider.with_conditions(others), _PER_EDGE_TERM * len(terms(condition))
+        if _normalising_cost(trial, tree) - _normalising_cost(wider, tree) < price:
             wider, saving = trial, saving + price
-    points, support = domain.sample.points, wider.support
+    trial = _without_needless_bounds(wider, tree)
+    return trial if trial is wider or _normalising_cost(trial, tree) < math.inf else wider, saving
 
-    def bounded(limits: np.ndarray) -> Domain:
-        return changed(wider, support=replace(support, low=limits[0], high=limits[1]))
 
-    bounds = np.array([support.low, support.high])
+def _normalising_cost(domain: Domain, tree: Node) -> float:
+    """Return the part of the negative log-likelihood that depends on the support."""
+    all_rows = np.ones(len(domain.sample.weights), bool)
+    integral = domain.assessor(all_rows, _TESTED_ROWS, MEDIUM, 0).integrate(tree)
+    return domain.sample.total * integral.log_total if integral else math.inf
+
+
+def _without_needless_bounds(domain: Domain, tree: Node) -> Domain:
+    """Return the domain without the bounds at which the formula has faded anyway."""
+    points, bounds = domain.sample.points, np.array([domain.support.low, domain.support.high])
     for side, axis in np.argwhere(np.isfinite(bounds) & ~domain.known):
-        last = points[:, [(np.argmin, np.argmax)[side](points[axis])]]
-        moved = last.copy()
-        moved[axis] = bounds[side, axis]
-        at_bound, at_last = log_evaluate(tree, np.hstack([moved, last]))
-        assumed = lower_edge(points[axis] * (1, -1)[side]) == -np.inf  # as zero can be
-        if -np.inf < at_bound < at_last - (0 if assumed else 1):
-            bounds[side, axis] = (-np.inf, np.inf)[side]
-        elif bounds[side, axis] and domain.sample.total < _FEW_ROWS:
-            without = bounds.copy()
-            without[side, axis] = (-np.inf, np.inf)[side]
-            loss = log_total(bounded(without)) - log_total(bounded(bounds))
-            bounds = without if domain.sample.total * loss < _WIDER_COST else bounds
-    if not np.array_equal(bounds, [support.low, support.high]):
-        trial = bounded(bounds)
-        wider = trial if log_total(trial) < math.inf else wider
-    return wider, saving
+        inward, without = (1, -1)[side], np.array([domain.support.low, domain.support.high])
+        without[side, axis] = -inward * np.inf
+        ends = points[:, [np.argmin(inward * points[axis])] * 2]
+        ends[axis, 0] = bounds[side, axis]
+        at_bound, at_outermost = log_evaluate(tree, ends)
+        is_assumed = lower_edge(inward * points[axis]) == -np.inf  # as a bound of zero can be
+        fades = -np.inf < at_bound < at_outermost - (0 if is_assumed else _FADED)
+        if fades or (bounds[side, axis] and domain.sample.total < _FEW_ROWS):
+            support = replace(domain.support, low=without[0], high=without[1])
+            trial = dataclasses.replace(domain, support=support)
+            if (
+                fades
+                or _normalising_cost(trial, tree) < _normalising_cost(domain, tree) + _WIDER_COST
+            ):
+                domain = trial
+    return domain
 
 
 def cut(support: Support, edges: Sequence[Node]) -> Support:
-    """The support within a formula's own edges. One that is straight along an axis is a bound."""
+    """Return the support within a formula's edges. One that lies along an axis is a bound."""
     low, high, conditions = support.low.copy(), support.high.copy(), list(support.conditions)
     for edge in edges:
         scale, others = split_scale(edge)

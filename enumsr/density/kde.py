@@ -1,4 +1,4 @@
-"""Kernel density estimates: the yardstick for a formula, and the source of level sets."""
+"""Kernel density estimates: the baseline for a formula, and the source of level sets."""
 
 import itertools
 
@@ -13,7 +13,7 @@ from enumsr.density.sample import robust_scale
 MOST_GRID_DIMENSIONS = 3
 _GRID_SIDES = {1: 16_384, 2: 512, 3: 80}
 _REACH = 4.0  # bandwidths
-_FACTORS = 2.0 ** np.arange(1, -8, -0.5)  # on Scott's rule
+_BANDWIDTH_FACTORS = 2.0 ** np.arange(1, -8, -0.5)  # on Scott's rule
 _TUNING_ROWS = 20_000
 
 
@@ -32,37 +32,35 @@ class GridKde:
         room = np.maximum(sides * bandwidth * spread - (inner[1] - inner[0]), 0) / 3
         first = np.maximum(points.min(axis=1), inner[0] - room)
         last = np.minimum(points.max(axis=1), inner[1] + room)
-        self.bandwidth = max(
-            bandwidth, float(np.max((last - first) / spread)) / (sides - 2 * _REACH)
-        )
-        self.widths = self.bandwidth * spread
+        narrowest = float(np.max((last - first) / spread)) / (sides - 2 * _REACH)
+        self.widths = max(bandwidth, narrowest) * spread
         self.first, last = first - _REACH * self.widths, last + _REACH * self.widths
         counts = np.minimum(sides, 3 * (last - self.first) / self.widths).astype(int)
         self.steps = (last - self.first) / (counts - 1)
         cells = np.indices(counts).reshape(len(counts), -1).T  # stay even at any origin
         self.nodes = (self.first + cells * self.steps).T
-        mirrored = _reflected(points, low, high, _REACH * self.widths)
+        mirrored = _reflected(points, low, high, _REACH * self.widths).T
         margin = self.steps / 100  # the grid must strictly enclose the data
-        kept = mirrored.T[
-            ((self.first + margin < mirrored.T) & (last - margin > mirrored.T)).all(1)
-        ]
+        kept = mirrored[((self.first + margin < mirrored) & (mirrored < last - margin)).all(axis=1)]
         estimate = FFTKDE(bw=1).fit((kept - self.first) / self.widths)  # it fails on a large one
         values = estimate.evaluate(cells * (self.steps / self.widths)).clip(0)
         self.values = values.reshape(counts) * len(kept) / points.shape[1] / self.widths.prod()
         self._floor = 1 / (points.shape[1] * np.ptp(points, axis=1).prod())
 
     def density(self, points: np.ndarray) -> np.ndarray:
+        """Return the density, interpolated between the grid's nodes."""
         places = (points - self.first[:, None]) / self.steps[:, None]
         return np.asarray(map_coordinates(self.values, places, order=1))
 
     def logpdf(self, points: np.ndarray) -> np.ndarray:
-        """One row's worth is spread over the whole range, so that a lone point costs little."""
+        """Return the log density, with one row spread evenly, so that a lone point costs little."""
         return np.asarray(np.log(self.density(points) + self._floor))
 
 
 def _reflected(
     points: np.ndarray, low: np.ndarray, high: np.ndarray, reach: np.ndarray
 ) -> np.ndarray:
+    """Return the points, and the mirror images of those within `reach` of a bound."""
     for axis, bounds in itertools.product(range(len(points)), (low, high)):
         images = points[:, np.abs(points[axis] - bounds[axis]) < reach[axis]]
         images[axis] = 2 * bounds[axis] - images[axis]
@@ -79,23 +77,23 @@ def _estimate(
         logpdf = GridKde(scaled, bandwidth, low / spread, high / spread).logpdf
     else:
         logpdf = gaussian_kde(scaled, bandwidth).logpdf
-    return lambda at: logpdf(at / spread[:, None]) - np.log(spread).sum()
+    return lambda query: logpdf(query / spread[:, None]) - np.log(spread).sum()
 
 
 def tuned_kde(
     points: np.ndarray, low: np.ndarray, high: np.ndarray, bandwidth: float | None = None
 ) -> tuple[LogDensity, float]:
-    """The estimate and its bandwidth: by default, the best on rows that were set aside."""
+    """Return a KDE's log density and bandwidth: by default, the best on rows set aside."""
     if bandwidth is None:
         dimensions, rows = points.shape
         aside = min(rows // 3, 5000 if dimensions <= MOST_GRID_DIMENSIONS else 400)
         rest = points[:, aside : aside + _TUNING_ROWS]
         scores: list[float] = []
-        for factor in _FACTORS:
+        for factor in _BANDWIDTH_FACTORS:
             trial = _estimate(rest, factor * rest.shape[1] ** (-1 / (dimensions + 4)), low, high)
             scores.append(float(trial(points[:, :aside]).mean()))
             # Many narrow modes give a second, higher peak. In more dimensions no KDE resolves them.
             if dimensions > 2 and scores[-1] <= max(scores[:-1], default=-np.inf):
                 break
-        bandwidth = float(_FACTORS[np.argmax(scores)] * rows ** (-1 / (dimensions + 4)))
+        bandwidth = float(_BANDWIDTH_FACTORS[np.argmax(scores)] * rows ** (-1 / (dimensions + 4)))
     return _estimate(points, bandwidth, low, high), bandwidth

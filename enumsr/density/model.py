@@ -6,8 +6,8 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from enumsr.density.integration.cloud import Cloud
-from enumsr.density.integration.line import Line
+from enumsr.density.integration.importance import ImportanceSampler
+from enumsr.density.integration.panels import Panels
 from enumsr.density.support.shapes import Support
 from enumsr.errors import InputError
 from enumsr.expression.evaluation import log_evaluate
@@ -17,17 +17,18 @@ _MOST_EMPTY_ROUNDS = 20
 
 
 class Factor(Struct, frozen=True, omit_defaults=True, tag="formula"):
-    """One formula. Its tree, support and sampler are in its `columns`, less `origin`."""
+    """One normalised formula. Its tree, support and sampler are in `columns` less `origin`."""
 
     columns: list[int]
     origin: np.ndarray
     tree: Node
     support: Support
-    sampler: Line | Cloud
+    sampler: Panels | ImportanceSampler
     directions: np.ndarray  # independent errors of the tree's coefficients, one in each row
     unsnapped: tuple[Node, np.ndarray] | None = None  # tree and directions, before any snapping
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
+        """Return the log density at points of the shape (variables, points)."""
         return self._shifted_log_density(points[self.columns] - self.origin[:, None])
 
     def _shifted_log_density(self, points: np.ndarray) -> np.ndarray:
@@ -36,49 +37,57 @@ class Factor(Struct, frozen=True, omit_defaults=True, tag="formula"):
 
     def draw(self, out: np.ndarray, generator: np.random.Generator) -> None:
         """Fill this density's rows of `out`, which has the shape (variables, draws)."""
-        done = rounds = 0
-        while missing := out.shape[1] - done:  # a round must give one draw on average
-            points = self.sampler.draw(self._shifted_log_density, missing, generator)[:, :missing]
-            out[self.columns, done : done + points.shape[1]] = points + self.origin[:, None]
-            done, rounds = done + points.shape[1], rounds + 1
-            if rounds > _MOST_EMPTY_ROUNDS and done < min(rounds, out.shape[1]):
-                raise InputError("this model's density has next to no mass, so it is damaged")
+        done, count = 0, out.shape[1]
+        batches = self.sampler.draws(self._shifted_log_density, count, generator)
+        for rounds, batch in enumerate(batches):
+            points = batch[:, : count - done] + self.origin[:, None]
+            out[self.columns, done : done + points.shape[1]] = points
+            done += points.shape[1]
+            if done == count or rounds > _MOST_EMPTY_ROUNDS + done:
+                break
+        if done < count:
+            raise InputError("this model's density has next to no mass, so it is damaged")
 
 
 class Product(Struct, frozen=True, tag="product"):
+    """Densities of independent groups of columns."""
+
     parts: list["Density"]
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
+        """Return the sum of the parts' log densities."""
         return np.asarray(np.sum([part.log_density(points) for part in self.parts], axis=0))
 
     def draw(self, out: np.ndarray, generator: np.random.Generator) -> None:
+        """Fill this density's rows of `out` with draws."""
         for part in self.parts:
             part.draw(out, generator)
 
 
 class Mixture(Struct, frozen=True, tag="mixture"):
+    """A weighted sum of densities of the same columns."""
+
     parts: list["Density"]
     weights: list[float]
     rows: float  # that the weights were counted on
 
     def __post_init__(self) -> None:
-        if (
-            len(self.weights) != len(self.parts)
-            or abs(sum(map(abs, self.weights)) - 1) > 1e-9
-            or min(self.weights) < 0
-        ):
+        are_shares = abs(sum(self.weights) - 1) <= 1e-9 and min(self.weights) >= 0
+        if len(self.weights) != len(self.parts) or not are_shares:
             raise ValueError("a mixture's weights do not suit its parts")
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
+        """Return the logarithm of the weighted sum."""
         logs = np.array([part.log_density(points) for part in self.parts])
         return np.asarray(np.logaddexp.reduce(logs + np.log(self.weights)[:, None]))
 
     def draw(self, out: np.ndarray, generator: np.random.Generator) -> None:
+        """Fill this density's rows of `out` with draws."""
         which = generator.choice(len(self.parts), out.shape[1], p=self.weights)
-        for at, part in enumerate(self.parts):
-            draws = out[:, which == at]
+        for index, part in enumerate(self.parts):
+            draws = out[:, which == index]
             part.draw(draws, generator)
-            out[:, which == at] = draws
+            out[:, which == index] = draws
 
 
 Density = Factor | Product | Mixture

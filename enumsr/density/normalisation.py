@@ -14,10 +14,13 @@ from enumsr.expression.operators import ADD, LOG, MUL, NUMBER, POW, VARIABLE
 from enumsr.expression.tree import MINUS_ONE, Node, coefficient
 
 _SPIKE = 1.5  # nats by which the formula at a sample may exceed its value at every node
-_DIP, _CLEARANCE = 0.1, 2e-4  # of the formula's typical value
+# Of the formula's mean at the samples: how far a sum may dip below zero, and its least value after.
+_DIP, _CLEARANCE = 0.1, 2e-4
 
 
 class Integral(NamedTuple):
+    """A formula's integral over a support."""
+
     tree: Node
     log_total: float
     shares: np.ndarray  # each node's part of it
@@ -36,7 +39,7 @@ def _is_polynomial(tree: Node) -> bool:
 
 
 def _possible_edges(tree: Node) -> Iterator[Node]:
-    """The polynomials at whose zeros the formula vanishes, or ceases to be defined."""
+    """Return the polynomials at whose zeros the formula vanishes, or ceases to be defined."""
     vanishing = [base for base, k in map(split_power, factors(tree)) if k.value > 0]
     limited = [
         node.args[0]
@@ -48,6 +51,7 @@ def _possible_edges(tree: Node) -> Iterator[Node]:
 
 
 def _has_pole(tree: Node, nodes: np.ndarray, edges: list[Node]) -> bool:
+    """Return whether a divisor changes sign among the nodes, or is a fitted edge."""
     for base, exponent in map(split_power, tree.walk()):
         if exponent.value < 0:
             # Likelihood is unbounded as a singular edge moves up to a sample.
@@ -60,10 +64,10 @@ def _has_pole(tree: Node, nodes: np.ndarray, edges: list[Node]) -> bool:
 
 
 def integrate(tree: Node, rule: Rule, points: np.ndarray, fitted_edges: bool) -> Integral | None:
-    """None unless the formula is positive at the points, nowhere negative, and integrable.
+    """Return the integral; None if it diverges, or the formula is negative, or zero at a point.
 
     Where a factor such as (1 - x)**3 reaches zero beyond the points, the support ends. If the
-    factor has a coefficient that takes `fitted_edges`, as fresh draws may fall past such an edge.
+    factor has a coefficient, that needs `fitted_edges`: fresh draws may fall past such an edge.
     """
     integral = _integral(tree, rule, points, fitted_edges)
     if integral is None and (lifted := _lifted(tree, rule.nodes, points)):
@@ -72,7 +76,7 @@ def integrate(tree: Node, rule: Rule, points: np.ndarray, fitted_edges: bool) ->
 
 
 def _lifted(tree: Node, nodes: np.ndarray, points: np.ndarray) -> Node | None:
-    """A sum that only just dips below zero, with its constant raised.
+    """Return a sum that only just dips below zero with its constant raised, or else None.
 
     If a density touches zero, half of all fits to it do so.
     """
@@ -97,15 +101,9 @@ def _integral(tree: Node, rule: Rule, points: np.ndarray, fitted_edges: bool) ->
     inside, edges = np.ones(len(rule.log_weights), bool), []
     for base in _possible_edges(tree):
         at_points = evaluate(base, points)
-        edge = (
-            base
-            if at_points.min() > 0
-            else scale_terms(base, MINUS_ONE)
-            if at_points.max() < 0
-            else None
-        )
-        if edge is None or (base.unknowns and not fitted_edges):
+        if not (at_points.min() > 0 or at_points.max() < 0) or (base.unknowns and not fitted_edges):
             continue
+        edge = base if at_points[0] > 0 else scale_terms(base, MINUS_ONE)
         if (cut := inside & (evaluate(edge, rule.nodes) <= 0)).any():
             inside &= ~cut
             edges.append(edge)

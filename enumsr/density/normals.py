@@ -11,6 +11,8 @@ from enumsr.density.sample import robust_scale
 
 
 class Normals(NamedTuple):
+    """A fitted mixture."""
+
     weights: np.ndarray
     means: np.ndarray  # (components, variables)
     covariances: np.ndarray
@@ -18,6 +20,7 @@ class Normals(NamedTuple):
 
 
 def fit_normals(points: np.ndarray, components: int, tolerance: float) -> Normals:
+    """Return a mixture that is fitted until the mean log-likelihood gains under `tolerance`."""
     middle, spread = robust_scale(points)
     scaled = (points.T - middle) / spread
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):

@@ -16,12 +16,12 @@ Column = str | int
 Bounds = Mapping[Column, tuple[float | None, float | None]]
 
 
-def _is_positive(value: object) -> bool:
-    return isinstance(value, numbers.Real) and 0 < float(value) < math.inf
+def _is_positive(value: object, below: float = math.inf) -> bool:
+    return isinstance(value, numbers.Real) and 0 < float(value) < below
 
 
-def _is_list(value: object) -> bool:
-    return isinstance(value, list | tuple)
+def _is_list_of_lists(value: object) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(v, list | tuple) for v in value)
 
 
 def _position(column: Column, names: Sequence[str]) -> int:
@@ -34,6 +34,8 @@ def _position(column: Column, names: Sequence[str]) -> int:
 
 @dataclass(frozen=True)
 class DensityOptions(SearchOptions):
+    """Checked on creation. docs/densities.md says what each means."""
+
     grammar: str | os.PathLike[str] = "density"
     bounds: Bounds | None = None
     clusters: str | float = "auto"
@@ -52,35 +54,34 @@ class DensityOptions(SearchOptions):
             raise InputError(f"clusters must be auto, off or a radius, not {self.clusters!r}")
         if isinstance(self.groups, str):
             self._check_choice("groups", ("auto", "off"))
-        elif not (_is_list(self.groups) and all(map(_is_list, self.groups))):
+        elif not _is_list_of_lists(self.groups):
             raise InputError(f"groups must be auto, off or lists of columns, not {self.groups!r}")
-        if self.bandwidth is not None and not (
-            _is_positive(self.bandwidth) and self.bandwidth < 100
-        ):
+        if self.bandwidth is not None and not _is_positive(self.bandwidth, below=100):
             raise InputError(f"the bandwidth must lie between 0 and 100, not {self.bandwidth!r}")
         if not isinstance(self.bounds, Mapping | None):
             raise InputError("bounds must map each column to its (low, high)")
 
     def known_bounds(self, points: np.ndarray, names: Sequence[str]) -> np.ndarray:
-        """The shape is (2, variables), with NaN for a bound that is not known."""
+        """Return the bounds in the shape (2, variables), with NaN for one that is not known."""
         known = np.full((2, len(names)), np.nan)
         for column, limits in (self.bounds or {}).items():
-            at = _position(column, names)
+            index = _position(column, names)
+            values = points[index]
             try:
-                low, high = known[:, at] = np.array(limits, float)
+                low, high = known[:, index] = np.array(limits, float)
             except (TypeError, ValueError):
                 raise InputError(f"the bounds of {column!r} must be (low, high)") from None
             if low >= high:
                 raise InputError(f"the bounds of {column!r} must rise, not {low:g} to {high:g}")
-            if outside := int(np.sum((points[at] < low) | (points[at] > high))):
+            if outside := int(np.sum((values < low) | (values > high))):
                 raise InputError(
-                    f"{outside:,} value(s) of column '{names[at]}' lie outside its bounds: "
-                    f"they run from {points[at].min():g} to {points[at].max():g}"
+                    f"{outside:,} value(s) of column '{names[index]}' lie outside its bounds: "
+                    f"they run from {values.min():g} to {values.max():g}"
                 )
         return known
 
     def given_groups(self, names: Sequence[str]) -> list[list[int]] | None:
-        """Columns that are in no group form one more."""
+        """Return the independent groups, or None to learn them. Unlisted columns form one more."""
         if isinstance(self.groups, str):
             learned = self.groups == "auto" and self.support in ("auto", "box")
             return None if learned else [list(range(len(names)))]

@@ -6,12 +6,13 @@ import numpy as np
 
 
 class Partition(NamedTuple):
-    """A k-d tree. Level k cuts each box at the median of variable k, counted round and round."""
+    """A k-d tree. Level k cuts each box at the median of variable k, modulo their number."""
 
     cuts: list[np.ndarray]
 
     @classmethod
     def of(cls, points: np.ndarray, levels: int) -> "Partition":
+        """Return 2**levels boxes that share the points equally."""
         cuts, boxes = [], np.zeros(points.shape[1], np.intp)
         orders = np.argsort(points, axis=1, kind="stable")
         for level in range(levels):
@@ -23,11 +24,8 @@ class Partition(NamedTuple):
             boxes = 2 * boxes + (values > cuts[-1][boxes])
         return cls(cuts)
 
-    @property
-    def size(self) -> int:
-        return int(2 ** len(self.cuts))
-
     def locate(self, points: np.ndarray) -> np.ndarray:
+        """Return the number of each point's box."""
         boxes = np.zeros(points.shape[1], np.intp)
         for level, cuts in enumerate(self.cuts):
             boxes = 2 * boxes + (points[level % len(points)] > cuts[boxes])

@@ -10,10 +10,12 @@ from enumsr.density.uncertainty import log_density_errors, printed_coefficients
 from enumsr.selection.findings import Findings, Row
 from enumsr.selection.uncertainty import Coefficients, errors_in_interval
 
+_SIGNIFICANT = 2.5  # standard errors
+
 
 @dataclass(frozen=True)
 class Part:
-    """A piece of a density."""
+    """A node of the outline of a density's groups and clusters."""
 
     kind: str  # "formula", "product" or "mixture"
     variables: list[str]
@@ -24,6 +26,8 @@ class Part:
 
 @dataclass(frozen=True)
 class DensityFormula(Row):
+    """One density of the front or the ranking."""
+
     log_likelihood: float  # of all rows together
     test_log_density: float | None  # the mean, over the test rows inside the support
     test_outside: int
@@ -49,11 +53,14 @@ class HeldOut:
 
     @property
     def adequate(self) -> bool:
-        return self.formula > self.kde - 2.5 * self.stderr
+        """Return whether the formula is not significantly worse than the KDE."""
+        return self.formula > self.kde - _SIGNIFICANT * self.stderr
 
 
 @dataclass(frozen=True)
 class DensityResult(Findings[DensityFormula]):
+    """The densities that a search found, one of them in use."""
+
     effective_rows: float  # what the rows count for, given their weights
     decomposition: Part  # this and `held_out` are the best formula's
     links: list[tuple[str, str]]  # the dependence graph
@@ -74,6 +81,7 @@ class DensityResult(Findings[DensityFormula]):
 
     @property
     def columns_used(self) -> list[int]:
+        """Return all columns, since a density covers them all."""
         return list(range(len(self.variables)))
 
     def check(self) -> None:
@@ -85,18 +93,19 @@ class DensityResult(Findings[DensityFormula]):
         self.estimates.as_json()
 
     def predict(self, columns: np.ndarray) -> np.ndarray:
-        """Log densities: minus infinity outside the support."""
+        """Return log densities: minus infinity outside the support."""
         with np.errstate(all="ignore"):
             return self.chosen.density.log_density(columns)
 
     def interval(self, columns: np.ndarray, level: float) -> np.ndarray:
-        """The low and high ends, for the log density."""
+        """Return the low and high ends of the log density's confidence interval."""
         with np.errstate(all="ignore"):
             errors = log_density_errors(before_snapping(self.chosen.density), columns)
             reach = errors_in_interval(level, None) * errors
             return np.asarray(self.predict(columns) + np.array([-reach, reach]))
 
     def sample(self, count: int, generator: np.random.Generator) -> np.ndarray:
+        """Return draws, in the shape (variables, count)."""
         draws = np.zeros((len(self.variables), count))
         with np.errstate(all="ignore"):
             self.chosen.density.draw(draws, generator)

@@ -16,6 +16,7 @@ MOST_LEVELS = 12  # a column with no more distinct values is discrete
 _MOST_COPIES = 2_000_000  # counts are written out as rows up to this total
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.2, 10_000
 _CHECKED_ROWS = 20_000
+_WILD = 100  # spreads from the median
 
 
 class Draws(NamedTuple):
@@ -26,9 +27,11 @@ class Draws(NamedTuple):
 
     @property
     def counted(self) -> np.ndarray:
+        """Return the points whose weight is not zero."""
         return self.points if self.weights is None else self.points[:, self.weights > 0]
 
     def take(self, rows: np.ndarray) -> "Draws":
+        """Return the selected rows."""
         return Draws(self.points[:, rows], None if self.weights is None else self.weights[rows])
 
 
@@ -41,20 +44,20 @@ class Sample(NamedTuple):
 
     @property
     def total(self) -> float:
+        """Return the effective number of rows."""
         return float(self.weights.sum())
 
     def take(self, rows: np.ndarray | slice) -> "Sample":
+        """Return the selected rows."""
         return Sample(self.points[:, rows], self.weights[rows], self.held_out[rows])
-
-    def of_columns(self, columns: Sequence[int]) -> "Sample":
-        return self._replace(points=self.points[list(columns)])
 
     @property
     def training(self) -> "Sample":
+        """Return the rows that the search sees."""
         return self.take(~self.held_out)
 
-    def even(self, most: int) -> np.ndarray:
-        """At most so many points of equal weight."""
+    def unweighted(self, most: int) -> np.ndarray:
+        """Return at most so many points, resampled if their weights differ."""
         if not np.ptp(self.weights):
             return self.points[:, :most]
         count = min(most, round(self.total))
@@ -63,26 +66,28 @@ class Sample(NamedTuple):
 
 
 def robust_scale(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each variable's median, and a spread that is a normal's standard deviation."""
+    """Return each variable's median, and a spread that is a normal's standard deviation."""
     low, middle, high = np.quantile(points[:, :_CHECKED_ROWS], [0.16, 0.5, 0.84], axis=1)
     return middle, (high - low) / 2
 
 
 def standardised(points: np.ndarray) -> np.ndarray:
+    """Return the points in spreads from their median."""
     middle, spread = robust_scale(points)
     return np.asarray((points - middle[:, None]) / spread[:, None])
 
 
 def is_discrete(values: np.ndarray) -> bool:
+    """Return whether a column has too few distinct values for a density."""
     return len(values) >= FEWEST_ROWS and len(np.unique(values)) <= MOST_LEVELS
 
 
 def prepare(points: np.ndarray, weights: np.ndarray | None, names: Sequence[str]) -> Sample:
-    """Weights in wholes or quarters are counts of equal rows. Others say how rows compare."""
+    """Return the rows shuffled, with ties spread out. Refuse those that have no density."""
     if len(points) > MOST_COLUMNS:
         raise InputError(f"there are {len(points)} columns, and the limit is {MOST_COLUMNS}")
     relative = weights is not None and not _are_counts(weights)
-    points, weights = _written_out(points, weights)
+    points, weights = _counts_as_rows(points, weights)
     total, needed = weights.sum(), max(FEWEST_ROWS, 10 * len(points))
     if total < needed - 1e-6:
         raise InputError(
@@ -90,25 +95,29 @@ def prepare(points: np.ndarray, weights: np.ndarray | None, names: Sequence[str]
             f"needs at least {needed}" + relative * ". If the weights are counts, round them"
         )
     generator = np.random.default_rng(0)
-    order = np.argsort(points[0], kind="stable")
+    order = np.argsort(points[0], kind="stable")  # so that the given order does not matter
     if not np.diff(points[0, order]).all():
         order = np.lexsort(np.vstack([weights, points[::-1]]))
     order = order[generator.permutation(len(order))]
     points = points[:, order]
-    spread = [_without_ties(own, name, generator) for own, name in zip(points, names, strict=True)]
+    columns = zip(points, names, strict=True)
+    untied = np.array([_without_ties(values, name, generator) for values, name in columns])
     # One wild row, such as a code for missing values, would line up any columns.
-    tame = (np.abs(standardised(np.array(spread)[:, :_CHECKED_ROWS])) < 100).all(axis=0)
-    _check_not_collinear(points[:, :_CHECKED_ROWS][:, tame], names)
+    ordinary = (np.abs(standardised(untied[:, :_CHECKED_ROWS])) < _WILD).all(axis=0)
+    _check_not_collinear(points[:, :_CHECKED_ROWS][:, ordinary], names)
     held_out = np.arange(len(order)) < min(_HELD_OUT_SHARE * len(order), _MOST_HELD_OUT)
-    return Sample(np.array(spread), weights[order], held_out)
+    return Sample(untied, weights[order], held_out)
 
 
 def _are_counts(weights: np.ndarray) -> bool:
-    """A binned table splits a row on a border between two or four bins."""
+    """Return whether they are whole, or quarters, as a row on the border of bins gives."""
     return not (weights % 1).any() or (not (weights % 0.25).any() and weights.mean() > 1)
 
 
-def _written_out(points: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+def _counts_as_rows(
+    points: np.ndarray, weights: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row repeated by its count. Other weights are scaled to the effective rows."""
     if weights is not None:
         if (weights < 0).any() or not weights.any():
             raise InputError("weights must not be negative, nor all zero")
@@ -121,43 +130,44 @@ def _written_out(points: np.ndarray, weights: np.ndarray | None) -> tuple[np.nda
 
 
 def _without_ties(values: np.ndarray, name: str, generator: np.random.Generator) -> np.ndarray:
-    """Equal values are taken as rounded, and spread over the interval that they stand for."""
+    """Return the values with equal ones spread over the interval that they were rounded from."""
     from scipy.ndimage import median_filter
 
     if np.diff(np.sort(values)).all():
         return values
     levels, which, counts = np.unique(values, return_inverse=True, return_counts=True)
-    if len(levels) <= MOST_LEVELS:
-        raise InputError(
-            f"column '{name}' is discrete: it has only {len(levels)} distinct value(s), "
-            "so it has no density. Leave it out, or fit each of its values apart"
-        )
-    before, after = np.r_[counts[1], counts[:-1]], np.r_[counts[1:], counts[-2]]
-    atoms = (counts > 0.02 * len(values) + 10) & (counts > 10 * np.maximum(before, after))
-    if atoms.any():
-        at = int(np.argmax(atoms))
-        raise InputError(
-            f"column '{name}' is partly discrete: {counts[at] / len(values):.0%} of its values "
-            f"are exactly {levels[at]:g}, which no density allows. Leave those rows out"
-        )
+    _check_continuous(levels, counts, name)
     widths = median_filter(np.gradient(levels), 5, mode="mirror")
     # Unless it is as full as its neighbour, an outermost interval is cut in half by an edge.
     inward = np.zeros(len(levels))
     for end, sign in ((0, 1), (-1, -1)):
         inward[end] = 0 if 0.75 < counts[end] / counts[end + sign] < 3 else sign
-    parts = 1 - np.abs(inward) / 2
-    centres, heights = np.arange(len(levels)) + inward / 4, counts / parts
+    extents = 1 - np.abs(inward) / 2
+    centres, heights = np.arange(len(levels)) + inward / 4, counts / extents
     # The density in an interval slopes as its neighbours' counts do. Steps would be fitted.
-    slopes = np.clip(parts * np.gradient(heights, centres) / heights, -1.9, 1.9)[which]
+    slopes = np.clip(extents * np.gradient(heights, centres) / heights, -1.9, 1.9)[which]
+    # Equal values take evenly spaced quantiles of that linear density, in random order.
     order = np.lexsort([generator.random(len(values)), which])
-    shares = np.empty(len(values))
-    shares[order] = np.arange(len(values)) - np.repeat(np.cumsum(counts) - counts, counts) + 0.5
-    shares /= counts[which]
-    start = 1 - slopes / 2
-    offsets = 2 * shares / (start + np.sqrt(start**2 + 2 * slopes * shares)) - 0.5
-    offsets = offsets * parts[which] + inward[which] / 4
+    ranks = np.argsort(order) - (np.cumsum(counts) - counts)[which]
+    quantiles, start = (ranks + 0.5) / counts[which], 1 - slopes / 2
+    offsets = 2 * quantiles / (start + np.sqrt(start**2 + 2 * slopes * quantiles)) - 0.5
+    offsets = offsets * extents[which] + inward[which] / 4
     offsets[order[[0, -1]]] = 0.0  # so that the density is positive and finite at every level
     return np.asarray(values + np.where(counts[which] > 1, offsets * widths[which], 0.0))
+
+
+def _check_continuous(levels: np.ndarray, counts: np.ndarray, name: str) -> None:
+    if len(levels) <= MOST_LEVELS:
+        raise InputError(
+            f"column '{name}' is discrete: it has only {len(levels)} distinct value(s), "
+            "so it has no density. Leave it out, or fit each of its values apart"
+        )
+    neighbours = np.maximum(np.r_[counts[1], counts[:-1]], np.r_[counts[1:], counts[-2]])
+    for index in np.flatnonzero((counts > 0.02 * counts.sum() + 10) & (counts > 10 * neighbours)):
+        raise InputError(
+            f"column '{name}' is partly discrete: {counts[index] / counts.sum():.0%} of its values "
+            f"are exactly {levels[index]:g}, which no density allows. Leave those rows out"
+        )
 
 
 def _check_not_collinear(points: np.ndarray, names: Sequence[str]) -> None:

@@ -1,223 +1,273 @@
-"""Formulas to start from: familiar shapes, with coefficients from the samples' moments."""
+"""Formulas to start from: familiar shapes, with coefficients from the samples' moments.
 
-import itertools
+Each source of seeds has a name in one of the two tables at the end. A family that another
+contains needs none: pruning finds Laplace in the generalised normal, and Cauchy in Student's t.
+`benchmarks/density_ablation.py` measures what each source gains.
+"""
+
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 from scipy.stats import norm
 
-from enumsr.density.normals import Normals, fit_normals
+from enumsr.density.normals import fit_normals
 from enumsr.density.sample import robust_scale
 from enumsr.density.support.edges import safe_bound
 from enumsr.density.support.shapes import Support
-from enumsr.expression.canonical import (
-    add,
-    apply,
-    invert,
-    multiply,
-    negate,
-    power,
-    split_scale,
-    terms,
-)
+from enumsr.expression.canonical import add, apply, invert, multiply, negate, power, terms
 from enumsr.expression.editing import scale_terms
 from enumsr.expression.evaluation import evaluate
-from enumsr.expression.operators import ABS, COS, EXP, LOG, TANH
+from enumsr.expression.operators import ABS, EXP, LOG, TANH
 from enumsr.expression.tree import HALF, ONE, Node, coefficient, number, variable
 
-_MOST_COMPONENTS = 8
-_MIXTURE_ROWS = 5000
+_MOST_COMPONENTS, _MIXTURE_ROWS, _MIXTURE_TOLERANCE = 8, 5000, 5e-4
+_X = variable(0)
 
 
 def times(value: float, *parts: Node) -> Node:
+    """Return the product of the parts and a coefficient that starts at `value`."""
     return multiply(coefficient(value), *parts)
 
 
 def plus(part: Node, value: float) -> Node:
+    """Return the sum of the part and a coefficient that starts at `value`."""
     return add(part, coefficient(value))
 
 
 def squared(part: Node) -> Node:
+    """Return the part to the fixed power of 2."""
     return power(part, number(2))
 
 
-def raised(part: Node, value: float) -> Node:
-    return power(part, coefficient(value))
-
-
 def exp(*summands: Node) -> Node:
+    """Return the exponential of the sum."""
     return apply(EXP, add(*summands))
 
 
-def quadratic_form(axes: list[Node], mean: np.ndarray, covariance: np.ndarray) -> Node:
-    """The squared Mahalanobis distance, as squares in which each coefficient stands once."""
-    scales = np.sqrt(np.diag(covariance))
+def _raised(part: Node, value: float) -> Node:
+    return power(part, coefficient(value))
+
+
+def _bell(tree: Node, mean: float, variance: float) -> Node:
+    return exp(times(-0.5 / variance, squared(plus(tree, -mean))))
+
+
+def _distance(axis: Node, bound: float, side: int) -> Node:
+    """Return the distance from a lower bound (side 1) or an upper one (side -1)."""
+    return add(multiply(number(side), axis), number(-side * bound))
+
+
+class _Column(NamedTuple):
+    values: np.ndarray
+    low: float
+    high: float
+    middle: float
+    spread: float
+
+    def half_lines(self) -> Iterator[tuple[Node, np.ndarray, int]]:
+        """Yield the distance from each bound, and from zero: as a tree, its values, its side."""
+        from_zero = [(0.0, 1)] if self.low != 0 and self.values.min() > 0 else []
+        for bound, side in [(self.low, 1), (self.high, -1), *from_zero]:
+            if math.isfinite(bound):
+                yield _distance(_X, bound, side), (side * (self.values - bound)).clip(1e-300), side
+
+
+def _normal(x: _Column) -> Iterator[Node]:
+    yield _bell(_X, x.values.mean(), x.values.var())
+
+
+def _generalised_normal(x: _Column) -> Iterator[Node]:
+    yield exp(times(-(x.spread**-1.5), _raised(apply(ABS, plus(_X, -x.middle)), 1.5)))
+
+
+def _logistic(x: _Column) -> Iterator[Node]:
+    rate = 0.8 / x.spread
+    yield add(ONE, negate(squared(apply(TANH, plus(times(rate, _X), -rate * x.middle)))))
+
+
+def _student(x: _Column) -> Iterator[Node]:
+    yield _raised(plus(times(0.3 / x.spread**2, squared(plus(_X, -x.middle))), 1), -3.0)
+
+
+def _gumbel(x: _Column) -> Iterator[Node]:
+    if abs(x.middle) < 100 * x.spread:  # or the exponential overflows
+        for rate in (1 / x.spread, -1 / x.spread):
+            yield exp(times(rate, _X), times(-math.exp(-rate * x.middle), exp(times(rate, _X))))
+
+
+def _beta(x: _Column) -> Iterator[Node]:
+    """Yield one with fitted ends, since it may fade so gently that they pass for tails."""
+    start = _distance(_X, x.low, 1) if math.isfinite(x.low) else plus(_X, -safe_bound(x.values))
+    yield multiply(_raised(start, 2.0), _raised(plus(negate(_X), -safe_bound(-x.values)), 3.0))
+
+
+def _gamma(x: _Column) -> Iterator[Node]:
+    """Yield it from each bound, and from a fitted place near that bound."""
+    for t, values, side in x.half_lines():
+        rate = values.mean() / values.var()
+        for start in (t, _with_fitted_place(t)):
+            yield multiply(_raised(start, rate * values.mean() - 1), exp(times(-side * rate, _X)))
+
+
+def _log_normal(x: _Column) -> Iterator[Node]:
+    for t, values, _ in x.half_lines():
+        logs = np.log(values)
+        yield _bell(apply(LOG, t), logs.mean() - logs.var(), logs.var())
+
+
+def _weibull(x: _Column) -> Iterator[Node]:
+    for t, values, _ in x.half_lines():
+        k = 1.28 / np.log(values).std()
+        yield multiply(_raised(t, k - 1), exp(times(-0.7 * np.median(values) ** -k, _raised(t, k))))
+
+
+def _inverse_gamma(x: _Column) -> Iterator[Node]:
+    for t, values, _ in x.half_lines():
+        yield multiply(_raised(t, -2.5), exp(times(-np.median(values), invert(t))))
+
+
+def _burr(x: _Column) -> Iterator[Node]:
+    for t, values, _ in x.half_lines():
+        k = 1.8 / np.log(values).std()
+        tail = plus(times(np.median(values) ** -k, _raised(t, k)), 1)
+        yield multiply(_raised(t, k - 1), _raised(tail, -2.0))
+
+
+def _mahalanobis(mean: np.ndarray, covariance: np.ndarray) -> Node:
+    """Return the squared Mahalanobis distance, as squares in which each coefficient stands once."""
+    axes, scales = [*map(variable, range(len(mean)))], np.sqrt(np.diag(covariance))
     whitening = np.linalg.inv(np.linalg.cholesky(covariance / np.outer(scales, scales))) / scales
     squares = []
-    for at, row in enumerate(whitening):
-        slopes = row / row[at]
-        line = add(axes[at], *map(times, slopes[:at], axes[:at]))
-        squares.append(times(row[at] ** 2, squared(plus(line, -slopes @ mean))))
+    for axis, row in enumerate(whitening):
+        slopes = row / row[axis]
+        line = add(axes[axis], *map(times, slopes[:axis], axes))
+        squares.append(times(row[axis] ** 2, squared(plus(line, -slopes @ mean))))
     return add(*squares)
 
 
-def _sum_of_normals(axes: list[Node], normals: Normals, slope: float = 0.0) -> Node:
-    """With a `slope`, each is multiplied by exp(slope * axis), which only moves it."""
-    bumps, logs = [], []
-    for weight, mean, covariance in zip(*normals[:3], strict=True):
-        form = quadratic_form(axes, mean + slope * covariance.sum(axis=1), covariance)
-        bumps.append(apply(EXP, scale_terms(form, number(-0.5))))
-        shift = slope * mean.sum() + slope**2 * covariance.sum() / 2
-        logs.append(math.log(weight) - np.linalg.slogdet(covariance)[1] / 2 + shift)
-    return add(*map(times, np.exp(np.array(logs) - max(logs)), bumps))
+def _sums_of_normals(points: np.ndarray, support: Support) -> Iterator[Node]:
+    """Yield sums of ever more normals, until two in a row have not improved the BIC."""
+    points, scores = points[:, :_MIXTURE_ROWS], []
+    most = np.clip(points.shape[1] // (12 * len(points)), 1, _MOST_COMPONENTS)
+    for components in range(1, most + 1):
+        weights, means, covariances, bic = fit_normals(points, components, _MIXTURE_TOLERANCE)
+        bells = [exp(scale_terms(d, number(-0.5))) for d in map(_mahalanobis, means, covariances)]
+        log_heights = np.log(weights) - np.linalg.slogdet(covariances)[1] / 2
+        yield add(*map(times, np.exp(log_heights - log_heights.max()), bells))
+        scores.append(bic)
+        if min(scores[:-2], default=math.inf) <= min(scores):
+            break
 
 
-def mixtures(points: np.ndarray, support: Support) -> Iterator[Node]:
-    """Sums of normals for as long as they improve; of log-normals too, above a lower bound."""
-    points = points[:, :_MIXTURE_ROWS]
-    axes = [variable(axis) for axis in range(len(points))]
-    spaces = [(axes, points, 0.0)]
-    if len(points) == 1 and -math.inf < support.low[0] < points.min():
-        distance = add(axes[0], number(-support.low[0]))
-        spaces.append(([apply(LOG, distance)], np.log(points - support.low[0]), -1.0))
-    most = min(_MOST_COMPONENTS, points.shape[1] // (12 * len(points)))
-    for own_axes, own_points, slope in spaces:
-        scores: list[float] = []
-        for components in range(1, max(most, 1) + 1):
-            normals = fit_normals(own_points, components, 5e-4)
-            scores.append(normals.bic)
-            yield _sum_of_normals(own_axes, normals, slope)
-            if components >= int(np.argmin(scores)) + 3:
-                break
-
-
-def shapes_on_line(values: np.ndarray, low: float, high: float) -> Iterator[Node]:
-    """The usual families in one variable or, if a constant stands twice, the next wider one."""
-    (middle,), (spread,) = robust_scale(values[None])
-    x = variable(0)
-    centred = plus(x, -middle)
-    yield ONE
-    yield exp(times(-0.5 / values.var(), squared(plus(x, -values.mean()))))
-    yield exp(times(-1 / spread, apply(ABS, centred)))
-    yield exp(times(-1 / spread**1.5, raised(apply(ABS, centred), 1.5)))
-    step = apply(TANH, plus(times(0.8 / spread, x), -0.8 * middle / spread))
-    yield add(ONE, negate(squared(step)))
-    # A beta density may fade so gently that its ends pass for tails.
-    first = add(x, number(-low)) if math.isfinite(low) else plus(x, -safe_bound(values))
-    yield multiply(raised(first, 2.0), raised(plus(negate(x), -safe_bound(-values)), 3.0))
-    if math.isfinite(high - low):  # von Mises
-        turn = 2 * math.pi / (high - low)
-        phase = float(np.angle(np.exp(1j * turn * values).mean()))
-        yield exp(times(1, apply(COS, plus(times(turn, x), -phase))))
-    for exponent in (number(-1), coefficient(-3.0)):
-        yield power(plus(times(0.3 / spread**2, squared(centred)), 1), exponent)
-    for rate in (1 / spread, -1 / spread) if abs(middle) < 100 * spread else ():
-        yield exp(times(rate, x), times(-math.exp(-rate * middle), exp(times(rate, x))))
-    origins = [(low, 1), (high, -1)] + [(0.0, 1)] * bool(low != 0 and values.min() > 0)
-    for origin, side in origins:
-        if math.isfinite(origin):
-            distance = add(multiply(number(side), x), number(-side * origin))
-            yield from _shapes_on_half_line(distance, side * (values - origin))
-            if origin:  # the true edge may lie a little off the estimated one
-                free = plus(multiply(number(side), x), -side * origin)
-                yield from itertools.islice(_shapes_on_half_line(free, side * (values - origin)), 2)
-
-
-def _shapes_on_half_line(t: Node, values: np.ndarray) -> Iterator[Node]:
-    mean, middle, shape = values.mean(), float(np.median(values)), values.mean() ** 2 / values.var()
-    decay = times(-shape / mean * split_scale(terms(t)[0])[0].value, variable(0))
-    yield multiply(raised(t, shape - 1), exp(decay))  # gamma
-    logs = np.log(values.clip(1e-300))
-    yield exp(times(-0.5 / logs.var(), squared(plus(apply(LOG, t), logs.var() - logs.mean()))))
-    yield exp(decay)
-    yield raised(t, -2.0)
-    yield raised(plus(t, middle), -3.0)
-    weibull = 1.28 / logs.std()
-    for k in (weibull, -weibull):  # Weibull and Frechet
-        yield multiply(raised(t, k - 1), exp(times(-0.7 * middle**-k, raised(t, k))))
-    yield multiply(raised(t, 1.0), exp(times(-0.7 / middle**2, squared(t))))  # Rayleigh, Maxwell
-    yield multiply(raised(t, -2.5), exp(times(-middle, power(t, number(-1)))))  # inverse gamma
-    yield multiply(raised(t, -1.5), exp(times(-middle, power(t, number(-1))), decay))  # Wald
-    yield multiply(raised(t, 1.0), raised(plus(t, middle), -4.5))  # beta prime
-    k = 1.8 / logs.std()
-    yield multiply(raised(t, k - 1), raised(plus(times(middle**-k, raised(t, k)), 1), -2.0))  # Burr
-
-
-def peaks_on_backgrounds(values: np.ndarray, low: float, high: float) -> Iterator[Node]:
-    """The bump that stands out most, as a normal or a resonance, on each plain background."""
-    values = values[:_MIXTURE_ROWS]
-    normals = fit_normals(values[None], int(np.clip(len(values) // 50, 2, 5)), 5e-4)
+def _peaks_on_backgrounds(points: np.ndarray, support: Support) -> Iterator[Node]:
+    """Yield the bump that stands out most, as a normal or a resonance, on each plain background."""
+    if len(points) > 1:
+        return
+    values, low, high = points[0, :_MIXTURE_ROWS], support.low[0], support.high[0]
+    normals = fit_normals(values[None], int(np.clip(len(values) // 50, 2, 5)), _MIXTURE_TOLERANCE)
     means, widths = normals.means[:, 0], np.sqrt(normals.covariances[:, 0, 0])
-    heights = normals.weights * norm.pdf(means[:, None], means, widths)
+    heights = normals.weights * norm.pdf(means[:, None], means, widths)  # of each, at each mean
     inside = (low < means - 2 * widths) & (means + 2 * widths < high)
-    at = np.argmax(inside * np.diag(heights) / heights.sum(axis=1) * normals.weights / widths)
-    x, share, rest = variable(0), normals.weights[at], values[abs(values - means[at]) > widths[at]]
-    square = times(0.5 / widths[at] ** 2, squared(plus(x, -means[at])))
-    backgrounds = [ONE, plus(times(0, x), 1)] if math.isfinite(high - low) else []
+    peak = np.argmax(inside * np.diag(heights) / heights.sum(axis=1) * normals.weights / widths)
+    rest = values[abs(values - means[peak]) > widths[peak]]
+    square = times(0.5 / widths[peak] ** 2, squared(plus(_X, -means[peak])))
+    backgrounds = [ONE, plus(times(0, _X), 1)] if math.isfinite(high - low) else []
     if math.isfinite(low) and len(rest):
-        backgrounds.append(exp(times(-1 / (rest.mean() - low), x)))
-        backgrounds += [raised(x, -1 - 1 / np.log(rest / low).mean())] if low > 0 else []
+        backgrounds.append(exp(times(-1 / (rest.mean() - low), _X)))
+        backgrounds += [_raised(_X, -1 - 1 / np.log(rest / low).mean())] if low > 0 else []
     grid = np.linspace(values.min(), values.max(), 1000)
     for background in backgrounds:
-        level = (1 - share) / np.trapezoid(evaluate(background, grid[None]), grid)
-        for peak in (exp(negate(square)), invert(plus(square, 1))):
-            yield add(scale_terms(background, coefficient(level)), times(heights[at, at], peak))
+        level = (1 - normals.weights[peak]) / np.trapezoid(evaluate(background, grid[None]), grid)
+        for bump in (exp(negate(square)), invert(plus(square, 1))):
+            yield add(scale_terms(background, coefficient(level)), times(heights[peak, peak], bump))
 
 
-def edge_powers(support: Support) -> Iterator[Node]:
-    """A power of the distance to each edge, as in the beta and Dirichlet densities."""
-    faces = [
-        add(multiply(number(side), variable(axis)), number(-side * bound))
-        for side, bounds in ((1, support.low), (-1, support.high))
-        for axis, bound in enumerate(bounds.tolist())
-        if math.isfinite(bound)
+def _edge_powers(points: np.ndarray, support: Support) -> Iterator[Node]:
+    """Yield a power of the distance to each edge, as in the beta and Dirichlet densities."""
+    lower, upper = [
+        [_distance(variable(axis), b, side) for axis, b in enumerate(bounds) if math.isfinite(b)]
+        for side, bounds in ((1, support.low.tolist()), (-1, support.high.tolist()))
     ]
-    conditions = list(support.conditions)
-    lower = faces[: int(np.isfinite(support.low).sum())]
-    choices = [faces, *([conditions, lower + conditions] if conditions else [])]
-    for chosen in filter(None, choices):
-        yield multiply(*[raised(edge, 0.5) for edge in chosen])
-        freed = [edge if edge in faces and len(faces) > 2 else _freed(edge) for edge in chosen]
-        yield multiply(*[raised(edge, 1.5) for edge in freed])
+    box, conditions = lower + upper, list(support.conditions)
+    for edges in filter(None, [box, conditions, conditions and lower + conditions]):
+        yield multiply(*[_raised(edge, 0.5) for edge in edges])
+        fitted = [
+            edge if edge in box and len(box) > 2 else _with_fitted_place(edge) for edge in edges
+        ]
+        yield multiply(*[_raised(edge, 1.5) for edge in fitted])
 
 
-def _freed(edge: Node) -> Node:
+def _with_fitted_place(edge: Node) -> Node:
     first, *others = terms(edge)
     return add(first, *[times(1, term) for term in others])
 
 
-def elliptical(points: np.ndarray) -> Iterator[Node]:
-    """Heavy tails, a cone and a ring, in the Mahalanobis distance."""
-    middle, spread = robust_scale(points)
-    tamed = np.clip(points.T, middle - 4 * spread, middle + 4 * spread)
-    axes = [variable(axis) for axis in range(len(points))]
-    form = quadratic_form(axes, tamed.mean(axis=0), np.cov(tamed.T))
-    radii = np.sqrt(evaluate(form, points))
-    yield raised(add(scale_terms(form, number(0.3)), ONE), -2.0 - len(points) / 2)
-    yield exp(times(-len(points) / radii.mean(), power(form, HALF)))
-    yield exp(times(-0.5 / radii.var(), squared(plus(power(form, HALF), -radii.mean()))))
-    yield exp(times(-0.5 / np.var(radii**2), squared(plus(form, -np.mean(radii**2)))))
+def _elliptical(points: np.ndarray, support: Support) -> Iterator[Node]:
+    """Yield Student's t and a ring, as functions of the Mahalanobis distance."""
+    if len(points) > 1:
+        middle, spread = robust_scale(points)
+        clipped = np.clip(points.T, middle - 4 * spread, middle + 4 * spread)
+        square = _mahalanobis(clipped.mean(axis=0), np.cov(clipped.T))
+        radii = np.sqrt(evaluate(square, points))
+        yield _raised(add(scale_terms(square, number(0.3)), ONE), -2.0 - len(points) / 2)
+        yield _bell(power(square, HALF), radii.mean(), radii.var())
+
+
+# For one variable, which may be a marginal.
+FAMILIES: dict[str, Callable[[_Column], Iterable[Node]]] = {
+    "normal": _normal,
+    "generalised normal": _generalised_normal,
+    "logistic": _logistic,
+    "Student's t": _student,
+    "Gumbel": _gumbel,
+    "beta": _beta,
+    "gamma": _gamma,
+    "log-normal": _log_normal,
+    "Weibull": _weibull,
+    "inverse gamma": _inverse_gamma,
+    "Burr": _burr,
+}
+# For a whole density.
+SHAPES: dict[str, Callable[[np.ndarray, Support], Iterable[Node]]] = {
+    "peaks on backgrounds": _peaks_on_backgrounds,
+    "elliptical": _elliptical,
+    "edge powers": _edge_powers,
+    "sums of normals": _sums_of_normals,
+}
+
+
+def _families(values: np.ndarray, low: float, high: float) -> list[Node]:
+    (middle,), (spread,) = robust_scale(values[None])
+    column = _Column(values, low, high, middle, spread)
+    return [seed for source in FAMILIES.values() for seed in source(column)]
+
+
+def marginal_seeds(points: np.ndarray, support: Support, axis: int) -> list[Node]:
+    """Return the seeds for the density of one of the variables, which is their variable 0."""
+    low, high = support.low[[axis]], support.high[[axis]]
+    return [ONE, *_families(points[axis], *low, *high), *_edge_powers(points, Support(low, high))]
+
+
+def joint_seeds(points: np.ndarray, support: Support) -> list[Node]:
+    """Return the seeds for the density of all the variables."""
+    families = _families(points[0], *support.low, *support.high) if len(points) == 1 else []
+    return [
+        ONE,
+        *families,
+        *[seed for source in SHAPES.values() for seed in source(points, support)],
+    ]
 
 
 def clear_of(support: Support, points: np.ndarray) -> Support:
-    """With each bound moved off the rounded values on it, where a power of zero is no density."""
+    """Return the support with each bound moved off any values on it, where a power would be 0."""
 
     def lower(bound: float, values: np.ndarray) -> float:
         if values.min() > bound:
             return bound
         return bound - float(f"{(values[values > bound].min() - bound) / 2:.1g}")
 
-    low = [lower(*own) for own in zip(support.low, points, strict=True)]
-    high = [-lower(*own) for own in zip(-support.high, -points, strict=True)]
-    return replace(support, low=np.array(low), high=np.array(high))
-
-
-def familiar_shapes(points: np.ndarray, support: Support) -> list[Node]:
-    if len(points) == 1:
-        line = points[0], support.low[0], support.high[0]
-        own = [*shapes_on_line(*line), *peaks_on_backgrounds(*line)]
-    else:
-        own = [ONE, *elliptical(points)]
-    return [*own, *edge_powers(support), *mixtures(points, support)]
+    low, high = [*map(lower, support.low, points)], [*map(lower, -support.high, -points)]
+    return replace(support, low=np.array(low), high=-np.array(high))

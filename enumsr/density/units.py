@@ -1,7 +1,7 @@
 """The coordinates in which a density is fitted, and the way back to the table's.
 
 A column of extreme scale is divided by a power of ten, its unit, before any other stage sees it.
-Each block then measures a column that lies far from zero from a round origin.
+Each `Domain` then measures a column that lies far from zero from a round origin.
 """
 
 import math
@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from enumsr.density.integration.cloud import Axes, Cloud
-from enumsr.density.integration.line import Line
+from enumsr.density.integration.importance import ImportanceSampler, Unbounding
+from enumsr.density.integration.panels import Panels
 from enumsr.density.model import Density, Factor
 from enumsr.density.sample import robust_scale
 from enumsr.density.support.shapes import Hull, LevelSet, Support
@@ -112,6 +112,7 @@ class Units(NamedTuple):
 
 
 def _tidy(values: np.ndarray) -> np.ndarray:
+    """Return the values, but 0.3 for 0.30000000000000004."""
     short = np.array([float(f"{value:.14g}") for value in values])
     return np.where(np.isclose(values, short, _ROUNDING, 0), short, values)
 
@@ -122,9 +123,11 @@ def _stretched_region(region: Hull | LevelSet | None, sizes: np.ndarray) -> Hull
     return region and replace(region, first=region.first * sizes, steps=region.steps * sizes)
 
 
-def _stretched_sampler(sampler: Line | Cloud, sizes: np.ndarray) -> Line | Cloud:
-    if isinstance(sampler, Line):
-        return Line(np.unique((sampler.breaks * sizes).clip(-_LARGEST, _LARGEST)))
+def _stretched_sampler(
+    sampler: Panels | ImportanceSampler, sizes: np.ndarray
+) -> Panels | ImportanceSampler:
+    if isinstance(sampler, Panels):
+        return Panels(np.unique((sampler.breaks * sizes).clip(-_LARGEST, _LARGEST)))
     axes = sampler.axes
-    lengths = np.array([axes.low, axes.high, axes.middle, axes.reach]) * sizes
-    return replace(sampler, axes=Axes(*lengths))
+    stretched = np.array([axes.low, axes.high, axes.middle, axes.reach]) * sizes
+    return replace(sampler, axes=Unbounding(*stretched))

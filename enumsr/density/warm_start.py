@@ -1,117 +1,104 @@
-"""Seeds for a joint density, from searches on its marginals and on conditional slices."""
+"""Seeds for a joint density, from its marginals and from each variable's mean given the others."""
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from enumsr.density.sample import Sample, standardised
 from enumsr.density.seeds import exp, plus, squared, times
 from enumsr.expression.canonical import add, multiply, split_scale, terms
-from enumsr.expression.editing import parts, replace, scale_terms, with_variables
+from enumsr.expression.editing import scale_terms
 from enumsr.expression.evaluation import evaluate
-from enumsr.expression.operators import COEFFICIENT
 from enumsr.expression.tree import MINUS_ONE, ONE, Node, coefficient, variable
-from enumsr.selection.assessment import is_exponent
+from enumsr.fitting.stepwise import forward_selection
 
-_SLICE_SHARE = 0.12
-_REGRESSION_ROWS = 20_000
-_MOST_DEGREE = 3
+_MOST_PRODUCTS = 30  # of the marginals' terms, in one seed
 
 
-def slices(sample: Sample, axis: int) -> Iterator[Sample]:
-    """The rows whose other variables lie near their lower, and near their upper, quartiles."""
-    others = np.delete(standardised(sample.points), axis, axis=0)
-    for quantile in (0.25, 0.75):
-        centre = np.quantile(others, quantile, axis=1, keepdims=True)
-        distances = np.abs(others - centre).max(axis=0)
-        yield sample.take(distances <= np.quantile(distances, _SLICE_SHARE))
+class Chain(NamedTuple):
+    """An order of the variables, and the mean of each but the first given those before it."""
+
+    order: Sequence[int]
+    means: list[Node]
 
 
-def along(tree: Node, axis: int) -> Node:
-    return with_variables(tree, [variable(axis)])
+class Clues(NamedTuple):
+    """What the short searches have found out about the points."""
+
+    points: np.ndarray
+    marginals: list[Node]
+    chains: list[Chain]
 
 
-def _bodies(tree: Node) -> list[Node]:
-    return [multiply(*split_scale(term)[1]) for term in terms(tree)]
+def polynomial_chain(points: np.ndarray, order: Sequence[int]) -> Chain:
+    """Return the chain whose means are sparse polynomials."""
+    return Chain(order, [_regression(points, order[k], order[:k]) for k in range(1, len(order))])
 
 
-def from_marginals(marginals: Sequence[Node]) -> Iterator[Node]:
-    """Their product, their sum, and every product of their terms."""
-    yield multiply(*marginals, coefficient(1.0))
-    yield add(*marginals, coefficient(0.0))
-    bodies = [[*_bodies(marginal), ONE] for marginal in marginals]
-    if math.prod(map(len, bodies)) <= 30:
-        products = [multiply(*chosen) for chosen in itertools.product(*bodies)]
-        yield add(
-            *[
-                times(1, product)
-                for product in {product.key: product for product in products}.values()
-            ]
-        )
-
-
-def from_slice(conditional: Node, axis: int, marginals: Sequence[Node]) -> Iterator[Node]:
-    """A slice in place of its marginal; and with its coefficients drifting with the others."""
-    others = [at for at in range(len(marginals)) if at != axis]
-    rest = multiply(*[marginals[at] for at in others], coefficient(1.0))
-    yield from itertools.islice(from_marginals([conditional, *[marginals[at] for at in others]]), 2)
-    drift = add(*[times(0, variable(at)) for at in others])
-    for path, node in parts(conditional):
-        if node.op == COEFFICIENT and not is_exponent(conditional, path):
-            yield multiply(replace(conditional, path, add(node, drift)), rest)
-
-
-def _regression(target: np.ndarray, axes: Sequence[int], points: np.ndarray) -> Node:
-    """A sparse polynomial for the mean of `target`, a monomial at a time while BIC improves."""
+def _regression(points: np.ndarray, axis: int, given: Sequence[int]) -> Node:
+    """Return a polynomial for one variable's mean, with each term worth twice BIC's price."""
     monomials = [
-        multiply(*map(variable, chosen))
-        for degree in range(1, (_MOST_DEGREE if len(axes) < 4 else 2) + 1)
-        for chosen in itertools.combinations_with_replacement(axes, degree)
+        multiply(*map(variable, axes))
+        for degree in ((1, 2, 3) if len(given) < 4 else (1, 2))
+        for axes in itertools.combinations_with_replacement(given, degree)
     ]
-    values = np.array([evaluate(monomial, points) for monomial in (ONE, *monomials)])
-    lengths = np.abs(values).max(axis=1)
-    values /= lengths[:, None]
-    chosen, open_ones, residual = (
-        [0],
-        values - values.mean(axis=1, keepdims=True),
-        target - target.mean(),
+    values, target = np.array([evaluate(monomial, points) for monomial in monomials]), points[axis]
+    centred, least_gain = (
+        values - values.mean(axis=1)[:, None],
+        2 * np.log(len(target)) / len(target),
     )
-    for _ in monomials:
-        gains = (open_ones @ residual) ** 2 / (np.sum(open_ones**2, axis=1) + 1e-12)
-        best = int(np.argmax(np.nan_to_num(gains)))
-        if not gains[best] * len(target) > 2 * math.log(len(target)) * (residual @ residual):
-            break
-        chosen.append(best)
-        direction = open_ones[best] / np.linalg.norm(open_ones[best])
-        residual = residual - direction * (direction @ residual)
-        open_ones = open_ones - np.outer(open_ones @ direction, direction)
-    slopes = np.linalg.lstsq(values[chosen].T, target)[0] / lengths[chosen]
-    return plus(add(*map(times, slopes[1:], [monomials[at - 1] for at in chosen[1:]])), slopes[0])
+    picked = forward_selection(centred, target - target.mean(), len(values), least_gain=least_gain)
+    *slopes, intercept = _linear_fit(values[picked], target)
+    return plus(add(*map(times, slopes, [monomials[index] for index in picked])), intercept)
 
 
-def polynomial_trends(points: np.ndarray, order: Sequence[int]) -> list[Node]:
-    """The mean of each variable but the first, given those before it."""
-    points = points[:, :_REGRESSION_ROWS]
-    return [_regression(points[axis], order[:at], points) for at, axis in enumerate(order) if at]
+def _linear_fit(predictors: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Return the least-squares slope of each row, and then the intercept."""
+    design = np.vstack([predictors, np.ones(len(target))]).T
+    units = np.abs(design).max(axis=0)
+    return np.asarray(np.linalg.lstsq(design / units, target)[0] / units)
 
 
-def normal_conditionals(points: np.ndarray, order: Sequence[int], trends: list[Node]) -> list[Node]:
-    """Each variable but the first as a normal around its trend: of fixed, and of drifting width."""
-    steady, drifting = [], []
-    for at, trend in enumerate(trends, 1):
-        given = list(order[:at])
-        deviation = add(variable(order[at]), scale_terms(trend, MINUS_ONE))
-        squares = evaluate(deviation, points) ** 2
-        if not np.isfinite(squares).all():
-            return []
-        steady.append(times(-0.5 / squares.mean(), squared(deviation)))
-        design = np.vstack([points[given], np.ones(len(squares))]).T
-        units = np.abs(design).max(axis=0)
-        slopes = (np.linalg.lstsq(design / units, np.log(squares + 1e-300))[0] / units)[:-1]
-        log_precision = add(*map(times, -slopes, map(variable, given)))
-        level = np.mean(squares * np.exp(evaluate(log_precision, points)))
-        drifting.append(times(-0.5 / level, squared(deviation), exp(log_precision)))
-        drifting += map(times, -slopes / 2, map(variable, given))
-    return [exp(*steady), exp(*drifting)]
+def _joined_marginals(clues: Clues) -> Iterator[Node]:
+    """Yield their product, their sum, and the sum of every product of their terms."""
+    yield multiply(*clues.marginals, coefficient(1.0))
+    yield add(*clues.marginals, coefficient(0.0))
+    shapes = [[*(multiply(*split_scale(t)[1]) for t in terms(m)), ONE] for m in clues.marginals]
+    if math.prod(map(len, shapes)) <= _MOST_PRODUCTS:
+        products = {
+            tree.key: tree for tree in itertools.starmap(multiply, itertools.product(*shapes))
+        }
+        yield add(*[times(1, product) for product in products.values()])
+
+
+def _normal_conditionals(clues: Clues, widths_vary: bool) -> Iterator[Node]:
+    """Yield for each chain the first variable's marginal, times a normal around each mean."""
+    points = clues.points
+    for order, means in clues.chains:
+        exponents = []
+        for position, mean in enumerate(means, 1):
+            deviation = add(variable(order[position]), scale_terms(mean, MINUS_ONE))
+            squares = evaluate(deviation, points) ** 2
+            if not np.isfinite(squares).all():
+                break
+            if not widths_vary:
+                exponents.append(times(-0.5 / squares.mean(), squared(deviation)))
+                continue
+            # The log variance is linear in the variables that are given.
+            given = list(order[:position])
+            slopes = _linear_fit(points[given], np.log(squares + 1e-300))[:-1]
+            precision = exp(*map(times, -slopes, map(variable, given)))
+            variance = np.mean(squares * evaluate(precision, points))
+            exponents.append(times(-0.5 / variance, squared(deviation), precision))
+            exponents += map(times, -slopes / 2, map(variable, given))
+        else:
+            yield multiply(clues.marginals[order[0]], exp(*exponents))
+
+
+SOURCES: dict[str, Callable[[Clues], Iterable[Node]]] = {
+    "normal conditionals": lambda clues: _normal_conditionals(clues, widths_vary=False),
+    "conditionals of varying width": lambda clues: _normal_conditionals(clues, widths_vary=True),
+    "marginals": _joined_marginals,
+}

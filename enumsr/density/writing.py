@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -18,7 +18,9 @@ Written = TypeVar("Written")
 _MOST_DECADES = 290  # of a constant that is written as one number
 
 
-class Writer(Protocol, Generic[Written]):
+class Writer(Protocol[Written]):
+    """A notation in which `write` puts a density together."""
+
     def tree(self, tree: Node) -> Written: ...
 
     def product(self, parts: list[Written]) -> Written: ...
@@ -26,7 +28,7 @@ class Writer(Protocol, Generic[Written]):
     def sum(self, parts: list[Written]) -> Written: ...
 
     def guarded(self, part: Written, conditions: list[Node]) -> Written:
-        """Zero unless all conditions are at least zero."""
+        """Return `part` where no condition is negative, and zero elsewhere."""
 
 
 def wide_product(*trees: Node) -> Node:
@@ -61,7 +63,7 @@ def in_columns(tree: Node, factor: Factor) -> Node:
 
 
 def plain_tree(density: Density) -> Node:
-    """The whole density, if no part of it needs its own support."""
+    """Return the whole density as one tree, without regard to its parts' supports."""
     if isinstance(density, Factor):
         return in_columns(density.tree, density)
     parts = [plain_tree(part) for part in density.parts]
@@ -71,34 +73,32 @@ def plain_tree(density: Density) -> Node:
 
 
 def conditions_of(density: Density) -> list[Node]:
-    """What must be at least zero, for a density that is no mixture."""
-    found = []
+    """Return the trees that are at least zero on the support of a density that is no mixture."""
+    conditions = []
     for factor in factors_of(density):
         support = factor.support
         for side, bounds in ((1, support.low + factor.origin), (-1, support.high + factor.origin)):
             for column, bound in zip(factor.columns, bounds.tolist(), strict=True):
                 if math.isfinite(bound):
-                    found.append(scale_terms(add(variable(column), number(-bound)), number(side)))
-        found += [in_columns(condition, factor) for condition in support.conditions]
-    return found
+                    conditions.append(
+                        scale_terms(add(variable(column), number(-bound)), number(side))
+                    )
+        conditions += [in_columns(condition, factor) for condition in support.conditions]
+    return conditions
 
 
 def _parts_differ(density: Density) -> bool:
-    """Whether a mixture's parts have supports of their own."""
+    """Return whether it holds a mixture whose parts have different supports."""
     if isinstance(density, Mixture):
+        supports = map(conditions_of, density.parts)
         return (
-            len(
-                {
-                    frozenset((edge.key, edge.scalars) for edge in conditions_of(p))
-                    for p in density.parts
-                }
-            )
-            > 1
+            len({frozenset((edge.key, edge.scalars) for edge in edges) for edges in supports}) > 1
         )
     return isinstance(density, Product) and any(map(_parts_differ, density.parts))
 
 
 def write(density: Density, writer: Writer[Written]) -> Written:
+    """Return the density in the writer's notation, with any support that is only one part's."""
     if isinstance(density, Factor) or not _parts_differ(density):
         return writer.tree(plain_tree(density))
     if isinstance(density, Product):
@@ -112,7 +112,7 @@ def write(density: Density, writer: Writer[Written]) -> Written:
 
 
 def common_conditions(density: Density) -> list[Node]:
-    """Those that `write` leaves out."""
+    """Return the conditions of the support that `write` leaves out."""
     if isinstance(density, Factor):
         return conditions_of(density)
     if isinstance(density, Product):
@@ -121,14 +121,12 @@ def common_conditions(density: Density) -> list[Node]:
 
 
 def _piecewise(printer: Printer, part: Text, conditions: list[Node]) -> Text:
-    tests = " & ".join(
-        f"({inequality(edge, printer.names, printer.digits)})" for edge in conditions
-    )
-    return part._replace(text=f"Piecewise(({part.text}, {tests}), (0, True))")
+    tests = [f"({inequality(edge, printer.names, printer.digits)})" for edge in conditions]
+    return part._replace(text=f"Piecewise(({part.text}, {' & '.join(tests)}), (0, True))")
 
 
 class TextWriter(NamedTuple):
-    """By default, Python text that SymPy parses."""
+    """A `Writer` of text: by default, Python that SymPy parses."""
 
     printer: Printer
     guard: Callable[[Printer, Text, list[Node]], Text] = _piecewise
@@ -148,7 +146,7 @@ class TextWriter(NamedTuple):
 
 
 def sides(condition: Node) -> tuple[Node, str, float]:
-    """Such as x + y, <= and 1."""
+    """Return a condition's left side, sign and limit, such as x + y, <= and 1."""
     limit = 0.0 - add(*filter(is_scalar, terms(condition))).value
     rest = add(*[term for term in terms(condition) if not is_scalar(term)])
     if all(split_scale(term)[0].value < 0 for term in terms(rest)):
@@ -171,6 +169,7 @@ def rounded_limit(limit: float, digits: Digits) -> float:
 
 
 def describe_support(density: Density, symbols: Sequence[str], digits: int | None = None) -> str:
+    """Return the support as text, which is empty for all of space."""
     if isinstance(density, Factor):
         texts = [inequality(edge, symbols, digits) for edge in conditions_of(density)]
         if density.support.region is not None:

@@ -71,10 +71,10 @@ class TestKnownDensity:
             return
         # A box well beyond the samples, by Sobol points of another seed than the product's.
         for factor in factors_of(model.result_.chosen.density):
-            own = X[:, factor.columns]
+            columns = X[:, factor.columns]
             low, high = (
-                own.min(axis=0) - np.ptp(own, axis=0) / 3,
-                own.max(axis=0) + np.ptp(own, axis=0) / 3,
+                columns.min(axis=0) - np.ptp(columns, axis=0) / 3,
+                columns.max(axis=0) + np.ptp(columns, axis=0) / 3,
             )
             if name == "dirichlet":
                 low, high = np.zeros(3), np.ones(3)

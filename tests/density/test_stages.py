@@ -4,8 +4,8 @@ from scipy import stats
 
 from benchmarks.densities import THESIS, on_box
 from enumsr.density.clusters import find_clusters
-from enumsr.density.integration.cloud import Cloud
-from enumsr.density.integration.line import Line
+from enumsr.density.integration.importance import ImportanceSampler
+from enumsr.density.integration.panels import Panels
 from enumsr.density.integration.rule import FINE
 from enumsr.density.kde import GridKde
 from enumsr.density.normalisation import integrate
@@ -31,23 +31,20 @@ def test_dependence_without_correlation_is_seen(rng):
     x, angle, z = rng.normal(size=1000), rng.uniform(0, 7, 1000), rng.normal(size=1000)
     ring = np.array([np.cos(angle), np.sin(angle)]) + rng.normal(0, 0.1, (2, 1000))
     X = np.vstack([x, ring[0], x**2 + rng.normal(size=1000), z, ring[1]]).T
-    assert learn_structure(sample_of(X)) == ([[0, 2], [1, 4], [3]], [(0, 2), (1, 4)])
+    assert learn_structure(X.T) == ([[0, 2], [1, 4], [3]], [(0, 2), (1, 4)])
 
 
 def test_a_chain_has_no_link_between_its_ends(rng):
-    assert learn_structure(sample_of(rng.normal(size=(3000, 3)).cumsum(axis=1))).links == [
-        (0, 1),
-        (1, 2),
-    ]
+    assert learn_structure(rng.normal(size=(3000, 3)).cumsum(axis=1).T)[1] == [(0, 1), (1, 2)]
 
 
 def test_three_variables_that_depend_only_together_are_not_split(rng):
     X = on_box(lambda x, y, z: 1 + x * y * z, [-1] * 3, [1] * 3, 2).draw(20_000, rng)
-    assert learn_structure(sample_of(X)).groups == [[0, 1, 2]]
+    assert learn_structure(X.T)[0] == [[0, 1, 2]]
 
 
 def test_a_sum_of_functions_is_not_factorised(rng):
-    assert learn_structure(sample_of(THESIS["rastrigin"].draw(20_000, rng))).groups == [[0, 1]]
+    assert learn_structure(THESIS["rastrigin"].draw(20_000, rng).T)[0] == [[0, 1]]
 
 
 def test_clusters_need_a_real_gap(rng):
@@ -99,8 +96,10 @@ def test_the_kde_matches_a_direct_sum(rng):
 )
 def test_integrals_on_a_line(rng, formula, low, integral):
     points = rng.uniform(0.01, 1.5, (1, 500))
-    found = integrate(tree(formula), Line.around(points[0], low, np.inf).rule(FINE), points, True)
-    assert (found and np.exp(found.log_total)) == (integral and pytest.approx(integral, rel=1e-7))
+    result = integrate(
+        tree(formula), Panels.around(points[0], low, np.inf).rule(FINE), points, True
+    )
+    assert (result and np.exp(result.log_total)) == (integral and pytest.approx(integral, rel=1e-7))
 
 
 @pytest.mark.parametrize(
@@ -114,9 +113,9 @@ def test_integrals_on_a_line(rng, formula, low, integral):
 def test_integrals_in_space(rng, formula, integral):
     y = rng.standard_cauchy(3000) if "/" in formula else rng.normal(0, 0.7, 3000)
     points = np.array([rng.normal(0, 0.7, 3000), y, rng.exponential(size=3000)])
-    cloud = Cloud.around(points, np.array([-np.inf, -np.inf, 0]), np.full(3, np.inf))
-    found = integrate(tree(formula), cloud.rule(FINE), points, True)
-    assert (found and np.exp(found.log_total)) == (integral and pytest.approx(integral, rel=3e-4))
+    sampler = ImportanceSampler.around(points, np.array([-np.inf, -np.inf, 0]), np.full(3, np.inf))
+    result = integrate(tree(formula), sampler.rule(FINE), points, True)
+    assert (result and np.exp(result.log_total)) == (integral and pytest.approx(integral, rel=3e-4))
 
 
 @pytest.mark.parametrize(
@@ -130,3 +129,18 @@ def test_logarithms_match_plain_values(rng, formula):
 
 def test_logarithms_survive_underflow():
     assert log_evaluate(tree("exp(-x**2) + 3.0*exp(-2.0*x**2)"), np.array([[100.0]])) == -1e4
+
+
+def test_drawing_from_a_formula_far_from_the_samples_takes_few_proposals(rng):
+    points = np.array([[1, 0], [0.99, 0.14]]) @ rng.normal(size=(2, 600))
+    sampler = ImportanceSampler.around(points, np.full(2, -np.inf), np.full(2, np.inf))
+    proposed = []
+
+    def log_density(points):
+        proposed.append(points.shape[1])
+        return stats.norm.logpdf(points).sum(axis=0)
+
+    draws = next(sampler.draws(log_density, 20_000, rng))
+    assert draws.shape[1] >= 20_000
+    assert sum(proposed) < 500_000
+    np.testing.assert_allclose(np.cov(draws), np.eye(2), atol=0.04)

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 import sympy
@@ -91,3 +93,13 @@ def test_what_no_float_can_hold_is_refused():
         SymbolicDensity().fit(1e200 * draw(stats.norm(), (100, 2)))
     with pytest.raises(InputError, match=r"v in .* is beyond 1e±308"):
         SymbolicDensity(form="exp(-x0**2/v)").fit(1e200 * draw(stats.norm()))
+
+
+def test_only_the_location_gets_the_digits_that_it_needs():
+    x = draw(stats.norm(1700000012.3, 2))
+    rounded = SymbolicDensity(form="exp(-a*(x0 - m)**2)").fit(x).result_.chosen.rounded
+    height, rate, location = re.fullmatch(
+        r"(.+)\*exp\(-(.+)\*\(x0 - (.+)\)\*\*2\)", rounded
+    ).groups()
+    assert (height, rate) == (f"{stats.norm.pdf(0, 0, x.std()):.4g}", f"{0.5 / x.var():.4g}")
+    assert float(location) == pytest.approx(x.mean(), abs=0.01)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-SCALES = (30, 100, 300, 1000, 3000)  # how many of the outermost values a test looks at
+_TAIL_SIZES = (30, 100, 300, 1000, 3000)  # how many of the outermost values a test looks at
 # A bound lies as far out as this many values reach in. At a jump, one fresh draw in about
 # n * 2**spacings then falls past it, and the density is lower by spacings/n.
 _MARGIN, _MARGIN_OF_MANY, _MANY = 15, 7, 20_000
@@ -12,17 +12,17 @@ _TAIL_INDEX = -0.22  # a normal's tail looks about like this, or longer
 
 
 def _tail_index(lowest: np.ndarray) -> float:
-    """The generalised Pareto shape, by weighted moments: -1 at a jump, 0 for exponential decay."""
+    """Return the generalised Pareto shape of sorted values: -1 at a jump, 0 for a decay."""
     excess = lowest[-1] - lowest[-2::-1]
     survival = 1 - (np.arange(1, len(excess) + 1) - 0.35) / len(excess)
     return float(2 - excess.mean() / (excess.mean() - 2 * np.mean(excess * survival)))
 
 
-def lower_edge(values: np.ndarray, scales: tuple[int, ...] = SCALES) -> float:
-    """A safe lower bound, or minus infinity if the values thin out into a tail."""
-    count = min(max(scales), len(values) // 4)
+def lower_edge(values: np.ndarray, tail_sizes: tuple[int, ...] = _TAIL_SIZES) -> float:
+    """Return a safe lower bound, or minus infinity if the values thin out into a tail."""
+    count = min(max(tail_sizes), len(values) // 4)
     lowest = np.sort(np.partition(values, count)[: count + 1])
-    tests = [k for k in scales if k < count] + [count]
+    tests = [k for k in tail_sizes if k < count] + [count]
     # The estimate's standard error is about 1.15/sqrt(k).
     if not any(_tail_index(lowest[: k + 1]) < _TAIL_INDEX - 3.1 / math.sqrt(k) for k in tests):
         return -math.inf
@@ -30,15 +30,15 @@ def lower_edge(values: np.ndarray, scales: tuple[int, ...] = SCALES) -> float:
 
 
 def safe_bound(values: np.ndarray) -> float:
-    """A round number below all values, and below nearly all that the same source will give."""
+    """Return a round number below all values, and nearly all that their source will give."""
     spacings = min(_MARGIN, len(values) // 3) if len(values) < _MANY else _MARGIN_OF_MANY
     least, inner = np.partition(values, [0, spacings])[[0, spacings]].tolist()
     margin = max(inner - least, 1e-15 * abs(least), 1e-300)
     if 0 <= least <= margin:
         return 0.0
     digits = -math.ceil(math.log10(margin))
-    for own in (digits - 1, digits):
+    for decimals in (digits - 1, digits):
         # A number this round would rarely lie so close by chance.
-        if 0 <= least - (nearest := round(least, own)) <= min(margin, 10.0**-own / 15):
+        if 0 <= least - (nearest := round(least, decimals)) <= min(margin, 10.0**-decimals / 15):
             return float(nearest)
     return float(round(least - 1.1 * margin, digits + 2))

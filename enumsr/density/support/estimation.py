@@ -22,7 +22,7 @@ _SPILL = 0.004  # of the KDE's mass: a region must cut off so much to be worth h
 
 
 def find_box(points: np.ndarray, low: np.ndarray, high: np.ndarray) -> Support:
-    """`low` and `high` are the known bounds, and NaN elsewhere."""
+    """Return each variable's bounds. `low` and `high` are the known ones, and NaN elsewhere."""
 
     def bound(values: np.ndarray, known: float) -> float:
         if not np.isnan(known):
@@ -39,6 +39,7 @@ def find_box(points: np.ndarray, low: np.ndarray, high: np.ndarray) -> Support:
 
 
 def find_support(points: np.ndarray, box: Support, kind: str, with_region: bool) -> Support:
+    """Return the box, cut as `kind` says. "auto" adds a region only `with_region`."""
     dimensions, rows = points.shape
     if kind == "box" or dimensions == 1:
         return box
@@ -66,7 +67,7 @@ def find_support(points: np.ndarray, box: Support, kind: str, with_region: bool)
 
 
 def _hull(points: np.ndarray) -> Hull:
-    """Pushed out by as much as it takes to hold rows that it was not built on."""
+    """Return the convex hull, pushed out by as much as fresh rows would lie beyond it."""
     middle, spread = robust_scale(points)
 
     def around(subset: np.ndarray) -> Hull:
@@ -77,14 +78,17 @@ def _hull(points: np.ndarray) -> Hull:
     aside = min(points.shape[1] // 4, 20_000)
     excess = around(points[:, aside:]).excess(points[:, :aside])
     # Few rows cannot show so rare an excess, so it is extrapolated from the largest.
-    caution = max(1.0, np.log(1 / _MISSED) / np.log(aside)) ** 2
-    margin = caution * max(float(np.quantile(excess, 1 - _MISSED)), 1 / aside)
+    extrapolation = max(1.0, np.log(1 / _MISSED) / np.log(aside)) ** 2
+    margin = extrapolation * max(float(np.quantile(excess, 1 - _MISSED)), 1 / aside)
     hull = around(points)
     return replace(hull, limits=hull.limits + margin)
 
 
 def _level_set(points: np.ndarray, insist: bool) -> tuple[LevelSet | None, GridKde]:
-    """Where a fine KDE exceeds its value at nearly all rows. None if some rows stand alone."""
+    """Return where a fine KDE exceeds its value at nearly all rows, and that KDE.
+
+    If some rows stand alone there is no such set, unless `insist` lets the bandwidth grow.
+    """
     scaled, unbounded = standardised(points[:, :200_000]).T, np.full(len(points), np.inf)
     bandwidth = 0.7 * float(np.median(KDTree(scaled).query(scaled[:500], [25])[0]))
     for _ in range(_MOST_DOUBLINGS):

@@ -58,6 +58,8 @@ Region = Hull | LevelSet
 
 
 class Support(Struct, frozen=True):
+    """The points between the bounds that meet all conditions, and lie in the region."""
+
     low: np.ndarray
     high: np.ndarray
     conditions: tuple[Node, ...] = ()  # none may be negative

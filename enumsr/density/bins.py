@@ -1,19 +1,19 @@
-"""The table that the search fits: the density in adaptive bins, with its Poisson error."""
+"""The table that a search fits: the density in adaptive bins, with its Poisson error."""
 
 import math
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from enumsr.density.integration.cloud import Cloud
-from enumsr.density.integration.rule import Rule
+from enumsr.density.integration.rule import LogDensity, Rule
 from enumsr.density.partition import Partition
 from enumsr.density.sample import Sample
 from enumsr.density.support.shapes import Support
 from enumsr.fitting.likelihoods import Observations
 
+# More bins resolve finer detail, but each is noisier and every fit is slower.
 _BINS, _FEWEST_IN_BIN = 220, 6
-_MOST_LEVELS, _FEWEST_IN_BOX = 10, 10
+_MOST_LEVELS, _FEWEST_IN_BOX = 10, 10  # in several variables, where there are 2**levels boxes
 _BEYOND = np.array([0.15, 0.4, 1.0, 3.0])  # times the samples' range
 
 
@@ -23,7 +23,7 @@ def _table(points: np.ndarray, densities: np.ndarray, errors: np.ndarray) -> Obs
 
 
 def _bin_edges(ordered: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-    """Bins of equal counts, which thin out towards both ends."""
+    """Return the edges of bins of equal counts, but for smaller ones towards both ends."""
     total, steps = ranks[-1], [1.5]
     while steps[-1] < total / 2:
         steps.append(steps[-1] + max(_FEWEST_IN_BIN, min(0.35 * steps[-1], total / _BINS)))
@@ -32,12 +32,11 @@ def _bin_edges(ordered: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     # A bin that spans the gap between two modes says nothing about its middle.
     widths = np.diff(edges)
     gaps = np.flatnonzero(widths[1:-1] > 4 * np.maximum(widths[:-2], widths[2:])) + 1
-    return np.unique(
-        np.concatenate([edges, *[np.linspace(edges[at], edges[at + 1], 9) for at in gaps]])
-    )
+    return np.union1d(edges, np.linspace(edges[gaps], edges[gaps + 1], 9))
 
 
-def rows_on_line(values: np.ndarray, weights: np.ndarray, low: float, high: float) -> Observations:
+def bins_on_line(values: np.ndarray, weights: np.ndarray, low: float, high: float) -> Observations:
+    """Return the histogram of one variable, which lies between `low` and `high`."""
     order = np.argsort(values, kind="stable")
     ordered, ranks = values[order], np.cumsum(weights[order])
     edges = _bin_edges(ordered, ranks)
@@ -53,36 +52,37 @@ def rows_on_line(values: np.ndarray, weights: np.ndarray, low: float, high: floa
     )
 
 
-def rows_of_trend(x: np.ndarray, y: np.ndarray) -> Observations:
-    """The mean of y in bins of x, for points of equal weight."""
+def binned_means(x: np.ndarray, y: np.ndarray) -> Observations:
+    """Return the mean of y in bins of x, for points of equal weight."""
     order = np.argsort(x, kind="stable")
     edges = _bin_edges(x[order], np.arange(1.0, len(x) + 1))
     bins = np.split(order, np.searchsorted(x[order], edges))[1:-1]
-    bins = [own for own in bins if len(own) >= _FEWEST_IN_BIN - 1]
-    means = np.array([(x[own].mean(), y[own].mean(), y[own].var(ddof=1), len(own)) for own in bins])
-    centres, levels, variances, counts = means.T
+    bins = [rows for rows in bins if len(rows) >= _FEWEST_IN_BIN - 1]
+    moments = [(x[rows].mean(), y[rows].mean(), y[rows].var(ddof=1), len(rows)) for rows in bins]
+    centres, levels, variances, counts = np.array(moments).T
     errors = np.sqrt(uniform_filter1d(variances, 7) / counts)
     return Observations(centres[None], levels, np.ones(len(levels)), errors)
 
 
-def rows_in_space(sample: Sample, support: Support, cloud: Cloud, rule: Rule) -> Observations:
-    """Each box's count over the pilot's mass there corrects the pilot at the box's centre.
+def bins_in_space(sample: Sample, support: Support, pilot: LogDensity, rule: Rule) -> Observations:
+    """Return the density at the centres of boxes that hold equally many rows.
 
-    That holds for boxes that are unbounded, or that the support cuts.
+    A box may be unbounded, or cut by the support, so its count is not divided by its volume. It
+    is divided by its mass under `pilot`, a rough density, and that ratio corrects the pilot.
     """
-    levels = min(_MOST_LEVELS, int(math.log2(sample.total / _FEWEST_IN_BOX)))
-    partition = Partition.of(sample.even(100_000), max(levels, 2))
-    counts = np.bincount(partition.locate(sample.points), sample.weights, partition.size)
-    boxes, log_pilot = partition.locate(rule.nodes), cloud.log_pilot(rule.nodes)
+    levels = max(2, min(_MOST_LEVELS, int(math.log2(sample.total / _FEWEST_IN_BOX))))
+    partition, size = Partition.of(sample.unweighted(100_000), levels), 2**levels
+    counts = np.bincount(partition.locate(sample.points), sample.weights, size)
+    boxes, log_pilot = partition.locate(rule.nodes), pilot(rule.nodes)
     # The pilot's widest components would drag an outer box's centre far from its samples.
-    floor = np.quantile(cloud.log_pilot(sample.points[:, :20_000]), 1e-3)
+    floor = np.quantile(pilot(sample.points[:, :20_000]), 1e-3)
     masses = np.exp(rule.log_weights + log_pilot) * (log_pilot > floor)
-    totals = np.bincount(boxes, masses, partition.size)
-    centres = np.array([np.bincount(boxes, masses * own, partition.size) for own in rule.nodes])
+    totals = np.bincount(boxes, masses, size)
+    centres = np.array([np.bincount(boxes, masses * axis, size) for axis in rule.nodes])
     usable = (totals > 0) & (counts > 0)
     usable[usable] = support.contains(centres[:, usable] / totals[usable])
     centres, counts = centres[:, usable] / totals[usable], counts[usable]
-    log_densities = cloud.log_pilot(centres) + np.log(counts / totals[usable])
+    log_densities = pilot(centres) + np.log(counts / totals[usable])
     densities = np.exp(log_densities - log_densities.max())
     beyond = _beyond_samples(rule.nodes, sample.points, support, max(4, len(counts) // 25))
     return _table(
@@ -93,10 +93,10 @@ def rows_in_space(sample: Sample, support: Support, cloud: Cloud, rule: Rule) ->
 
 
 def _beyond_samples(nodes: np.ndarray, points: np.ndarray, box: Support, count: int) -> np.ndarray:
-    """Nodes a little outside the samples' range, on a side that has no bound."""
+    """Return some nodes a little outside the samples' range, on a side that has no bound."""
     first, last = points.min(axis=1), points.max(axis=1)
     below = np.where(np.isinf(box.low), first - nodes.T, -np.inf)
     above = np.where(np.isinf(box.high), nodes.T - last, -np.inf)
     excess = (np.maximum(below, above) / (last - first)).max(axis=1)
-    found = nodes[:, (excess > 0.05) & (excess < 0.4)]
-    return found[:, :: 1 + found.shape[1] // count]
+    beyond = nodes[:, (excess > 0.05) & (excess < 0.4)]
+    return beyond[:, :: 1 + beyond.shape[1] // count]
