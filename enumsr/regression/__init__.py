@@ -1,1 +1,1 @@
-"""From a search to an answer: tidying, model choice and the estimator."""
+"""Fitting a table: running the search, choosing among its formulas, and describing them."""

@@ -1,194 +1,255 @@
-"""From a search's archive to a front, a ranking and one chosen formula."""
+"""From a finished search to a ranking and a front. `choose` lists the steps."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
-from operator import attrgetter
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from enumsr.errors import InputError
 from enumsr.expression.printing import printed_size
+from enumsr.expression.rewriting.aliases import rows_showing_grids, with_slowest_waves
+from enumsr.expression.tree import Node
 from enumsr.fitting.likelihoods import Likelihood, Observations
 from enumsr.forms.fitting import assess_form
+from enumsr.forms.form import Fitted
 from enumsr.forms.holes import Filling, tidied
 from enumsr.regression.poles import without_unsupported_poles
+from enumsr.regression.searching import Branch, Problem, Searched
+from enumsr.regression.waves import has_uncounted_turns, with_free_phases
+from enumsr.runtime.runner import Runner
 from enumsr.search.loop import Outcome
 from enumsr.selection.assessment import Assessment, Assessor
+from enumsr.selection.ranking import distinct, front_through_best, merge_given
 from enumsr.selection.tidying import prune, respelled, snapped
 
-CONTENDERS = 30
-TIDIED_ROWS = 8192  # on a longer table, formulas are pruned and respelled on so many
-_ROW_CONTENDERS = 60_000  # fewer contenders on long tables
-_ROW_NODES, _LONGER = 45_000, 8  # and there the front ends a few nodes past the leader
-_OTHER_NOISE_COST = 3.0  # nats by which a noise model must beat constant noise
-_MOST_RELATIVE_NOISE = 0.6
-_LEADERS, _QUICK_TO_RESPELL = 3, 30  # longer formulas are respelled only if they lead
-_SLIGHT, _NEAR = 1.0, 20.0  # nats
+# Time against the chance that tidying lifts a formula from far down to first place.
+_SAMPLE_ROWS = 8192  # on which a table of twice as many or more is tidied
+_CONTENDERS = 30  # formulas that are tidied beyond those to be shown
+_CONTENDER_ROWS = 60_000  # the most contenders times rows
+_FRONT_NODE_ROWS = 45_000  # the most nodes times rows of a formula on the front,
+_FRONT_PAST_LEADER = 8  # unless it is within so many nodes of the leader
 _RESPELLING_GAIN = 30.0  # nats that a shorter spelling may save
+_RESPELLED_LEADERS, _RESPELLED_SIZE = 3, 30  # a larger formula is respelled only if it leads
 
-_by_length = attrgetter("description_length")
+# Noise that grows with the target: found when it is there, against invented when it is not.
+_NOISE_LEADERS = 4  # formulas of each search that judge the noise models
+_GROWING_NOISE_COST = 3.0  # nats by which it must beat constant noise
+_MOST_RELATIVE_NOISE = 0.6  # beyond this share of its values, a formula only describes the noise
+
+# Near misses: a front that shows what one more term buys, against a cluttered one.
+_LEAST_GAIN = 1.0  # nats of likelihood that a near miss gains on the best formula
+_MOST_EXCESS = 20.0  # nats by which its description may be longer
 
 
 class Choice(NamedTuple):
+    """The formulas to show, judged on all rows."""
+
     ranking: list[Assessment]  # the chosen formula first
     front: list[Assessment]
+    likelihood: Likelihood
 
 
-class OnAllRows(NamedTuple):
-    """Takes formulas from the rows that they were tidied on to the whole table."""
+def choose(
+    problem: Problem, searched: Searched, top: int, max_size: int | None, runner: Runner
+) -> Choice:
+    """Return the ranking and the front of the formulas that were found and given."""
+    outcomes = [branch.search.outcome(top + _CONTENDERS) for branch in searched.branches]
+    likelihood = _noise_model(problem, searched, outcomes)
+    assess_table = Assessor(problem.observations, likelihood)
+    formulas = _tidied_fillings(searched.fillings, assess_table, top, runner)
 
-    assess: Assessor
-    is_longer: bool
-    map: Callable[..., list[Assessment | None]]
+    for branch, outcome in zip(searched.branches, outcomes, strict=True):
+        assess = Assessor(sample_of(branch.observations), likelihood)
+        trees, close_fits = _contenders(outcome, branch.observations, assess, top)
+        best = _distinct(prune(tree, assess) for tree in trees)
+        if outcome.exact and not any(formula.exact for formula in best):  # pruning lost it
+            best = _distinct([*best, assess(trees[0], refit=False)])
+        best = _worth_showing(_credible(best, assess), assess, top, _RESPELLING_GAIN)
+        best = _worth_showing(_respelled(best, assess), assess, top)
+        near_misses = _near_misses(best, close_fits, assess)
+        finished = _finished(best, near_misses, branch, assess, max_size, runner)
+        formulas += map(branch.coordinates.in_users_columns, finished)
 
-    def __call__(
-        self, found: list[Assessment], finish: Callable[[Assessment, Assessor], Assessment]
-    ) -> list[Assessment]:
-        def finished(own: Assessment) -> Assessment | None:
-            refitted = self.assess(own.tree)
-            return refitted and finish(refitted, self.assess)
-
-        if self.is_longer:
-            return list(filter(None, self.map(finished, found)))
-        return [finish(own, self.assess) for own in found]
-
-
-def best_assessor(
-    leaders: Callable[[Assessor], Iterable[Assessment | None]],
-    observations: Observations,
-    likelihoods: Sequence[Likelihood],
-) -> Assessor:
-    """That of the noise model under which one of the leading formulas is shortest."""
-
-    def length(assess: Assessor) -> float:
-        fits = list(filter(None, leaders(assess)))
-        if assess.likelihood.knee is None:
-            return min([found.description_length for found in fits], default=math.inf)
-        # Under noise as large as its own values, a formula would only describe that noise.
-        lengths = [a.description_length for a in fits if a.noise.scale < _MOST_RELATIVE_NOISE]
-        return min(lengths, default=math.inf) + _OTHER_NOISE_COST
-
-    assessors = [Assessor(observations, likelihood) for likelihood in likelihoods]
-    return min(assessors, key=length) if len(assessors) > 1 else assessors[0]
-
-
-def tidy_sentences(
-    outcome: Outcome, assess: Assessor, top: int, max_size: int | None, on_all: OnAllRows
-) -> list[Assessment]:
-    rows = len(assess.observations.target)
-    count = top + min(0 if outcome.exact else CONTENDERS, _ROW_CONTENDERS // rows)
-    leaders = outcome.ranked[: max(count, 6)]
-    longest = max([_ROW_NODES // rows, *[tree.size + _LONGER for tree in leaders[:1]]])
-    front, closest = [tree for tree in outcome.front if tree.size <= longest], []
-    if not outcome.exact:  # the front also shows what a term buys that is not worth its length
-        closest = [found for tree in front if (found := prune(tree, assess, _SLIGHT))]
-        front = [found.tree for found in closest]
-    trees = {(tree.key, tree.scalars): tree for tree in (*leaders, *front)}
-    pruned = distinct([found for tree in trees.values() if (found := prune(tree, assess))])
-    if outcome.exact and not any(found.exact for found in pruned):  # tidying must not cost that
-        pruned = distinct([*pruned, *filter(None, [assess(leaders[0], refit=False)])])
-    if not pruned:
-        return []
-    shown = _worth_showing(without_unsupported_poles(pruned, assess), assess, top, _RESPELLING_GAIN)
-    shown = [
-        respelled(found, assess) if at < _LEADERS or found.tree.size <= _QUICK_TO_RESPELL else found
-        for at, found in enumerate(shown)
-    ]
-    shown = _worth_showing(distinct(shown), assess, top, 0.0)
-    near = _near_misses(shown[0], closest, assess)
-    if not (shown := distinct(on_all(shown, lambda own, judge: snapped(own, judge, max_size)))):
-        return []
-    shown = distinct(shown + on_all(near, lambda own, _: own))
-    return [a for a in shown if not max_size or printed_size(a.tree) <= max_size] or shown
-
-
-def _near_misses(best: Assessment, others: list[Assessment], assess: Assessor) -> list[Assessment]:
-    """Those that fit better than the best formula, though not by enough."""
-    near = [
-        own
-        for own in distinct(others)
-        if own.negative_log_likelihood < best.negative_log_likelihood - _SLIGHT
-        and 0 < own.description_length - best.description_length < _NEAR
-    ]
-    supported = near and without_unsupported_poles([best, *near], assess)
-    return [own for own in supported if own is not best]
-
-
-def tidy_fillings(
-    fillings: list[Filling], assess: Assessor, top: int, on_all: OnAllRows
-) -> list[Assessment]:
-    sizes = [sum(tree.size for tree in filling.trees) for filling in fillings]
-    kept = [f for at, f in enumerate(fillings) if at < 2 * top or sizes[at] < min(sizes[:at])]
-    pruned = [own for filling in kept if (own := tidied(filling, assess, fully=False))]
-    by_assessment = {id(found): filling for filling, found in pruned}
-    found = distinct([own for _, own in pruned])
-    tidy = [tidied(by_assessment[id(own)], assess, fully=True) for own in found[:top]]
-    by_assessment |= {id(own): filling for filling, own in filter(None, tidy)}
-    found = distinct([own[1] for own in tidy if own] + found[top:])
-    found = found and without_unsupported_poles(found, assess)
-    if not (found and on_all.is_longer):
-        return found
-    fitted = [by_assessment[id(own)].fitted for own in _worth_showing(found, assess, top, 0.0)]
-    return distinct([*filter(None, on_all.map(partial(assess_form, assess=on_all.assess), fitted))])
-
-
-def choose(found: list[Assessment], given: list[Assessment], assess: Assessor) -> Choice:
-    """The user's own formulas always stay. One that was also found takes the shorter length."""
-    for own in found:
-        given = [
-            other._replace(description_length=min(map(_by_length, (own, other))))
-            if _is_same(other, own)
-            else other
-            for other in given
-        ]
-    others = [own for own in found if not any(_is_same(own, other) for other in given)]
-    if not (ranking := sorted(given + others, key=_by_length)):
+    allowed = [f for f in formulas if not max_size or printed_size(f.tree) <= max_size]
+    given = problem.given.each(lambda form: _assessed_form(form, assess_table), problem.forms)
+    if not (ranking := merge_given(_distinct(allowed or formulas), given, _is_same)):
         raise InputError(
             "no formula that was tried is defined on every row. "
             "Allow more work, a larger size or another grammar"
         )
-    return Choice(ranking, _pareto(ranking, assess))
+    return Choice(ranking, _front(ranking, assess_table), likelihood)
+
+
+def sample_of(observations: Observations) -> Observations:
+    """Return the rows on which formulas are tidied: all of them, unless the table is long."""
+    is_long = len(observations.target) > 2 * _SAMPLE_ROWS
+    return observations.thinned(_SAMPLE_ROWS) if is_long else observations
+
+
+def _noise_model(problem: Problem, searched: Searched, outcomes: list[Outcome]) -> Likelihood:
+    """Return the noise model under which a leading formula has the shortest description."""
+    candidates = [outcome.likelihood for outcome in outcomes if outcome.exact][:1]
+    if len(candidates := candidates or [*problem.likelihoods]) == 1:
+        return candidates[0]
+    forms = problem.forms + [filling.fitted for filling in searched.fillings[:_NOISE_LEADERS]]
+    trees = [
+        branch.coordinates.tree_in_users_columns(tree)
+        for branch, outcome in zip(searched.branches, outcomes, strict=True)
+        for tree in outcome.ranked[:_NOISE_LEADERS]
+    ]
+
+    def shortest_description(likelihood: Likelihood) -> float:
+        assess, grows = Assessor(problem.sample, likelihood), likelihood.knee is not None
+        fits = filter(None, [*map(assess, trees), *[assess_form(form, assess) for form in forms]])
+        lengths = [
+            fit.description_length
+            for fit in fits
+            if not grows or fit.noise.scale < _MOST_RELATIVE_NOISE
+        ]
+        return min(lengths, default=math.inf) + _GROWING_NOISE_COST * grows
+
+    return min(candidates, key=shortest_description)
+
+
+def _contenders(
+    outcome: Outcome, table: Observations, assess: Assessor, top: int
+) -> tuple[list[Node], list[Assessment]]:
+    """Return the trees worth tidying, best first; and the front, pruned at little cost in fit."""
+    rows, grid = len(assess.observations.target), rows_showing_grids(table.columns)
+    count = top + (0 if outcome.exact else min(_CONTENDERS, _CONTENDER_ROWS // rows))
+    leaders = [with_slowest_waves(tree, grid) for tree in outcome.ranked[:count]]
+    largest = max([_FRONT_NODE_ROWS // rows, *[t.size + _FRONT_PAST_LEADER for t in leaders[:1]]])
+    front = [with_slowest_waves(tree, grid) for tree in outcome.front if tree.size <= largest]
+    close_fits = []
+    if not outcome.exact:
+        close_fits = [fit for tree in front if (fit := prune(tree, assess, _LEAST_GAIN))]
+        front = [fit.tree for fit in close_fits]
+    return [*{(tree.key, tree.scalars): tree for tree in leaders + front}.values()], close_fits
+
+
+def _credible(ranking: list[Assessment], assess: Assessor) -> list[Assessment]:
+    """Return the ranking without formulas whose waves or poles the rows do not support."""
+    counted = [formula for formula in ranking if not has_uncounted_turns(formula, assess)]
+    return without_unsupported_poles(counted, assess)
 
 
 def _worth_showing(
-    ranking: list[Assessment], assess: Assessor, top: int, reach: float
+    ranking: list[Assessment], assess: Assessor, top: int, reach: float = 0.0
 ) -> list[Assessment]:
-    """The top, the front, and those that may yet win: exact ones, and those within `reach`."""
+    """Return the top, the front, and what may yet win: exact fits, and those within `reach`."""
+    if not ranking:
+        return []
     limit = ranking[0].description_length + reach
-    rivals = [a for a in ranking if a.exact or a.description_length < limit][:CONTENDERS]
-    return distinct([*ranking[:top], *rivals, *_pareto(ranking, assess)])
+    hopeful = [f for f in ranking if f.exact or f.description_length < limit][:_CONTENDERS]
+    return _distinct([*ranking[:top], *hopeful, *_front(ranking, assess)])
+
+
+def _respelled(ranking: list[Assessment], assess: Assessor) -> list[Assessment]:
+    """Return the ranking after its leaders and its small formulas were respelled."""
+    return _distinct(
+        respelled(formula, assess)
+        if rank < _RESPELLED_LEADERS or formula.tree.size <= _RESPELLED_SIZE
+        else formula
+        for rank, formula in enumerate(ranking)
+    )
+
+
+def _near_misses(
+    ranking: list[Assessment], close_fits: list[Assessment], assess: Assessor
+) -> list[Assessment]:
+    """Return the close fits that beat the best formula's likelihood, though not by enough."""
+    if not ranking:
+        return []
+    best = ranking[0]
+    near = [
+        fit
+        for fit in _distinct(close_fits)
+        if fit.negative_log_likelihood < best.negative_log_likelihood - _LEAST_GAIN
+        and 0 < fit.description_length - best.description_length < _MOST_EXCESS
+    ]
+    return near and [fit for fit in _credible([best, *near], assess) if fit is not best]
+
+
+def _finished(
+    best: list[Assessment],
+    near_misses: list[Assessment],
+    branch: Branch,
+    assess: Assessor,
+    max_size: int | None,
+    runner: Runner,
+) -> list[Assessment]:
+    """Return the formulas fitted to all rows, and the best of them with constants snapped."""
+    if assess.observations is not branch.observations:
+        assess = Assessor(branch.observations, assess.likelihood)
+        best, near_misses = (
+            [*filter(None, runner.map(assess, [formula.tree for formula in formulas]))]
+            for formulas in (best, near_misses)
+        )
+    size_left = branch.coordinates.size_left(max_size)
+    return runner.map(lambda formula: snapped(formula, assess, size_left), best) + near_misses
+
+
+def _tidied_fillings(
+    fillings: Sequence[Filling], assess_table: Assessor, top: int, runner: Runner
+) -> list[Assessment]:
+    """Return a form's best and smallest fillings, after the same steps inside its holes."""
+    if not fillings:
+        return []
+    table = assess_table.observations
+    assess = Assessor(sample_of(table), assess_table.likelihood)
+    grid, filling_of = rows_showing_grids(table.columns), dict[Node, Filling]()
+
+    def tidy(filling: Filling, fully: bool) -> Assessment | None:
+        slowest = [with_slowest_waves(tree, grid) for tree in filling.trees]
+        if not (result := tidied(filling._replace(trees=slowest), assess, fully)):
+            return None
+        filling, formula = result
+        if has_uncounted_turns(formula, assess):  # no centred search can stand in for this one
+            freed = [with_free_phases(tree, grid) for tree in filling.trees]
+            filling = filling._replace(trees=freed)
+            formula = assess_form(filling.fitted, assess) or formula
+        filling_of[formula.tree] = filling
+        return formula
+
+    sizes = [sum(tree.size for tree in filling.trees) for filling in fillings]
+    best = _distinct(
+        tidy(filling, fully=False)
+        for rank, filling in enumerate(fillings)
+        if rank < 2 * top or sizes[rank] < min(sizes[:rank])
+    )
+    best = _distinct([*[tidy(filling_of[f.tree], fully=True) for f in best[:top]], *best[top:]])
+    best = without_unsupported_poles(best, assess)
+    if assess.observations is table:
+        return best
+    forms = [filling_of[formula.tree].fitted for formula in _worth_showing(best, assess, top)]
+    return _distinct(runner.map(lambda form: assess_form(form, assess_table), forms))
+
+
+def _assessed_form(form: Fitted, assess: Assessor) -> Assessment:
+    if assessment := assess_form(form, assess):
+        return assessment
+    negative = " or negative" if assess.likelihood.is_for_counts else ""
+    raise InputError(f"{form.form} is undefined{negative} on some row, at its best fit")
 
 
 def _is_same(first: Assessment, second: Assessment) -> bool:
-    """Whether they are one function, as far as fitting converges."""
+    """Return whether two fits are one function, as far as fitting converges."""
     if first.exact or second.exact:
         return first.tree.key == second.tree.key and first.exact == second.exact
-    costs = first.negative_log_likelihood, second.negative_log_likelihood
-    return math.isclose(first.rmse, second.rmse, rel_tol=1e-3) and abs(costs[0] - costs[1]) < 1e-3
+    gap = abs(first.negative_log_likelihood - second.negative_log_likelihood)
+    return math.isclose(first.rmse, second.rmse, rel_tol=1e-3) and gap < 1e-3
 
 
-def distinct(assessments: list[Assessment]) -> list[Assessment]:
-    """By description length, without those that repeat a shorter one's function."""
-    kept: list[Assessment] = []
-    for found in sorted(assessments, key=_by_length):
-        if not any(_is_same(found, other) for other in kept):
-            kept.append(found)
-    return kept
+def _distinct(formulas: Iterable[Assessment | None]) -> list[Assessment]:
+    return distinct(formulas, _is_same)
 
 
-def _pareto(ranking: list[Assessment], assess: Assessor) -> list[Assessment]:
-    """The front of size against error that passes through the first formula."""
+def _front(ranking: list[Assessment], assess: Assessor) -> list[Assessment]:
+    """Return the front of printed size against the error that the user is shown."""
     by_likelihood = assess.observations.sigma is not None or assess.likelihood.follows_fit
-    error = attrgetter("negative_log_likelihood" if by_likelihood else "rmse")
-    chosen, chosen_size = ranking[0], printed_size(ranking[0].tree)
-    front: list[Assessment] = []
-    for size, own, at in sorted(
-        (printed_size(a.tree), error(a), at) for at, a in enumerate(ranking)
-    ):
-        improves = not front or own < error(front[-1])
-        if size < chosen_size:
-            belongs = improves and not ranking[at].exact and error(chosen) < own
-        else:
-            belongs = at == 0 or (size > chosen_size and improves and not front[-1].exact)
-        front += [ranking[at]] * belongs
-    return front
+
+    def error(formula: Assessment) -> float:
+        if formula.exact:  # rounding errors are not worth comparing
+            return -math.inf
+        return formula.negative_log_likelihood if by_likelihood else formula.rmse
+
+    return front_through_best(ranking, lambda formula: printed_size(formula.tree), error)

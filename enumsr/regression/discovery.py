@@ -13,29 +13,28 @@ from enumsr.expression.naming import Names, symbols_for
 from enumsr.fitting.likelihoods import LOSSES, Likelihood, Observations, likelihoods_for
 from enumsr.fitting.observations import split
 from enumsr.forms.centring import fit_form_anywhere
-from enumsr.forms.fitting import assess_form
-from enumsr.forms.form import Fitted
-from enumsr.forms.given import Given, given_forms, seeds_from
-from enumsr.regression.choice import (
-    choose,
-)
+from enumsr.forms.given import given_forms, seeds_from
+from enumsr.regression.choice import choose, sample_of
 from enumsr.regression.describing import Describer
 from enumsr.regression.outliers import find_outliers
 from enumsr.regression.result import Result
-from enumsr.regression.searching import OnStep, Searched, Searcher
-from enumsr.runtime.runner import Limits
+from enumsr.regression.searching import OnStep, Problem, Searched, search_formulas, search_holes
+from enumsr.runtime.runner import Limits, Runner
 from enumsr.search.loop import PRIORITIES, Plan
 from enumsr.search.options import SearchOptions
 from enumsr.search.running import running
-from enumsr.selection.assessment import Assessment, Assessor
+from enumsr.selection.assessment import Assessment
 from enumsr.selection.findings import Layout
 from enumsr.selection.rivals import MOST_RIVALS, Disagreement, disagreements
 
 _KEPT_FOR_PROOFS = 3  # times as many of each size, as the search's score is only an estimate
+_DISAGREEMENT_ROWS = 4096
 
 
 @dataclass(frozen=True)
 class Options(SearchOptions):
+    """The options of a fit, beyond those of any search."""
+
     loss: str = "auto"
     exhaustive: bool = False
     priority: str = "guided"
@@ -60,6 +59,7 @@ def discover(
     test: Observations | None = None,
     on_step: OnStep = None,
 ) -> Result:
+    """Return the formulas behind a table: search, choose, and describe."""
     symbols = symbols_for(names.columns, names.target)
     given = given_forms(options, symbols, [names.target, *names.others])
     options.check_test(test is not None)
@@ -70,67 +70,60 @@ def discover(
         evidence = observations.weights * observations.rows / len(observations.target)
         observations = observations._replace(weights=evidence, steps=None)
     with running(options, observations[:-1]) as runner:
-        own = given.each(
+        forms = given.each(
             lambda form: fit_form_anywhere(form, observations, likelihoods[0]), given.complete
         )
-        searcher = Searcher(observations, likelihoods, own, runner, on_step)
-        found, assess, task, stop_reason = _search(searcher, likelihoods, given, own, options)
-        choice = choose(found, given.each(lambda fitted: _assessed(fitted, assess), own), assess)
-        users = [entry for entry in choice.ranking if entry.tie and entry.tie.role]
-        layout = Layout(choice.ranking, choice.front, users, options.top)
-        describe = Describer(observations, test, assess.likelihood, symbols)
+        problem = Problem(observations, sample_of(observations), likelihoods, given, forms)
+        searched, size_limit = _search(problem, options, runner, on_step)
+        top = max(options.top, MOST_RIVALS)
+        ranking, front, likelihood = choose(problem, searched, top, size_limit, runner)
+        users = [formula for formula in ranking if formula.tie and formula.tie.role]
+        layout = Layout(ranking, front, users, options.top)
+        describe = Describer(observations, test, likelihood, symbols)
         return Result(
             variables=dict(zip(symbols, names.columns, strict=True)),
-            formulas=runner.map(lambda own: describe(*own), layout.numbered),
-            **layout.fields(task, stop_reason),
-            disagreements=_disagreements(layout.rivals, layout.shares, assess, symbols),
+            formulas=runner.map(lambda entry: describe(*entry), layout.numbered),
+            **layout.fields(searched.task, searched.stop_reason),
+            disagreements=_disagreements(layout, observations, likelihood, symbols),
             failed_guesses=given.failures,
             rows=observations.rows,
             test_rows=test.rows if test else 0,
             target=names.target,
-            loss=assess.likelihood.name,
-            knee=assess.likelihood.knee,
+            loss=likelihood.name,
+            knee=likelihood.knee,
             has_error_bars=observations.sigma is not None,
-            outliers=find_outliers(choice.ranking, observations, assess.likelihood),
+            outliers=find_outliers(ranking, observations, likelihood),
         )
 
 
 def _search(
-    searcher: Searcher,
-    likelihoods: Sequence[Likelihood],
-    given: Given,
-    own: list[Fitted],
-    options: Options,
-) -> Searched:
-    if given.replaces_search:
-        return searcher.nothing()
-    grammar, top = options.loaded_grammar(), max(options.top, MOST_RIVALS)
+    problem: Problem, options: Options, runner: Runner, on_step: OnStep
+) -> tuple[Searched, int | None]:
+    """Run the search that the options call for. Return it, and the most nodes to print."""
+    if problem.given.replaces_search:
+        return Searched(), None
+    grammar = options.loaded_grammar()
     plan = Plan(
         grammar,
-        likelihoods,
+        problem.likelihoods,
         options.memory_plan,
-        seeds=seeds_from(own, grammar, options.max_size),
+        seeds=seeds_from(problem.forms, grammar, options.max_size),
         priority=options.priority,
         exhaustive=options.exhaustive,
         max_size=options.max_size,
         kept_per_size=options.kept_per_size * (_KEPT_FOR_PROOFS if options.exhaustive else 1),
     )
-    if given.with_holes:
-        return searcher.fillings(given.with_holes, plan, top)
-    return searcher.sentences(plan, top)
-
-
-def _assessed(fitted: Fitted, assess: Assessor) -> Assessment:
-    if found := assess_form(fitted, assess):
-        return found
-    negative = " or negative" * assess.likelihood.is_for_counts
-    raise InputError(f"{fitted.form} is undefined{negative} on some row, at its best fit")
+    if form := problem.given.with_holes:  # the limit then counts the nodes inside a hole
+        return search_holes(form, problem, plan, runner, on_step), None
+    size_limit = None if grammar.has_shorthand else options.max_size
+    return search_formulas(problem, plan, runner, on_step), size_limit
 
 
 def _disagreements(
-    rivals: list[Assessment], shares: list[float], assess: Assessor, symbols: Sequence[str]
+    layout: Layout[Assessment], table: Observations, likelihood: Likelihood, symbols: Sequence[str]
 ) -> list[Disagreement]:
-    rows = assess.observations.thinned(4096)
+    """Return where the rivals differ most, in units of the noise at the nearest row."""
+    rivals, rows = layout.rivals, table.thinned(_DISAGREEMENT_ROWS)
     used = sorted({column for rival in rivals for column in columns_used(rival.tree)})
 
     def values_at(points: np.ndarray) -> np.ndarray:
@@ -141,7 +134,7 @@ def _disagreements(
         if rows.sigma is not None:
             units = np.ptp(rows.columns[used], axis=1).clip(1e-300)
             nearest = KDTree(rows.columns[used].T / units).query(points[used].T / units)[1]
-        return rivals[0].noise.scale * assess.likelihood.spread(rows.take(nearest), level)
+        return rivals[0].noise.scale * likelihood.spread(rows.take(nearest), level)
 
     named = {column: symbols[column] for column in used}
-    return disagreements(values_at, noise_at, shares, rows.columns, named) if used else []
+    return disagreements(values_at, noise_at, layout.shares, rows.columns, named) if used else []

@@ -103,25 +103,28 @@ class Result(Findings[Formula]):
         return evaluate(self.chosen.tree, columns)
 
     def interval(self, columns: np.ndarray, level: float, noise: bool = False) -> np.ndarray:
-        """The low and high ends: for the formula's value or, with `noise`, for a new row's."""
-        chosen, values = self.chosen, self.predict(columns)
-        freedom: float | None = chosen.estimates.freedom
+        """Return the low and high ends: of the formula's value or, with `noise`, of a new row."""
+        chosen, values, counts = self.chosen, self.predict(columns), self.likelihood.is_for_counts
         with np.errstate(all="ignore"):
             stderr = chosen.band.stderr(columns)
-            reach = errors_in_interval(level, freedom) * stderr
-            if noise and self.likelihood.is_for_counts:
-                return _interval_of_counts(values, chosen.noise, stderr, level)
-            if noise:
-                scale = chosen.noise
-                if chosen.tails:  # the doubt about the scale makes heavy tails heavier still
-                    scale = chosen.tails.scale
-                    freedom = 1 / (1 / chosen.tails.freedom + 1 / (freedom or math.inf))
-                rows = Observations(columns, values, np.ones(len(values)))
-                spread = scale * self.likelihood.spread(rows, values)
-                reach = np.hypot(reach, errors_in_interval(level, freedom) * spread)
-            ends = np.array([values - reach, values + reach])
-        ends[:, ~np.isfinite(values)] = np.nan
-        return ends.clip(0) if self.likelihood.is_for_counts else ends
+            reach = errors_in_interval(level, chosen.estimates.freedom) * stderr
+            if noise and not counts:
+                reach = np.hypot(reach, self._reach_of_noise(columns, values, level))
+            low, high = values - reach, values + reach
+            if noise and counts:  # never narrower than that of the mean
+                fewest, most = _interval_of_counts(values, chosen.noise, stderr, level)
+                low, high = np.minimum(np.floor(low), fewest), np.maximum(np.ceil(high), most)
+        ends = np.where(np.isfinite(values), [low, high], np.nan)
+        return ends.clip(0) if counts else ends
+
+    def _reach_of_noise(self, columns: np.ndarray, values: np.ndarray, level: float) -> np.ndarray:
+        """Return half the width of the interval that holds a new row's noise."""
+        scale, tails = self.chosen.noise, self.chosen.tails
+        freedom: float | None = self.estimates.freedom
+        if tails:  # the doubt about the scale makes heavy tails heavier still
+            scale, freedom = tails.scale, 1 / (1 / tails.freedom + 1 / (freedom or math.inf))
+        spread = self.likelihood.spread(Observations(columns, values, np.ones(len(values))), values)
+        return errors_in_interval(level, freedom) * scale * spread
 
     def as_json(self) -> dict[str, Any]:
         chosen = self.chosen
@@ -136,11 +139,17 @@ class Result(Findings[Formula]):
 
 
 def _interval_of_counts(
-    mean: np.ndarray, scale: float, stderr: np.ndarray, level: float
+    value: np.ndarray, scale: float, stderr: np.ndarray, level: float
 ) -> np.ndarray:
-    """Return the quantiles of a negative binomial: counts whose mean is itself uncertain."""
-    from scipy.stats import nbinom  # slow to import
+    """Return the quantiles of a negative binomial: counts whose mean is itself uncertain.
 
-    mean = np.maximum(mean, 1e-300)
-    chance = (1 / (scale**2 + stderr**2 / mean)).clip(1e-300, 1 - 1e-9)
+    That mean is normal around the formula's value, and counts as zero where it is negative.
+    """
+    from scipy.stats import nbinom, norm  # slow to import
+
+    sigmas = np.nan_to_num(value / stderr)
+    positive, edge = norm.cdf(sigmas), stderr * norm.pdf(sigmas)
+    mean = np.maximum(value * positive + edge, 1e-300)
+    variance = (stderr**2 * positive + mean * (value - mean)).clip(0)
+    chance = (1 / (scale**2 + variance / mean)).clip(1e-300, 1 - 1e-9)
     return np.array(nbinom.interval(level, (mean * chance / (1 - chance)).clip(1e-300), chance))

@@ -8,14 +8,16 @@ import numpy as np
 from enumsr.expression.canonical import is_scalar, split_power
 from enumsr.expression.editing import coefficient_values, columns_used
 from enumsr.expression.operators import ADD, COEFFICIENT, MUL, NUMBER, VARIABLE
-from enumsr.expression.tree import Node, branch, coefficient, number
+from enumsr.expression.tree import ZERO, Node, branch, coefficient, number
 from enumsr.fitting.likelihoods import Observations
 from enumsr.selection.assessment import Assessment
 
 _FAR = 10  # ranges between a column and zero, from which on it is centred
+_MUCH_FARTHER = 3  # times as far as other far columns, from which on it is also centred alone
 _ORIGIN_GAP = 0.1  # of the range: how far below the column a round origin may lie
 _EXTREME = 50  # decades from 1, beyond which a column is scaled
 _ORIGIN_COST = 4.0  # nats that it takes to state an origin
+_ORIGIN_NODES = 2  # that x - origin has more than x
 
 
 class Coordinates(NamedTuple):
@@ -33,7 +35,12 @@ class Coordinates(NamedTuple):
 
     @property
     def are_the_users(self) -> bool:
+        """Whether every column stays as it was given."""
         return not self.origins.any() and bool((self.units == 1).all())
+
+    def size_left(self, max_size: int | None) -> int | None:
+        """Return the most nodes of a formula here that leave room to write an origin."""
+        return max(max_size - _ORIGIN_NODES, 1) if max_size and self.origins.any() else max_size
 
     def in_users_columns(self, fitted: Assessment) -> Assessment:
         """Return an assessment that was made in these coordinates, for the columns as given."""
@@ -57,6 +64,7 @@ class Coordinates(NamedTuple):
         )
 
     def tree_in_users_columns(self, tree: Node) -> Node:
+        """Return a tree of these coordinates as a function of the columns as given."""
         return self._restored(tree, [])
 
     def _restored(self, node: Node, factors: list[float]) -> Node:
@@ -72,7 +80,7 @@ class Coordinates(NamedTuple):
             factors += [1.0] * (node.op == COEFFICIENT)
             return node
         args = [self._restored(arg, factors) for arg in node.args]
-        for at, arg in enumerate(node.args[:-1] if is_scalar(node.args[-1]) else ()):
+        for position, arg in enumerate(node.args[:-1] if is_scalar(node.args[-1]) else ()):
             (base, exponent), scalar = split_power(arg), args[-1]
             if base.op != VARIABLE or exponent.op != NUMBER:
                 continue
@@ -80,13 +88,16 @@ class Coordinates(NamedTuple):
             origin, unit = self.origins[base.index], self.units[base.index]
             factor = unit**-exponent.value
             if node.op == ADD and arg is base and unit == 1:
-                args[at], args[-1] = base, like(scalar.value - origin)
+                args[position], args[-1] = base, like(scalar.value - origin)
             elif node.op == MUL and unit != 1 and 1e-305 < abs(scalar.value * factor) < 1e305:
                 shifted = self._shifted(base)
-                args[at] = shifted if arg is base else branch(arg.op, (shifted, exponent))
+                args[position] = shifted if arg is base else branch(arg.op, (shifted, exponent))
                 args[-1] = like(_rounded(scalar.value * factor))
                 if scalar.op == COEFFICIENT:
                     factors[-1] *= factor
+        if node.op == ADD and args[-1].key == ZERO.key:  # the constant cancelled the origin
+            args.pop()
+            return branch(ADD, tuple(args)) if args[1:] else args[0]
         return branch(node.op, tuple(args))
 
     def _shifted(self, column: Node) -> Node:
@@ -102,10 +113,17 @@ def _rounded(value: float) -> float:
 def coordinates_for(columns: np.ndarray) -> list[Coordinates]:
     """Return the coordinates to search in: from zero and, if a column lies far from it, centred.
 
-    Both are needed. A temperature in kelvin has a law from zero, and a calendar year does not.
+    A temperature in kelvin has a law from zero, and a timestamp does not. So if some columns lie
+    much farther out than the other far ones, a third system centres only those.
     """
     origins = round_origins(columns)
     systems = [np.zeros(len(columns)), origins] if origins.any() else [origins]
+    far = np.flatnonzero(origins)
+    distances = np.abs(origins[far]) / np.ptp(columns[far], axis=1)
+    ordered = np.sort(distances)
+    if (ratios := ordered[1:] / ordered[:-1]).max(initial=0) > _MUCH_FARTHER:
+        systems.append(origins.copy())
+        systems[-1][far[distances <= ordered[ratios.argmax()]]] = 0.0
     return [Coordinates(zero, _units(columns, zero)) for zero in systems]
 
 
@@ -125,6 +143,7 @@ def round_origins(columns: np.ndarray) -> np.ndarray:
 
 
 def _units(columns: np.ndarray, origins: np.ndarray) -> np.ndarray:
+    """Return a power of ten for each column of extreme scale; else 1."""
     peaks = np.maximum(columns.max(axis=1) - origins, origins - columns.min(axis=1))
     decades = np.floor(np.log10(np.where(peaks > 0, peaks, 1))).clip(-307, 307).astype(int)
     return np.array([float(f"1e{decade}") if abs(decade) > _EXTREME else 1 for decade in decades])

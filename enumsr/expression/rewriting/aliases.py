@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from enumsr.expression.canonical import add, multiply, split_scale, terms
-from enumsr.expression.editing import Path, columns_used, grafted, part_at, parts
+from enumsr.expression.canonical import multiply, split_scale, terms
+from enumsr.expression.editing import Path, grafted, part_at, parts
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import ADD, COEFFICIENT, COS, MUL, SIN
 from enumsr.expression.tree import Node, branch, coefficient
 
 _OFF_GRID = 1e-6  # of a step
-_DISTANT = 10  # times the angle that the rows span
+_MOST_ROWS, _GRID_ROWS = 8192, 256  # a longer table is represented by so many for each column
 _SAME_VALUES = 1e-7  # of the formula's largest value
 
 
@@ -29,14 +29,13 @@ def with_slowest_waves(tree: Node, columns: np.ndarray, may_add_phase: bool = Tr
     return tree
 
 
-def has_distant_wave(tree: Node, columns: np.ndarray) -> bool:
-    """Return whether some wave turns far more often between zero and the rows than among them.
-
-    Its rate's last digits then act as a phase, and noisy rows cannot count the turns in between.
-    """
-    waves = [node for node in tree.walk() if node.op in (SIN, COS)]
-    angles = [evaluate(add(*filter(columns_used, terms(w.args[0]))), columns) for w in waves]
-    return any(np.abs(angle).min() > _DISTANT * max(np.ptp(angle), 1) for angle in angles)
+def rows_showing_grids(columns: np.ndarray) -> np.ndarray:
+    """Return the columns or, if they are long, enough rows to show each one's step and span."""
+    rows = columns.shape[1]
+    if rows <= _MOST_ROWS:
+        return columns
+    neighbours = np.unique(np.argpartition(columns, _GRID_ROWS, axis=1)[:, :_GRID_ROWS])
+    return np.hstack([columns[:, :: math.ceil(rows / _GRID_ROWS)], columns[:, neighbours]])
 
 
 def _terms_of_wave(tree: Node, path: Path) -> list[Node]:

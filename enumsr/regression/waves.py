@@ -1,0 +1,54 @@
+"""Waves far from zero, and whether the rows can count their turns from there.
+
+If they cannot, the last digits of the wave's rate act as a phase, and the rate seems far better
+known than it is.
+"""
+
+import numpy as np
+
+from enumsr.expression.canonical import add, is_scalar, terms
+from enumsr.expression.editing import Path, columns_used, grafted, part_at, parts
+from enumsr.expression.evaluation import evaluate
+from enumsr.expression.operators import ADD, COS, SIN
+from enumsr.expression.tree import Node, branch, coefficient
+from enumsr.selection.assessment import Assessment, Assessor
+
+_DISTANT = 10  # times the angle that the rows span
+_MOST_PHASE_ERROR = 1.0  # radians, at zero. Beyond it, another count of turns fits about as well.
+
+
+def has_uncounted_turns(formula: Assessment, assess: Assessor) -> bool:
+    """Return whether the rows leave open how often some wave turns between zero and them.
+
+    A free phase is the angle at zero, so its standard error is the rate's times the distance.
+    """
+    columns = assess.observations.columns
+    if formula.exact or not _distant_waves(formula.tree, columns):
+        return False
+    tree = with_free_phases(formula.tree, columns)
+    waves, freed = _distant_waves(tree, columns), assess.as_it_is(tree)
+    return freed is None or any(
+        not phase.determined or phase.stderr > _MOST_PHASE_ERROR
+        for phase in freed.estimates
+        if phase.path[:-2] in waves and len(phase.path) > 1
+    )
+
+
+def with_free_phases(tree: Node, columns: np.ndarray) -> Node:
+    """Return the same function, with a coefficient for the phase of each distant wave."""
+    for path in _distant_waves(tree, columns):
+        angle = terms(part_at(tree, (*path, 0)))
+        phase = coefficient(sum(term.value for term in angle if is_scalar(term)))
+        varying = [term for term in angle if not is_scalar(term)]
+        tree = grafted(tree, (*path, 0), branch(ADD, (*varying, phase)))
+    return tree
+
+
+def _distant_waves(tree: Node, columns: np.ndarray) -> list[Path]:
+    """Return the waves that turn far more between zero and the rows than among the rows."""
+
+    def is_distant(wave: Node) -> bool:
+        angle = evaluate(add(*filter(columns_used, terms(wave.args[0]))), columns)
+        return bool(np.abs(angle).min() > _DISTANT * max(np.ptp(angle), 1))
+
+    return [path for path, node in parts(tree) if node.op in (SIN, COS) and is_distant(node)]
