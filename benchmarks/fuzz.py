@@ -28,8 +28,8 @@ with atheris.instrument_imports(include=["enumsr"]):
     from enumsr.grammar.loading import BUILT_IN, load_grammar
     from enumsr.grammar.membership import membership
     from enumsr.grammar.scaling import is_unit_free
-    from enumsr.io import models
     from enumsr.io.export import export
+    from enumsr.io.models import read_model
     from enumsr.io.tables.reading import read_table
     from enumsr.runtime.checkpoint import Checkpoint
     from enumsr.search.options import SearchOptions
@@ -57,7 +57,7 @@ def use_form(path):
 
 
 def use_model(path):
-    result = models.read(path).result
+    result = read_model(path).result
     columns = np.ones((len(result.variables), 3))
     json.dumps(result.as_json())
     for row in (result.row, len(result.formulas)):
@@ -111,7 +111,7 @@ def with_odd_value(content, most, seed):
         return atheris.Mutate(content, most)
     while True:
         keys = list(part) if isinstance(part, dict) else range(len(part))
-        (key,) = generator.choices(keys, [len(str(part[own])) ** 0.5 + 1 for own in keys])
+        (key,) = generator.choices(keys, [len(str(part[key])) ** 0.5 + 1 for key in keys])
         if not (isinstance(part[key], dict | list) and part[key]) or generator.random() < 0.12:
             break
         part = part[key]
@@ -140,8 +140,8 @@ def main():
     logging.disable()
     use, samples = READERS[settings.reader][0], READERS[settings.reader][1]()
     with tempfile.TemporaryDirectory() as corpus, tempfile.NamedTemporaryFile() as file:
-        for at, sample in enumerate(samples):
-            Path(corpus, str(at)).write_bytes(sample)
+        for index, sample in enumerate(samples):
+            Path(corpus, str(index)).write_bytes(sample)
 
         @atheris.instrument_func
         def attempt(content):

@@ -13,8 +13,8 @@ FilePath = str | os.PathLike[str]
 _STANDARD_OUTPUT = 1  # its file descriptor
 
 
-def check_writable(path: FilePath, in_use: Sequence[str]) -> None:
-    """Refuse a path that cannot be written, before a search is spent on it, or that is in use."""
+def check_writable(path: FilePath, in_use: Sequence[str] = ()) -> None:
+    """Refuse a path that cannot be written, or that names one of the files in use."""
     target = os.path.realpath(path)
     if target in map(os.path.realpath, in_use):
         raise InputError(f"cannot write '{path}': this command also reads or writes that file")
@@ -31,12 +31,12 @@ def check_replaceable(path: FilePath) -> None:
     """Refuse a path that cannot be written and then read back, such as a pipe."""
     if _is_stream(_status(path)):
         raise InputError(f"cannot write '{path}': it is not a plain file")
-    check_writable(path, ())
+    check_writable(path)
 
 
 def write_atomically(path: FilePath, content: bytes) -> None:
     """Write into a pipe or a device, or replace a file so that no reader sees a part of it."""
-    check_writable(path, ())
+    check_writable(path)
     status = _status(path)
     try:
         if _is_stream(status):
@@ -50,6 +50,7 @@ def write_atomically(path: FilePath, content: bytes) -> None:
 
 
 def _status(path: FilePath) -> os.stat_result | None:
+    """Return what `os.stat` says of a path, or None if there is no such file."""
     try:
         return os.stat(path)
     except FileNotFoundError:
@@ -65,10 +66,12 @@ def _is_standard_output(status: os.stat_result | None) -> bool:
 
 
 def _is_stream(status: os.stat_result | None) -> bool:
+    """Return whether a file must be written into: a pipe, a device, or standard output."""
     return status is not None and (not stat.S_ISREG(status.st_mode) or _is_standard_output(status))
 
 
 def _replace(target: Path, content: bytes, previous: os.stat_result | None) -> None:
+    """Replace a file by a complete draft, which gets the mode and owner of the previous one."""
     # The folder is private, so nobody can open the draft before it has its mode.
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".enumsr-") as folder:
         with open(draft := Path(folder, target.name), "wb") as file:

@@ -1,44 +1,71 @@
 """Options and steps that several commands share."""
 
-import csv
-import io
-import json
-import os
-import shlex
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import click
 
-if TYPE_CHECKING:
-    import numpy as np
+from enumsr.errors import InputError
 
-    from enumsr.density.result import DensityResult
-    from enumsr.density.sample import Draws
-    from enumsr.fitting.likelihoods import Observations
-    from enumsr.regression.result import Result
-
-BAD_INPUT, INTERRUPTED = 2, 130
-_ROWS_AT_ONCE = 100_000
+BAD_INPUT, INTERRUPTED = 2, 130  # exit statuses
 POSITIVE = click.IntRange(min=1)
-
 Decorator = Callable[[Any], Any]
 
 
 def notify(message: str) -> None:
+    """Print a notice on standard error, if that is possible."""
     with suppress(OSError):  # a notice is not worth a result
         click.echo(message, err=True)
 
 
+@contextmanager
+def printing() -> Iterator[None]:
+    """Flush standard output at the end, and report a failure to write it as an `InputError`."""
+    try:
+        yield
+        if sys.stdout:
+            sys.stdout.flush()
+    except BrokenPipeError:
+        raise  # on which click ends quietly
+    except OSError as error:
+        sys.stdout = None  # or Python would try again as it exits
+        raise InputError(f"cannot write the output: {error.strerror}") from None
+
+
+def prepare(inputs: Sequence[str | None] = (), outputs: Sequence[str | None] = ()) -> None:
+    """Refuse an output that cannot be written, and compile the kernels if need be."""
+    from enumsr.fitting.warm_up import warm_up
+    from enumsr.output_files import check_writable
+    from enumsr.runtime.memory import collect_garbage_rarely
+
+    collect_garbage_rarely()
+    if arrow := sys.modules.get("pyarrow"):  # it would keep the memory that reading took
+        arrow.default_memory_pool().release_unused()
+    for index, output in enumerate(outputs):
+        if output is not None:
+            check_writable(output, in_use=list(filter(None, (*inputs, *outputs[:index]))))
+    warm_up(lambda: notify("Compiling the kernels. This happens once, and takes 15 to 30 s."))
+
+
+def registry_option(flag: str, subject: str, names: Callable[[], Iterable[str]]) -> Decorator:
+    """Return an option that takes one of `names`, which are imported only to list them."""
+
+    def list_if_asked(context: click.Context, _: click.Parameter, value: str) -> str:
+        if value == "list":
+            click.echo("\n".join(names()))
+            context.exit()
+        return value
+
+    text = f"{subject} Default: auto. '{flag} list' prints the choices."
+    return click.option(flag, default="auto", metavar="NAME", help=text, callback=list_if_asked)
+
+
 def grammar_option(default: str) -> Decorator:
-    return click.option(
-        "--grammar",
-        default=default,
-        metavar="NAME|FILE",
-        help=f"The search space: a built-in grammar or a .lark file. Default: {default}.",
-    )
+    """Return the option `--grammar`."""
+    text = f"The search space: a built-in grammar or a .lark file. Default: {default}."
+    return click.option("--grammar", default=default, metavar="NAME|FILE", help=text)
 
 
 sheet_option = click.option(
@@ -53,30 +80,19 @@ _SEARCH_OPTIONS: list[Decorator] = [
         metavar="TEXT",
         help='Fit only this, such as "a*exp(-b*x)". The search fills a hole such as <expr>.',
     ),
-    click.option(
-        "--guess", multiple=True, metavar="TEXT", help="Start from this, and rank it with the rest."
-    ),
+    click.option("--guess", multiple=True, metavar="TEXT", help="Start from this, and rank it."),
     click.option("--holdout", type=float, metavar="FRACTION", help="Keep these rows to test on."),
     click.option("--test", metavar="FILE", help="Further rows to test on."),
     click.option("--test-sheet", metavar="NAME", help="The sheet that holds those."),
     click.option("--max-size", type=POSITIVE, metavar="S", help="The most nodes in a formula."),
-    click.option(
-        "--budget", type=POSITIVE, metavar="N", help="Work to spend. The default takes about 10 s."
-    ),
+    click.option("--budget", type=POSITIVE, metavar="N", help="Work to do. Default: about 10 s."),
     click.option(
         "--time-limit",
         type=float,
         metavar="S",
         help="Seconds to search, in place of the default budget.",
     ),
-    click.option(
-        "--jobs",
-        "n_jobs",
-        type=int,
-        default=-1,
-        metavar="N",
-        help="Cores to use. Default: all usable ones.",
-    ),
+    click.option("--jobs", "n_jobs", type=int, metavar="N", help="Cores to use. Default: all."),
     click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers."),
     click.option("--memory", default="2GB", metavar="SIZE", help="The most to use. Default: 2GB."),
     click.option("--checkpoint", metavar="FILE", help="Save progress here, and continue from it."),
@@ -90,96 +106,7 @@ _SEARCH_OPTIONS: list[Decorator] = [
 
 
 def search_options(command: Any) -> Any:
+    """Add the options that `fit` and `density` share to a command."""
     for option in reversed(_SEARCH_OPTIONS):
         command = option(command)
     return command
-
-
-class Outputs(NamedTuple):
-    output: str | None
-    report: str | None
-    as_json: bool
-
-
-def get_ready(inputs: Sequence[str | None], outputs: Sequence[str | None]) -> None:
-    """Refuse an output that cannot be written, and compile the kernels if need be."""
-    from enumsr.fitting.warm_up import warm_up
-    from enumsr.output_files import check_writable
-    from enumsr.runtime.garbage import collect_garbage_rarely
-
-    collect_garbage_rarely()
-    if arrow := sys.modules.get("pyarrow"):  # it would keep the memory that reading took
-        arrow.default_memory_pool().release_unused()
-    for at, output in enumerate(outputs):
-        if output is not None:
-            check_writable(output, in_use=list(filter(None, (*inputs, *outputs[:at]))))
-    warm_up(lambda: notify("Compiling the kernels. This happens once, and takes 15 to 30 s."))
-
-
-def _replaying_command(result: "Result | DensityResult") -> str:
-    """This command, with only the options that decide its result."""
-    from enumsr.search.options import PLACEMENT
-
-    context = click.get_current_context()
-    values = context.params | {"time_limit": None}
-    if result.stop_reason in ("time", "interrupted") or context.params["time_limit"]:
-        values["budget"] = result.work or None
-    words = ["enumsr", str(context.info_name), str(values.pop("file"))]
-    for option in context.command.params:
-        value = values.get(str(option.name))
-        if option.name in (*PLACEMENT, *Outputs._fields) or value in (
-            None,
-            option.get_default(context),
-        ):
-            continue
-        if isinstance(value, bool):
-            words += option.opts if value else option.secondary_opts
-        else:
-            for item in value if isinstance(value, tuple) else [value]:
-                words += [option.opts[0], str(item)]
-    # A file's name may hold bytes that are not text, and JSON and HTML cannot.
-    return os.fsencode(shlex.join(words)).decode(errors="backslashreplace")
-
-
-def finish(
-    result: "Result | DensityResult", data: "Observations | Draws", outputs: Outputs
-) -> None:
-    """Save, print and report. A full disk or a closed pipe costs only that output."""
-    from enumsr.cli.display import print_result
-    from enumsr.io import models as model_files
-    from enumsr.output_files import write_atomically
-
-    given, command = click.get_current_context().params, _replaying_command(result)
-
-    def write_report(path: str) -> None:
-        from enumsr.report.page import report
-
-        write_atomically(path, report(result, data, command))
-
-    with ExitStack() as last_to_first:
-        if outputs.report is not None:
-            last_to_first.callback(write_report, outputs.report)
-        if outputs.as_json:
-            last_to_first.callback(click.echo, json.dumps(result.as_json(), indent=2))
-        else:
-            last_to_first.callback(print_result, result, with_ranking=bool(given["top"]))
-        if outputs.output is not None:
-            origin = model_files.Origin(command, given["weights"], given.get("sigma"))
-            model_files.save(result, outputs.output, origin)
-    if result.stop_reason == "interrupted":
-        sys.exit(INTERRUPTED)
-
-
-def print_csv(names: Sequence[str], columns: "np.ndarray") -> None:
-    import pyarrow.csv
-
-    # A spreadsheet would run a name that begins like a formula.
-    header = [f"'{name}" if name.startswith(tuple("=+-@\t\r")) else name for name in names]
-    csv.writer(sys.stdout, lineterminator="\n").writerow(header)
-    options = pyarrow.csv.WriteOptions(include_header=False)
-    # `pyarrow.array` would import pandas, which takes longer than all the rest.
-    buffers = [[None, pyarrow.py_buffer(column.astype(float))] for column in columns]
-    arrays = [pyarrow.Array.from_buffers(pyarrow.float64(), columns.shape[1], b) for b in buffers]
-    for batch in pyarrow.Table.from_arrays(arrays, header).to_batches(_ROWS_AT_ONCE):
-        pyarrow.csv.write_csv(batch, text := io.BytesIO(), options)
-        sys.stdout.write(text.getvalue().decode())

@@ -1,5 +1,7 @@
 """A result as people read it in a terminal."""
 
+from itertools import zip_longest
+
 from rich import box
 from rich.table import Table
 
@@ -8,27 +10,27 @@ from enumsr.density.result import DensityResult
 from enumsr.regression.result import Result
 from enumsr.report import sentences, tables
 
-_RULE = 100
-_LENGTH = " (length: description length in nats, beyond the chosen *)"
+_LONGEST_RULE = 100  # characters, under the headings in a file or a pipe
+_LENGTH_NOTE = " (length: description length in nats, beyond the chosen *)"
 
 
 def _print_table(content: tables.TextTable, chosen_row: int = 0) -> None:
+    """Print a table, with a star on the line of the chosen formula."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for heading in ("", *content.headings):
         table.add_column(heading, justify="right", no_wrap=True)
     if content.formulas:
         table.add_column("formula", overflow="fold")
-    for at, cells in enumerate(content.cells):
-        formula = content.formulas[at] if content.formulas else None
+    for cells, formula in zip_longest(content.cells, content.formulas):
         marked = formula is not None and formula.row == chosen_row
         last = [formula.rounded + "  (guess)" * bool(formula.guess)] if formula else []
         table.add_row("*" * marked, *cells, *last, style="bold" if marked else None)
     screen = console()
-    screen.print(content.title + _LENGTH * ("length" in content.headings and bool(chosen_row)))
+    screen.print(content.title + _LENGTH_NOTE * ("length" in content.headings and bool(chosen_row)))
     with screen.capture() as captured:
         screen.print(table)
     for line in captured.get().split("\n"):
-        print(line.rstrip() if screen.is_terminal or line.strip("─-") else line[:_RULE])
+        print(line.rstrip() if screen.is_terminal or line.strip("─-") else line[:_LONGEST_RULE])
 
 
 def _print_lines(*lines: str) -> None:

@@ -1,66 +1,52 @@
 """`enumsr fit`"""
 
+from collections.abc import Iterable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from enumsr.cli.common import Outputs, finish, get_ready, grammar_option, notify, search_options
-
-if TYPE_CHECKING:
-    from enumsr.cli.terminal import Progress
-    from enumsr.forms.holes import HoleSearch
-    from enumsr.search.loop import Search
+from enumsr.cli.common import grammar_option, notify, registry_option, search_options
 
 
-def _show_step(progress: "Progress", symbols: list[str], search: "Search | HoleSearch") -> None:
-    from enumsr.expression.printing import to_text
+def _losses() -> Iterable[str]:
+    from enumsr.fitting.likelihoods import LOSSES
 
-    if progress.is_due:
-        status = f"{search.spent.fits:,} fits, all up to size {search.exhaustive_size}"
-        formula = to_text(best, symbols, 4) if (best := search.best) else ""
-        progress.search(search.spent.work, status, f"Best so far: {formula}")
+    return LOSSES
 
 
 @click.command()
 @click.argument("file")
-@click.option(
-    "--target", metavar="COL", help="The column to explain. Default: the last numeric one."
-)
-@click.option(
-    "--columns", metavar="A,B", help="The columns to explain it from. Default: all others."
-)
+@click.option("--target", metavar="COL", help="What to explain. Default: the last numeric column.")
+@click.option("--columns", metavar="A,B", help="What to explain it from. Default: all others.")
 @click.option("--sigma", metavar="COL", help="The target's error bars.")
 @click.option("--weights", metavar="COL", help="How much each row counts.")
-@click.option(
-    "--loss",
-    default="auto",
-    metavar="NAME",
-    help="The noise: auto (default), squared, relative, poisson, or robust to outliers.",
-)
+@registry_option("--loss", "The noise model, such as poisson or robust.", _losses)
 @grammar_option("default")
 @click.option("--exhaustive", is_flag=True, help="Fit every formula up to --max-size.")
 @search_options
-def fit(file: str, test: str | None, top: int | None, **settings: Any) -> None:
+def fit(file: str, sheet: str | None, test: str | None, **settings: Any) -> None:
     """Find formulas for a column of FILE: CSV, other text, .xlsx, or - for standard input."""
-    from enumsr.cli import terminal
+    from enumsr.cli.searching import finish, options_from, start
     from enumsr.cli.selection import Roles, observations_like, select
     from enumsr.expression.naming import symbols_for
+    from enumsr.expression.printing import to_text
     from enumsr.io.tables.reading import read_table
     from enumsr.regression.discovery import Options, discover
 
-    roles = Roles(*[settings.pop(role) for role in Roles._fields])
-    outputs = Outputs(*[settings.pop(name) for name in Outputs._fields])
-    sheet, test_sheet = settings.pop("sheet"), settings.pop("test_sheet")
-    options = Options(**settings, top=top or Options.top)
+    roles = Roles(*[settings[role] for role in Roles._fields])
+    options = options_from(Options, settings)
     observations, names = select(read_table(file, notify, sheet), roles, options, notify)
     used, test_rows = [*names.columns, names.target], None
     if test is not None:
-        test_rows = observations_like(
-            read_table(test, notify, test_sheet), used, roles.weights, None, notify
-        )
-    get_ready([file, test], [*outputs[:2], settings["checkpoint"]])
-    with terminal.progress(options.limits) as progress:
-        on_step = partial(_show_step, progress, symbols_for(names.columns, names.target))
+        table = read_table(test, notify, settings["test_sheet"])
+        test_rows = observations_like(table, used, roles.weights, None, notify)
+    symbols = symbols_for(names.columns, names.target)
+
+    def caption(search: Any) -> str:
+        return f"Best so far: {to_text(search.best, symbols, 4) if search.best else ''}"
+
+    with start(options) as progress:
+        on_step = partial(progress.show_search, caption=caption)
         result = discover(observations, names, options, test_rows, on_step)
-    finish(result, observations, outputs)
+    finish(result, observations)

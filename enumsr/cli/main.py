@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from enumsr.cli.common import BAD_INPUT, INTERRUPTED, POSITIVE, grammar_option, notify
+from enumsr.cli.common import BAD_INPUT, INTERRUPTED, POSITIVE, grammar_option, notify, printing
 from enumsr.cli.density import density
 from enumsr.cli.fit import fit
 from enumsr.cli.models import export, predict, report, sample
@@ -16,11 +16,15 @@ from enumsr.errors import InputError
 
 
 class _Notices(logging.Handler):
+    """Prints log records as notices."""
+
     def emit(self, record: logging.LogRecord) -> None:
         notify(record.getMessage())
 
 
 class _Commands(click.Group):
+    """The group of commands, with one policy for output and for errors."""
+
     def main(self, *arguments: Any, **options: Any) -> Any:
         """Run a command, with redirected output in UTF-8 and arguments as they were typed."""
         for stream in (sys.stdout, sys.stderr):
@@ -31,18 +35,13 @@ class _Commands(click.Group):
         return super().main(*arguments, **options)
 
     def invoke(self, ctx: click.Context) -> None:
+        """Run a command. A failure that is no bug ends it with a message, not a traceback."""
         try:
             super().invoke(ctx)
-            if sys.stdout:
-                sys.stdout.flush()
-        except InputError as error:
-            notify(f"Error: {error}")
-            sys.exit(BAD_INPUT)
         except BrokenPipeError:
-            raise  # which click ends quietly on
-        except OSError as error:
-            notify(f"Error: cannot write the output: {error.strerror}")
-            sys.stdout = None  # or Python would try again as it exits
+            raise  # on which click ends quietly
+        except (InputError, OSError) as error:
+            notify(f"Error: {error}")
             sys.exit(BAD_INPUT)
         except MemoryError:
             notify("Error: the machine has run out of memory. Use fewer rows or columns")
@@ -70,11 +69,10 @@ def main() -> None:
 @click.option(
     "--variables", type=click.IntRange(1, 500), default=1, metavar="N", help="Default: 1."
 )
-@click.option(
-    "--max-size", type=POSITIVE, default=9, metavar="S", help="The most nodes. Default: 9."
-)
+@click.option("--max-size", type=POSITIVE, default=9, metavar="S", help="In nodes. Default: 9.")
 @click.option("--positive", is_flag=True, help="Take the variables to be positive.")
 @click.option("--count", is_flag=True, help="Print only how many there are.")
+@printing()
 def enumerate_formulas(
     grammar: str, variables: int, max_size: int, positive: bool, count: bool
 ) -> None:
@@ -86,8 +84,9 @@ def enumerate_formulas(
     names = [f"x{column}" for column in range(variables)]
     sizes: Counter[int] = Counter()
     options = SearchOptions(grammar, max_size)
-    room, signless = 5 * options.memory_plan.enumeration, range(variables * positive)
-    enumerator = Enumerator(options.loaded_grammar(), variables, max_size, room, signless)
+    memory = 5 * options.memory_plan.enumeration  # no search takes the other shares
+    positives = range(variables if positive else 0)
+    enumerator = Enumerator(options.loaded_grammar(), variables, max_size, memory, positives)
     for sentence in enumerator:
         if enumerator.is_full:
             raise InputError(

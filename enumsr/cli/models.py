@@ -1,11 +1,18 @@
 """The commands that use a saved model."""
 
+import csv
+import io
+import sys
+from collections.abc import Sequence
+from typing import Any
+
 import click
 
-from enumsr.cli.common import get_ready, notify, print_csv, sheet_option
+from enumsr.cli.common import notify, prepare, printing, sheet_option
 from enumsr.errors import InputError
 
-_MOST_DRAWS = 20_000_000
+_DRAWS = click.IntRange(1, 20_000_000)
+_ROWS_AT_ONCE = 100_000
 
 _row_option = click.option(
     "--row", type=int, metavar="N", help="Use this row of the front or ranking, not the chosen one."
@@ -26,18 +33,18 @@ def predict(
     import numpy as np
 
     from enumsr.cli.selection import select_inputs
-    from enumsr.io import models as model_files
+    from enumsr.io.models import read_model
     from enumsr.io.tables.reading import read_table
     from enumsr.regression.result import Result
 
-    result = model_files.read(model).result.with_row(row)
+    result = read_model(model).result.with_row(row)
     fitted = [*result.variables.values(), *([result.target] if isinstance(result, Result) else [])]
     columns = select_inputs(read_table(file, notify, sheet), fitted, result.columns_used, notify)
     columns = columns[: len(result.variables)]
     name = result.target or "prediction" if isinstance(result, Result) else "log_density"
     names, values = [name], [result.predict(columns)]
     if interval or level is not None:
-        get_ready([], [])
+        prepare()
         level = 0.95 if level is None else level
         names += [f"{name}_low", f"{name}_high"]
         values += list(result.interval(columns, level))
@@ -49,31 +56,25 @@ def predict(
         notify(f"{missing.sum()} row(s) have a missing value, and get nan.")
     if undefined := int(np.sum(np.isnan(values[0]) & ~missing)):
         notify(f"The formula is undefined on {undefined} row(s), which get nan.")
-    print_csv(names, np.where(missing, np.nan, values))
+    _print_csv(names, np.where(missing, np.nan, values))
 
 
 @click.command()
 @click.argument("model")
-@click.option(
-    "-n",
-    "count",
-    type=click.IntRange(1, _MOST_DRAWS),
-    default=1000,
-    help="How many. Default: 1000.",
-)
+@click.option("-n", "count", type=_DRAWS, default=1000, help="How many. Default: 1000.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="Of the draws. Default: 0.")
 @_row_option
 def sample(model: str, count: int, seed: int, row: int | None) -> None:
     """Print draws from the density in MODEL, as CSV."""
     import numpy as np
 
-    from enumsr.io import models as model_files
+    from enumsr.io.models import read_model
 
-    result = model_files.read(model).density
+    result = read_model(model).density
     if result is None:
         raise InputError(f"'{model}' holds a fit. Only a density has draws: see `enumsr density`")
     draws = result.with_row(row).sample(count, np.random.default_rng(seed))
-    print_csv(list(result.variables.values()), draws)
+    _print_csv(list(result.variables.values()), draws)
 
 
 @click.command()
@@ -82,10 +83,12 @@ def sample(model: str, count: int, seed: int, row: int | None) -> None:
 @_row_option
 def export(model: str, to: str, row: int | None) -> None:
     """Print MODEL's formula for a paper or a program."""
-    from enumsr.io import models as model_files
     from enumsr.io.export import export
+    from enumsr.io.models import read_model
 
-    click.echo(export(model_files.read(model).result.with_row(row), to), nl=False)
+    text = export(read_model(model).result.with_row(row), to)
+    with printing():
+        click.echo(text, nl=False)
 
 
 @click.command()
@@ -97,21 +100,36 @@ def export(model: str, to: str, row: int | None) -> None:
 def report(model: str, file: str, sheet: str | None, output: str, row: int | None) -> None:
     """Write a report on MODEL, with the data in FILE, without a new search."""
     from enumsr.cli.selection import draws_like, observations_like
-    from enumsr.io import models as model_files
+    from enumsr.io.models import read_model
     from enumsr.io.tables.reading import read_table
-    from enumsr.output_files import write_atomically
     from enumsr.regression.result import Result
-    from enumsr.report.page import report
+    from enumsr.report.page import write_report
 
-    saved, table = model_files.read(model), read_table(file, notify, sheet)
+    saved, table = read_model(model), read_table(file, notify, sheet)
     result, (command, weights, sigma) = saved.result.with_row(row), saved.origin
-    get_ready([model, file], [output])
+    prepare([model, file], [output])
     names = list(result.variables.values())
     if isinstance(result, Result):
         if not result.target or (result.has_error_bars and sigma is None):
             raise InputError("this model was fitted to unnamed arrays: use its `report` in Python")
         rows = observations_like(table, [*names, result.target], weights, sigma, notify)
-        page = report(result, rows, command)
+        write_report(output, result, rows, command)
     else:
-        page = report(result, draws_like(table, names, weights, notify), command)
-    write_atomically(output, page)
+        write_report(output, result, draws_like(table, names, weights, notify), command)
+
+
+@printing()
+def _print_csv(names: Sequence[str], columns: Any) -> None:
+    """Print an array of shape (names, rows) as CSV, in full precision."""
+    import pyarrow.csv
+
+    # A spreadsheet would run a name that begins like a formula.
+    header = [f"'{name}" if name.startswith(tuple("=+-@\t\r")) else name for name in names]
+    csv.writer(sys.stdout, lineterminator="\n").writerow(header)
+    options = pyarrow.csv.WriteOptions(include_header=False)
+    # `pyarrow.array` would import pandas, which takes longer than all the rest.
+    buffers = [[None, pyarrow.py_buffer(column.astype(float))] for column in columns]
+    arrays = [pyarrow.Array.from_buffers(pyarrow.float64(), columns.shape[1], b) for b in buffers]
+    for batch in pyarrow.Table.from_arrays(arrays, header).to_batches(_ROWS_AT_ONCE):
+        pyarrow.csv.write_csv(batch, text := io.BytesIO(), options)
+        sys.stdout.write(text.getvalue().decode())

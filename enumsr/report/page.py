@@ -4,9 +4,8 @@ import base64
 import io
 import re
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from importlib.metadata import version
 from itertools import accumulate
 from typing import Any
@@ -23,6 +22,7 @@ from enumsr.density.sample import Draws
 from enumsr.expression.printing import to_text
 from enumsr.fitting.likelihoods import Observations
 from enumsr.io.export.latex import latex_formula, latex_legend, latex_sides
+from enumsr.output_files import FilePath, write_atomically
 from enumsr.regression.poles import poles
 from enumsr.regression.result import Result
 from enumsr.report import sentences, tables
@@ -55,31 +55,26 @@ def draw(figure: Figure, result: Result | DensityResult, data: Observations | Dr
             draw_density(figure, result, data)
 
 
-@contextmanager
-def _report_style() -> Iterator[None]:
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        yield
-
-
-def _address(svg: bytes) -> str:
+def _data_url(svg: bytes) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
 
 
 def _picture(paint: Callable[..., None], *arguments: Any) -> str:
+    """Return, as a data URL, the figure that `paint` draws from these arguments."""
     figure, svg = Figure(layout="constrained"), io.BytesIO()
     paint(figure, *arguments)
     figure.savefig(svg, format="svg", dpi=160, metadata={"Date": None, "Creator": None})
-    return _address(svg.getvalue())
+    return _data_url(svg.getvalue())
 
 
 def _nesting(latex: str) -> int:
+    """Return how deep the groups and brackets are nested."""
     marks = re.findall(r"[{}]|\\left|\\right", latex)
     return max(accumulate(1 if mark in ("{", r"\left") else -1 for mark in marks), default=0)
 
 
 def _typeset(latex: str, size: float = _TEXT_SIZE) -> str:
-    """Return a picture in outlines, which needs no font, or nothing if it nests too deep."""
+    """Return a data URL of outlines, which need no font, or nothing if the text nests too deep."""
     if _nesting(latex) > _DEEPEST_TYPESET:
         return ""
     font = FontProperties(math_fontfamily="cm")
@@ -92,7 +87,7 @@ def _typeset(latex: str, size: float = _TEXT_SIZE) -> str:
         for segment, code in path.iter_segments(simplify=False)
         if code in letters
     )
-    return _address(
+    return _data_url(
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height:.0f}" '
         f'viewBox="{left:.1f} {top:.1f} {width:.1f} {height:.1f}">'
         f'<path d="{outline}"/></svg>'.encode()
@@ -100,62 +95,53 @@ def _typeset(latex: str, size: float = _TEXT_SIZE) -> str:
 
 
 def _poles(result: Result, rows: Observations) -> list[str]:
+    """Return a sentence for each divisor that passes through zero in or near the data's range."""
     symbols, lines = list(result.variables), dict[str, str]()
     inside, near = in_and_near(rows.columns, result.columns_used)
     for where, points in (("inside", inside), ("near", np.hstack([inside, near]))):
         for divisor, zeros in poles(result.chosen.tree, points, float(np.abs(rows.target).max())):
-            at = ", ".join(
-                f"{symbols[column]} = {zeros[column, 0]:.4g}" for column in result.columns_used
-            )
+            point = sentences.point({symbols[c]: zeros[c, 0] for c in result.columns_used})
             text = to_text(divisor, symbols, 4)
-            lines.setdefault(
-                text, f"{text} passes through zero {where} the data's range, as at {at}."
-            )
+            line = f"{text} passes through zero {where} the data's range, as at {point}."
+            lines.setdefault(text, line)
     return list(lines.values()) or ["The formula has no pole in or near the data's range."]
 
 
-def _legend(result: Result | DensityResult) -> dict[str, str]:
-    legend = latex_legend(result)
-    for formula in result.formulas:
-        legend |= latex_legend(result.with_row(formula.row))
-    return legend
-
-
-def report(result: Result | DensityResult, data: Observations | Draws, command: str) -> bytes:
-    """Return the report's HTML. A formula that is too large to typeset is shown as text."""
+def write_report(
+    path: FilePath, result: Result | DensityResult, data: Observations | Draws, command: str
+) -> None:
+    """Write the report on a result and its data. `command` is what gives the result again."""
 
     @cache
     def typeset(row: int, before: str = "", after: str = "") -> str:
         selected = result.with_row(row)
         if selected.chosen.size > _LONGEST_TYPESET:
-            return ""
+            return ""  # the template then shows its text
         latex = before + latex_formula(selected) + after
         return _typeset(latex, _EQUATION_SIZE if before else _TEXT_SIZE)
 
-    with _report_style(), np.errstate(all="ignore"):
-        particular: dict[str, Any] = {"poles": [], "outline": "", "dependences": ""}
-        if isinstance(result, Result) and isinstance(data, Observations):
-            particular["poles"] = _poles(result, data)
-        elif isinstance(result, DensityResult):
-            particular["outline"] = "\n".join(sentences.outline(result.decomposition))
-            if len(result.variables) > 1 and result.work:
-                particular["dependences"] = _picture(draw_dependences, result)
+    legend = latex_legend(result)
+    for formula in result.formulas:
+        legend |= latex_legend(result.with_row(formula.row))
+    style = matplotlib.style.context(["default", _STYLE])
+    with style, warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.filterwarnings("ignore", "Glyph .* missing")
         page = _templates.get_template("report.html").render(
             result=result,
             is_fit=isinstance(result, Result),
-            coefficients=tables.coefficients(result),
             equation=typeset(result.row, *latex_sides(result)),
-            legend=[(_typeset(symbol), name) for symbol, name in _legend(result).items()],
+            legend=[(_typeset(symbol), name) for symbol, name in legend.items()],
             data_picture=_picture(draw, result, data),
-            front_picture=_picture(draw_front, result) if len(result.formulas) > 1 else "",
+            front_picture=partial(_picture, draw_front, result),
+            dependence_picture=partial(_picture, draw_dependences, result),
+            poles=partial(_poles, result, data),  # type: ignore[arg-type]
             typeset=typeset,
             sentences=sentences,
             tables=tables,
             command=command,
             version=version("enumsr"),
-            **particular,
         )
-    return page.encode(errors="backslashreplace")
+    write_atomically(path, page.encode(errors="backslashreplace"))
 
 
 def front_as_html(result: Result | DensityResult) -> str:

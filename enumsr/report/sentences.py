@@ -1,22 +1,25 @@
 """What is said of a result, in the terminal and in the report alike."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from enumsr.density.result import DensityResult, Part
 from enumsr.regression.result import Result
 
-_POOR_R2 = 0.9
+_POOR_R2 = 0.9  # below which a fit is called poor, unless noise or outliers explain it
+_REJECTED = 1e-3  # the p-value of χ² below which a fit is called wrong
 _NAMED_OUTLIERS = 12
-_CLEARLY_WORSE = 5.0  # nats of likelihood
+_CLEAR_GAIN = 5.0  # nats of log-likelihood, by which one formula clearly fits better than another
 
 
 def verdict(result: Result | DensityResult) -> list[str]:
     """Return sentences on how well the chosen formula, and any given ones, fit."""
-    findings = _of_fit(result) if isinstance(result, Result) else _of_density(result)
-    return [*findings, *_of_given(result)]
+    findings = _about_fit(result) if isinstance(result, Result) else _about_density(result)
+    return [*findings, *_about_given(result)]
 
 
-def _of_fit(result: Result) -> Iterator[str]:
+def _about_fit(result: Result) -> Iterator[str]:
+    """Yield how closely a table's formula fits, and then what is known of its residual."""
     chosen, chi2, rows = result.chosen, result.chosen.chi2, f"{result.rows:,} rows"
     if chosen.exact:
         yield f"The fit is exact, to rounding, on all {rows}."
@@ -28,21 +31,24 @@ def _of_fit(result: Result) -> Iterator[str]:
         yield f"{start}: the target varies by {chosen.rmse:.3g} (RMS)."
     else:
         r2 = f"= {chosen.r2:.4f}" if chosen.r2 < 0.9999 else "> 0.9999"
-        explained = (
-            chi2.p_value > 1e-3 if chi2 else result.likelihood.resists_outliers and result.outliers
-        )
+        has_outliers = result.likelihood.resists_outliers and result.outliers
+        explained = chi2.p_value > _REJECTED if chi2 else has_outliers
         quality = "poor" if chosen.r2 < _POOR_R2 and not explained else "not exact"
         yield f"The fit is {quality}: RMSE {chosen.rmse:.3g}, R² {r2}, on {rows}."
     if result.test_rows:
         error = "it is undefined" if chosen.test_rmse is None else f"RMSE {chosen.test_rmse:.3g}"
         yield f"On {result.test_rows:,} test rows, which it was not fitted to: {error}."
-    if chosen.exact or chosen.matches_digits:
-        return
+    if not (chosen.exact or chosen.matches_digits):
+        yield from _about_residual(result)
+
+
+def _about_residual(result: Result) -> Iterator[str]:
+    chosen, chi2 = result.chosen, result.chosen.chi2
     if result.knee is not None:
         yield "The noise is taken to grow with the target."
     if chi2:
-        wrong = ": the formula or the error bars are wrong" * (chi2.p_value < 1e-3)
-        wrong = wrong if result.has_error_bars else wrong.replace("error bars", "counts")
+        errors = "error bars" if result.has_error_bars else "counts"
+        wrong = f": the formula or the {errors} are wrong" if chi2.p_value < _REJECTED else ""
         freedom = f"{chi2.freedom:,} degrees of freedom"
         yield f"χ² = {chi2.value:.4g} on {freedom}, p = {chi2.p_value:.2g}{wrong}."
         if chosen.noise != 1 and not result.likelihood.resists_outliers:
@@ -54,34 +60,29 @@ def _of_fit(result: Result) -> Iterator[str]:
         yield "There are too few rows to test the residual for structure."
     else:
         yield "No structure was detected in the residual."
-    yield from _of_outliers(result)
-
-
-def _of_outliers(result: Result) -> Iterator[str]:
     if outliers := result.outliers:
         rows = ", ".join(map(str, sorted(outlier.row for outlier in outliers[:_NAMED_OUTLIERS])))
         more = f" and {len(outliers) - _NAMED_OUTLIERS} more" * (len(outliers) > _NAMED_OUTLIERS)
-        advice = (
-            "They count in the RMSE, but hardly in the fit."
-            if result.likelihood.resists_outliers
-            else "The formula may be at fault. If they are, use --loss robust."
-            if result.chosen.structure
-            else "Check them, or use --loss robust."
-        )
+        if result.likelihood.resists_outliers:
+            advice = "They count in the RMSE, but hardly in the fit."
+        elif chosen.structure:
+            advice = "The formula may be at fault. If they are, use --loss robust."
+        else:
+            advice = "Check them, or use --loss robust."
         yield f"{len(outliers)} outlier(s) lie far from the fit: row(s) {rows}{more}. {advice}"
 
 
-def _of_density(result: DensityResult) -> Iterator[str]:
-    held, chosen = result.held_out, result.chosen
+def _about_density(result: DensityResult) -> Iterator[str]:
+    held_out, chosen = result.held_out, result.chosen
     if round(result.effective_rows) != result.rows:
         yield f"The {result.rows:,} weighted rows count as {result.effective_rows:,.0f}."
     whose = f" for row {result.ranked_rows[0]}" * (result.row != result.ranked_rows[0])
     yield (
-        f"Mean log density on {held.rows:,} held-out rows: {held.formula:.4f}{whose}, against "
-        f"{held.kde:.4f} for a tuned KDE (difference {held.formula - held.kde:+.4f} "
-        f"± {held.stderr:.4f})."
+        f"Mean log density on {held_out.rows:,} held-out rows: {held_out.formula:.4f}{whose}, "
+        f"against {held_out.kde:.4f} for a tuned KDE "
+        f"(difference {held_out.formula - held_out.kde:+.4f} ± {held_out.stderr:.4f})."
     )
-    if held.adequate:
+    if held_out.adequate:
         yield f"{'That' if whose else 'The'} formula is as good as the KDE, or better."
     else:
         yield "The KDE is clearly better: no formula that was tried is adequate."
@@ -89,11 +90,11 @@ def _of_density(result: DensityResult) -> Iterator[str]:
         yield f"{chosen.test_outside:,} of {result.test_rows:,} test rows lie outside the support."
 
 
-def _of_given(result: Result | DensityResult) -> Iterator[str]:
-    def cost(row: int) -> float:
-        if isinstance(result, Result):
-            return result.formulas[row - 1].negative_log_likelihood
-        return -result.formulas[row - 1].log_likelihood
+def _about_given(result: Result | DensityResult) -> Iterator[str]:
+    """Yield how each of the user's forms and guesses compares with the best formula."""
+
+    def log_likelihood(row: Any) -> float:
+        return -row.negative_log_likelihood if isinstance(result, Result) else row.log_likelihood
 
     best = result.ranking[0]
     yield from (f"A guess was left out: {reason}." for reason in result.failed_guesses)
@@ -102,16 +103,19 @@ def _of_given(result: Result | DensityResult) -> Iterator[str]:
         if name and formula is best:
             yield f"{name} is the best formula."
         elif name:
-            excess, longer = (
-                cost(formula.row) - cost(best.row),
-                formula.description_length - best.description_length,
-            )
-            fit = "fits clearly worse" if excess > _CLEARLY_WORSE else "fits about as well"
-            fit = "fits better" if excess < -_CLEARLY_WORSE else fit
+            gain = log_likelihood(formula) - log_likelihood(best)
+            longer = formula.description_length - best.description_length
+            fit = "fits clearly worse" if gain < -_CLEAR_GAIN else "fits about as well"
+            fit = "fits better" if gain > _CLEAR_GAIN else fit
             yield (
-                f"{name} (row {formula.row}) {fit}: log-likelihood {-excess:+.1f} "
+                f"{name} (row {formula.row}) {fit}: log-likelihood {gain:+.1f} "
                 f"beside row {best.row}. Its description is {longer:.1f} nats longer."
             )
+
+
+def point(values: dict[str, float]) -> str:
+    """Return a point as text, such as `x = 1.5, t = 2`."""
+    return ", ".join(f"{symbol} = {value:.4g}" for symbol, value in values.items())
 
 
 def rivalry(result: Result | DensityResult) -> list[str]:
@@ -120,11 +124,10 @@ def rivalry(result: Result | DensityResult) -> list[str]:
         return []
     lines = [f"The data cannot single out one formula: {len(result.rivals)} remain likely."]
     for gap in result.disagreements:
-        at = ", ".join(f"{symbol} = {value:.4g}" for symbol, value in gap.at.items())
         digits = next((n for n in range(4, 16) if f"{gap.low:.{n}g}" != f"{gap.high:.{n}g}"), 4)
         lines.append(
-            f"{'Inside' if gap.inside else 'Near'} the data's range they differ most at {at}: "
-            f"from {gap.low:.{digits}g} to {gap.high:.{digits}g}."
+            f"{'Inside' if gap.inside else 'Near'} the data's range they differ most at "
+            f"{point(gap.at)}: from {gap.low:.{digits}g} to {gap.high:.{digits}g}."
         )
     return lines
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from enumsr.density.result import DensityResult
 from enumsr.regression.result import Result
 
-_MOST_CORRELATED = 10
+_MOST_CORRELATED = 10  # coefficients, up to which their correlations are shown
 
 
 class TextTable(NamedTuple):
@@ -24,6 +24,7 @@ def _cell(value: float | None, style: str) -> str:
 
 
 def _measures(result: Result | DensityResult, row: int) -> dict[str, str]:
+    """Return the cells that say how well one formula fits, by heading."""
     if isinstance(result, Result):
         fit = result.formulas[row - 1]
         cells = {"rmse": f"{fit.rmse:.3g}"} | ({"χ²": f"{fit.chi2.value:.4g}"} if fit.chi2 else {})
@@ -62,6 +63,7 @@ def rivals(result: Result | DensityResult) -> TextTable:
 
 
 def _with_error(value: float, error: float | None) -> tuple[str, str]:
+    """Return the texts of a value and its error, both down to the error's second digit."""
     if error is None or not value:
         return f"{value:.6g}", "" if error is None else f"± {error:.2g}"
     digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(error)) + 2
@@ -76,8 +78,8 @@ def coefficients(result: Result | DensityResult) -> TextTable:
     names, undetermined = estimates.names, estimates.undetermined
     others = names[:-1] if len(names) <= _MOST_CORRELATED else []
     cells = []
-    for at, (name, value, error) in enumerate(estimates.items()):
-        earlier = estimates.correlations[at][: min(at, len(others))]
+    for index, (name, value, error) in enumerate(estimates.items()):
+        earlier = estimates.correlations[index][: min(index, len(others))]
         correlations = ["" if other is None else f"{other:+.2f}" for other in earlier]
         correlations += [""] * (len(others) - len(earlier))
         flag = ("sign " * (error is not None) + "not determined") * (name in undetermined)

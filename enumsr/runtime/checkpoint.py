@@ -1,10 +1,9 @@
-"""A search's progress in a file, from which a later run goes on."""
+"""A search's progress in a file, from which a later run continues."""
 
 import logging
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
 from typing import Any
 
 import msgspec
@@ -13,29 +12,27 @@ from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from enumsr.errors import InputError
 from enumsr.expression.encoding import encoded
-from enumsr.output_files import check_replaceable, write_atomically
-from enumsr.text_files import MOST_STORED_BYTES, read_bytes
+from enumsr.output_files import FilePath, check_replaceable, write_atomically
+from enumsr.versioned_json import FileFormat, Header
 
-FORMAT, VERSION = "enumsr checkpoint", 2
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 1.0, 10.0  # seconds between two writes
+VERSION = 2
+_FORMAT = FileFormat("enumsr checkpoint", VERSION, ". Name another checkpoint, or delete this one")
+# Between two saves lies a share of the time so far, within bounds in seconds. A longer pause
+# costs less writing, and loses more to a kill.
+_PAUSE_SHARE, _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.2, 1.0, 10.0
 _log = logging.getLogger("enumsr")
 
 
-class _Header(msgspec.Struct):
-    format: str
-    version: int
-
-
-class _File(_Header):
-    search: dict[str, str]  # all that decides the search's course
+class _File(Header):
+    search: dict[str, str]  # the options, and digests of the data and the grammar
     work: int
-    work_before: int  # at the last point before that: any larger budget reaches `work`
+    work_before: int  # one step earlier: any larger budget reaches `work`
     checksum: str
     states: msgspec.Raw
 
 
 def digest(arrays: Iterable[np.ndarray | None]) -> str:
-    """Return a hash of the data, by which a checkpoint knows its search."""
+    """Return a hash of the data, by which a checkpoint recognises its search."""
     hashed = xxh3_64()
     for array in arrays:
         hashed.update(repr(None if array is None else array.shape).encode())
@@ -43,89 +40,70 @@ def digest(arrays: Iterable[np.ndarray | None]) -> str:
     return hashed.hexdigest()
 
 
-def _checksum(file: _File) -> str:
-    return xxh3_64_hexdigest(f"{file.work} {file.work_before} ".encode() + bytes(file.states))
+def _checksum(work: int, work_before: int, states: msgspec.Raw) -> str:
+    return xxh3_64_hexdigest(f"{work} {work_before} ".encode() + bytes(states))
 
 
 class Checkpoint:
-    """The file of one search. It is refused if it belongs to another."""
+    """The checkpoint file of one search. A file that belongs to another is refused.
+
+    `read_states` decodes a file's states, given its format version.
+    """
 
     def __init__(
-        self,
-        path: str | os.PathLike[str],
-        search: Mapping[str, str],
-        read_states: Callable[[bytes, int], list[Any]],
+        self, path: FilePath, search: Mapping[str, str], read_states: Callable[[bytes, int], Any]
     ) -> None:
-        """`read_states` decodes the states of a file, given its format version."""
         self._path, self._search, self._read_states = path, dict(search), read_states
         check_replaceable(path)
-        self._found = self._read()
-        self._start = self._written = time.monotonic()
-        self._has_failed = False
+        self._read()  # so that a wrong file is refused before any work is done
+        self._start_time = self._save_time = time.monotonic()
+        self._has_warned = False
 
     def _read(self) -> _File | None:
-        try:
-            content = read_bytes(self._path, MOST_STORED_BYTES)
-        except FileNotFoundError:
+        """Return the file, or None if it is missing or, like a new temporary file, empty."""
+        if not os.path.exists(path := self._path) or not os.path.getsize(path):
             return None
-        except OSError as error:
-            raise InputError(f"cannot read '{self._path}': {error.strerror}") from None
-        if not content:  # such as a temporary file that was made for the purpose
-            return None
-        header = self._decoded(partial(msgspec.json.decode, content, type=_Header))
-        if header.format != FORMAT:
-            raise self._refusal("is no enumsr checkpoint")
-        if not 1 <= header.version <= VERSION:
-            versions = f"format version {header.version}, and this enumsr reads up to {VERSION}"
-            raise InputError(f"the checkpoint '{self._path}' has {versions}. Upgrade enumsr")
-        file: _File = self._decoded(partial(msgspec.json.decode, content, type=_File))
-        if file.checksum != _checksum(file):
-            raise self._refusal("is damaged: its checksum is wrong")
+        content = _FORMAT.read(path)
+        with _FORMAT.decoding(path):
+            file = msgspec.json.decode(content, type=_File)
+        if file.checksum != _checksum(file.work, file.work_before, file.states):
+            raise _FORMAT.refusal(path, "is damaged: its checksum is wrong")
         for name in self._search | file.search:
-            if (theirs := file.search.get(name)) != (ours := self._search.get(name)):
-                values = f" ({theirs}, not {ours})" * (name not in ("data", "grammar"))
-                raise self._refusal(f"belongs to a search that differs in its {name}{values}")
+            if (stored := file.search.get(name)) != (wanted := self._search.get(name)):
+                values = "" if name in ("data", "grammar") else f" ({stored}, not {wanted})"
+                difference = f"differs in its {name}{values}"
+                raise _FORMAT.refusal(path, f"belongs to a search that {difference}")
         return file
 
-    def _decoded(self, decode: Callable[[], Any]) -> Any:
-        try:
-            return decode()
-        except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
-            raise self._refusal(f"is damaged, or is no enumsr checkpoint: {error}") from None
-
-    def _refusal(self, reason: str) -> InputError:
-        return InputError(f"'{self._path}' {reason}. Name another checkpoint, or delete this one")
-
     def progress(self, budget: int | None) -> tuple[list[Any], int, int]:
-        """Return the states to restore, the work to catch up with, and that of the point before."""
-        found, self._found = self._found, None
-        if found is None:
+        """Return the states to restore, the work that was done, and that of one step earlier."""
+        if (file := self._read()) is None:
             return [], 0, 0
-        if budget is not None and budget <= found.work_before:
-            _log.info(f"The checkpoint is past this budget, at {found.work:,}. Starting afresh.")
+        if budget is not None and budget <= file.work_before:
+            _log.info(f"The checkpoint is past this budget, at {file.work:,}. Starting afresh.")
             return [], 0, 0
-        _log.info(f"Continuing from {found.work:,} units of work.")
-        states = self._decoded(partial(self._read_states, bytes(found.states), found.version))
-        return states, found.work, found.work_before
+        _log.info(f"Continuing from {file.work:,} units of work.")
+        with _FORMAT.decoding(self._path):
+            return self._read_states(bytes(file.states), file.version), file.work, file.work_before
 
     @property
     def is_due(self) -> bool:
+        """Return whether it is time to save again."""
         now = time.monotonic()
-        return now - self._written > min(
-            max((now - self._start) / 5, _SHORTEST_PAUSE), _LONGEST_PAUSE
-        )
+        pause = min(max(_PAUSE_SHARE * (now - self._start_time), _SHORTEST_PAUSE), _LONGEST_PAUSE)
+        return now > self._save_time + pause
 
     def save(self, states: list[Any], work: int, work_before: int) -> None:
-        """Write the file, unless it has come further. A failure costs the search nothing."""
-        raw = msgspec.Raw(msgspec.json.encode(states, enc_hook=encoded))
-        file = _File(FORMAT, VERSION, self._search, work, work_before, "", raw)
-        file.checksum = _checksum(file)
+        """Write the file, unless it already holds as much work. A failure is only logged."""
         try:
-            if (found := self._read()) is None or found.work < work:
+            if (stored := self._read()) is None or stored.work < work:
+                raw = msgspec.Raw(msgspec.json.encode(states, enc_hook=encoded))
+                checksum = _checksum(work, work_before, raw)
+                file = _File(_FORMAT.name, VERSION, self._search, work, work_before, checksum, raw)
                 write_atomically(self._path, msgspec.json.encode(file) + b"\n")
-            self._has_failed = False
+            self._has_warned = False
         except InputError as error:
-            if not self._has_failed:
+            if not self._has_warned:
                 _log.warning(f"The search goes on, but its progress is not saved: {error}")
-            self._has_failed = True
-        self._written = time.monotonic()
+            self._has_warned = True
+        self._save_time = time.monotonic()

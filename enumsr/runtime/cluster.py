@@ -6,7 +6,7 @@ import pickle
 import time
 from concurrent.futures import Future
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,36 +15,48 @@ from weakref import WeakKeyDictionary
 from xxhash import xxh32_hexdigest
 
 from enumsr.errors import InputError
-from enumsr.runtime.jobs import PendingJob, WorkerContext, Workers, context_of_worker, perform
+from enumsr.runtime.jobs import PendingJob, WorkerContext, Workers, run_job, set_up_worker
 
-_CONNECT_SECONDS, _RECOUNT_SECONDS = 4, 2
+_CONNECT_SECONDS, _RECOUNT_SECONDS, _POLL_SECONDS = 4, 2, 0.005
 _log = logging.getLogger("enumsr")
 
 
 @cache
-def edition() -> str:
-    """Return all that must be equal on two machines for their results to be."""
+def installed_versions() -> str:
+    """Return the versions that two machines must share to give the same results."""
     sources = sorted(Path(__file__).parents[1].rglob("*.py"))
     digest = xxh32_hexdigest("".join(path.read_text("utf-8") for path in sources).encode())
     libraries = ", ".join(f"{name} {version(name)}" for name in ("numba", "numpy", "scipy"))
     return f"enumsr {version('enumsr')} (source {digest}), {libraries}"
 
 
-def _mismatch(machine: str, theirs: str, ours: str) -> InputError:
-    return InputError(
-        f"version mismatch: {machine} has {theirs}, and this machine has {ours}. "
-        "Install the same versions on all"
-    )
+def _require_versions(machine: str, remote: str, local: str) -> None:
+    if remote != local:
+        raise InputError(
+            f"version mismatch: {machine} has {remote}, and this machine has {local}. "
+            "Install the same versions on all"
+        )
 
 
-def _perform(ours: str, job: bytes, table: Any, cache_bytes: int) -> bytes:
-    """Jobs and reports travel as bytes, which Dask need not look into."""
-    if edition() != ours:  # it joined after the first check
-        raise _mismatch("a worker", edition(), ours)
-    return pickle.dumps(perform(pickle.loads(job), table, context_of_worker(cache_bytes)))
+def _check_cluster(client: Any) -> None:
+    """Refuse a cluster whose scheduler or workers have other versions than this machine."""
+    try:
+        remote = {"the scheduler": client.run_on_scheduler(installed_versions)}
+        remote |= {f"the worker {name}": v for name, v in client.run(installed_versions).items()}
+    except Exception as error:  # whatever importing enumsr raised there
+        remote = {"the cluster": f"no enumsr that works ({error!r})"}
+    for machine, versions in remote.items():
+        _require_versions(machine, versions, installed_versions())
+
+
+def _run_on_worker(versions: str, job: bytes, data: Any, cache_bytes: int) -> bytes:
+    """Return a job's output. Both travel as bytes, which Dask need not look into."""
+    _require_versions("a worker", installed_versions(), versions)  # it may have joined late
+    return pickle.dumps(run_job(pickle.loads(job), data, set_up_worker(cache_bytes)))
 
 
 def _connect(scheduler: Any) -> Any:
+    """Return a running Dask client, given one or a scheduler's address."""
     try:
         from distributed import Client
     except ImportError:
@@ -61,29 +73,18 @@ def _connect(scheduler: Any) -> Any:
         raise InputError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from None
 
 
-def _check_versions(client: Any) -> None:
-    try:
-        found = {"the scheduler": client.run_on_scheduler(edition)}
-        found |= {f"the worker {name}": theirs for name, theirs in client.run(edition).items()}
-    except Exception as error:  # whatever importing enumsr raised there
-        raise _mismatch("the cluster", f"no enumsr that works ({error!r})", edition()) from None
-    for machine, theirs in found.items():
-        if theirs != edition():
-            raise _mismatch(machine, theirs, edition())
-
-
 class ClusterWorkers(Workers):
-    """Dask runs a lost worker's jobs again. What it gives up on or cannot place runs here."""
+    """Runs jobs on Dask, which repeats those of a lost worker. What it cannot run runs here."""
 
     def __init__(self, context: WorkerContext, scheduler: Any) -> None:
         super().__init__(context)
         self._client = _connect(scheduler)
-        self._is_ours = self._client is not scheduler
-        self._tables: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
-        self._threads, self._counted = 1, -math.inf
-        self._has_failed = False
+        self._closes_client = self._client is not scheduler
+        self._sent_data: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()  # to their futures
+        self._threads, self._count_time = 1, -math.inf
+        self._has_warned = False
         try:
-            _check_versions(self._client)
+            _check_cluster(self._client)
         except InputError:
             self.close()
             raise
@@ -94,30 +95,26 @@ class ClusterWorkers(Workers):
 
     def _count_threads(self) -> int:
         """Return how many threads the cluster had lately, and say when it has lost the last."""
-        if time.monotonic() > self._counted + _RECOUNT_SECONDS and self._is_connected:
+        is_due = time.monotonic() > self._count_time + _RECOUNT_SECONDS
+        if is_due and self._client.status == "running":
             before = self._threads
             with suppress(OSError):
                 self._threads = sum(self._client.nthreads().values())
-            self._counted = time.monotonic()
+            self._count_time = time.monotonic()
             if before and not self._threads:
                 _log.warning("The cluster has no workers. The search runs here until one joins.")
         return self._threads
 
-    @property
-    def _is_connected(self) -> bool:
-        return bool(self._client.status == "running")
-
-    def _start(self, order: PendingJob[Any]) -> Future[Any] | None:
-        if not self._is_connected:
+    def _start(self, pending: PendingJob[Any]) -> Future[Any] | None:
+        if self._client.status != "running":
             self._warn_once("The scheduler is lost. The search goes on here.")
             return None
-        submit = self._client.submit
-        if order.table is not None and order.table not in self._tables:
+        submit, data = partial(self._client.submit, pure=False), pending.data
+        if data is not None and data not in self._sent_data:
             # Unlike scattered data, a task's result outlives the worker that holds it.
-            table = submit(pickle.loads, pickle.dumps(order.table), pure=False)
-            self._tables[order.table] = table
-        job, table = pickle.dumps(order.job), order.table and self._tables[order.table]
-        return submit(_perform, edition(), job, table, self.context.cache.room, pure=False)
+            self._sent_data[data] = submit(pickle.loads, pickle.dumps(data))
+        job, sent = pickle.dumps(pending.job), None if data is None else self._sent_data[data]
+        return submit(_run_on_worker, installed_versions(), job, sent, self.context.cache.capacity)
 
     def _take_back(self, awaited: PendingJob[Any]) -> PendingJob[Any] | None:
         if self._count_threads():
@@ -125,31 +122,31 @@ class ClusterWorkers(Workers):
         awaited.future = None  # the others stay queued, so that an adaptive cluster grows
         return awaited
 
-    def _wait(self, future: Future[Any], seconds: float) -> None:
-        time.sleep(seconds / 6)
+    def _wait(self, future: Future[Any]) -> None:
+        time.sleep(_POLL_SECONDS)
 
     def _fetch(self, future: Future[Any]) -> Any:
         try:
             return pickle.loads(future.result(_CONNECT_SECONDS))
-        except InputError:
+        except (InputError, KeyboardInterrupt):
             raise
         except BaseException as error:  # a cancelled future raises no plain Exception
-            if isinstance(error, KeyboardInterrupt):
-                raise
             self._warn_once(f"The cluster failed a job ({error}). Such jobs run here instead.")
             return None
 
     def _warn_once(self, failure: str) -> None:
-        if not self._has_failed:
+        if not self._has_warned:
             _log.warning(failure)
-        self._has_failed = True
+        self._has_warned = True
 
-    def cancel(self, order: PendingJob[Any]) -> None:
-        order.future = None  # Dask drops a task that nobody refers to
-        super().cancel(order)
+    def cancel(self, pending: PendingJob[Any]) -> None:
+        """Drop a job, as Dask does with any task that nobody refers to."""
+        pending.future = None
+        super().cancel(pending)
 
     def close(self) -> None:
+        """Drop all pending jobs and their data, and close the client unless it is the user's."""
         super().close()
-        self._tables.clear()
-        if self._is_ours:
+        self._sent_data.clear()
+        if self._closes_client:
             self._client.close()

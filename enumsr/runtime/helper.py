@@ -8,14 +8,13 @@ import os
 import pickle
 import subprocess
 import sys
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
-from enumsr.runtime.garbage import collect_garbage_rarely
-from enumsr.runtime.jobs import Job, WorkerContext, context_of_worker, perform
+from enumsr.runtime.jobs import Job, WorkerContext, run_job, set_up_worker
+from enumsr.runtime.memory import collect_garbage_rarely
 
-_GONE = (OSError, EOFError, pickle.UnpicklingError)
 _PROGRAM = f"""
 import sys
 sys.path[:] = sys.argv[3:]
@@ -26,63 +25,52 @@ _READY = b"\0enumsr helper ready\n"  # what comes before it was printed while Py
 
 
 class Helper:
-    """The parent's end of a helper process. If it cannot start, or dies, its jobs give None."""
+    """The parent's end of a helper process, which imports `job_module` and then takes jobs."""
 
     def __init__(self, cache_bytes: int, job_module: str) -> None:
-        self._process: subprocess.Popen[bytes] | None = None
-        self._open = ExitStack()
         import_path = [entry for entry in sys.path if isinstance(entry, str)]  # as `import` does
-        with suppress(OSError):
-            self._process = self._open.enter_context(
-                subprocess.Popen(
-                    [sys.executable, "-c", _PROGRAM, str(cache_bytes), job_module, *import_path],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.DEVNULL,
-                    start_new_session=True,  # Ctrl-C is for the parent alone
-                )
-            )
+        self._process: Any = subprocess.Popen(
+            [sys.executable, "-c", _PROGRAM, str(cache_bytes), job_module, *import_path],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,  # Ctrl-C is for the parent alone
+        )
 
     def wait_until_ready(self) -> None:
-        """Wait until the process takes jobs, or has died. Call this once, before `perform`."""
-        if self._process and self._process.stdout:
-            for line in self._process.stdout:
-                if line.endswith(_READY):
-                    return
+        """Wait until the process takes jobs, or has died. Call this once, before `run`."""
+        for line in self._process.stdout:
+            if line.endswith(_READY):
+                return
 
-    def perform(self, job: Job[Any], table: Any) -> Any:
-        """Run the job in the process, and return its report."""
-        if self._process and self._process.stdin and self._process.stdout:
-            with suppress(*_GONE):
-                self._process.stdin.write(pickle.dumps((job, table)))
-                self._process.stdin.flush()
-                return pickle.load(self._process.stdout)
-        return None
+    def run(self, job: Job[Any], data: Any) -> Any:
+        """Run a job in the process, and return its output. Raises an error if the process dies."""
+        self._process.stdin.write(pickle.dumps((job, data)))
+        self._process.stdin.flush()
+        return pickle.load(self._process.stdout)
 
     def kill(self) -> None:
         """End the process, and with that any wait for it."""
-        if self._process:
-            self._process.kill()
+        self._process.kill()
 
     def close(self) -> None:
         """Close the pipes, and wait for the process to end."""
-        with suppress(OSError):
-            self._open.close()
+        with suppress(OSError), self._process:
+            pass
 
 
 def serve(cache_bytes: str, job_module: str) -> None:
-    """Answer the jobs on standard input until the parent ends."""
+    """Run the jobs that arrive on standard input, until the parent ends."""
     parent = os.getppid()
-    with open(os.dup(1), "wb") as reports:
-        os.dup2(2, 1)  # whatever Python or a C library prints from now on misses the reports
-        context = WorkerContext(
-            context_of_worker(int(cache_bytes)).cache, lambda: os.getppid() != parent
-        )
+    with open(os.dup(1), "wb") as channel:
+        os.dup2(2, 1)  # whatever Python or a C library prints from now on misses the channel
+        cache = set_up_worker(int(cache_bytes)).cache
+        context = WorkerContext(cache, is_abandoned=lambda: os.getppid() != parent)
         import_module(job_module)  # or the first job would wait for it
         collect_garbage_rarely()
         gc.freeze()
-        reports.write(_READY)
+        channel.write(_READY)
         while True:
-            reports.flush()
-            job, table = pickle.load(sys.stdin.buffer)
-            reports.write(pickle.dumps(perform(job, table, context)))
+            channel.flush()
+            job, data = pickle.load(sys.stdin.buffer)
+            channel.write(pickle.dumps(run_job(job, data, context)))

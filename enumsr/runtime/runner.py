@@ -1,4 +1,4 @@
-"""Running a search step by step until it ends, or a budget, the clock or a signal cuts it."""
+"""Running a search step by step until it ends, or a budget, the clock or a signal stops it."""
 
 import math
 import signal
@@ -21,7 +21,7 @@ StopReason = Literal["exact", "exhausted", "budget", "time", "interrupted"]
 
 
 class Limits(NamedTuple):
-    """When to cut a run short."""
+    """The most work and the most seconds that a run may take."""
 
     budget: int | None = None
     time_limit: float | None = None
@@ -41,23 +41,25 @@ class Task(Protocol):
     """A search that goes step by step. Its work count names one point of it, on any machine."""
 
     @property
-    def spent(self) -> WorkCount: ...
+    def spent(self) -> WorkCount:
+        """Return the work so far."""
 
     @property
-    def exhaustive_size(self) -> int: ...
+    def exhaustive_size(self) -> int:
+        """Return the size up to which every formula was fitted."""
 
     @property
     def ending(self) -> StopReason | None:
-        """Why there is no more to do, if so."""
+        """Return why there is no more to do, or None if there is."""
 
     def step(self) -> None:
         """Work or wait for a moment."""
 
     def states(self) -> list[Any]:
-        """Return the state of each of its searches. None is one so young that it starts again."""
+        """Return the state of each of its searches, or None for one that is cheap to repeat."""
 
     def restore(self, states: list[Any]) -> None:
-        """Before the first step: skip what these states hold, now or on the way."""
+        """Continue from these states. Called before the first step."""
 
 
 AnyTask = TypeVar("AnyTask", bound=Task)
@@ -73,7 +75,7 @@ class Runner:
         self._limits, self._checkpoint, self._cores = limits, checkpoint, resources.cores
         self._deadline, self._interrupt = math.inf, threading.Event()
         cache = CandidateCache(resources.cache_bytes)
-        context = WorkerContext(cache, lambda: self._cut() is not None)
+        context = WorkerContext(cache, lambda: self._time_or_signal() is not None)
         self.workers = Workers(context)
         if resources.scheduler is not None:
             from enumsr.runtime.cluster import ClusterWorkers
@@ -88,7 +90,7 @@ class Runner:
         with ThreadPoolExecutor(min(self._cores, _MOST_THREADS)) as pool:
             return list(pool.map(np.errstate(all="ignore")(function), items))
 
-    def _cut(self) -> StopReason | None:
+    def _time_or_signal(self) -> StopReason | None:
         if self._interrupt.is_set():
             return "interrupted"
         return "time" if time.perf_counter() >= self._deadline else None
@@ -99,16 +101,17 @@ class Runner:
         states, work, work_before = checkpoint.progress(budget) if checkpoint else ([], 0, 0)
         self.workers.horizon = budget or math.inf
         task.restore(states)
-        while task.spent.work < work and not task.ending:
+        while task.spent.work < work and not task.ending:  # repeat what the states leave out
             task.step()
         deadline = time.perf_counter() + (seconds or math.inf)
-        with _deferred(self._interrupt, [signal.SIGINT, *[signal.SIGTERM] * bool(checkpoint)]):
+        signals = [signal.SIGINT, signal.SIGTERM] if checkpoint else [signal.SIGINT]
+        with _deferring(signals, self._interrupt):
             while not (reason := self._reason_to_stop(task, work)):
                 if checkpoint and (checkpoint.is_due or not work):
                     checkpoint.save(task.states(), work, work_before)
                 task.step()
-                if (done := task.spent.work) > work:
-                    work, work_before, self._deadline = done, work, deadline
+                if task.spent.work > work:  # the clock counts only once there is progress
+                    work, work_before, self._deadline = task.spent.work, work, deadline
                 if on_step:
                     on_step(task)
             if checkpoint:
@@ -121,12 +124,12 @@ class Runner:
             return task.ending or "budget"
         if not work and self._interrupt.is_set():  # there is nothing to show
             raise KeyboardInterrupt
-        return task.ending or self._cut()
+        return task.ending or self._time_or_signal()
 
 
 @contextmanager
-def _deferred(received: threading.Event, signals: list[signal.Signals]) -> Iterator[None]:
-    """A signal then ends a task between two steps, where a budget can replay it."""
+def _deferring(signals: list[signal.Signals], received: threading.Event) -> Iterator[None]:
+    """Have signals only set an event, so that a task stops where a budget can replay it."""
     with ExitStack() as handlers:
         for number in signals if threading.current_thread() is threading.main_thread() else ():
             if signal.getsignal(number) in (signal.default_int_handler, signal.SIG_DFL):

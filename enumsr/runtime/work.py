@@ -11,20 +11,22 @@ from typing import NamedTuple
 from enumsr.expression.tree import Node
 from enumsr.fitting.fits import Fit
 
-DEFAULT_BUDGET = 100_000
-UNIT = 100_000
+DEFAULT_BUDGET = 100_000  # units
+UNIT = 100_000  # nanoseconds
 
 PHRASE = 9_000  # deriving and hashing one
-CHILD, _NODE = 30_000, 2_500
-_FIT = 15_000
-_PASS, _PASS_NODE, _PASS_CELL = 400, 50, 0.6
-PROBE = 120_000
-BLOCK = 30_000
-TABLE_CELL = 9.0
-MULTIPLICATION = 0.08
+CHILD, _NODE = 30_000, 2_500  # building and checking a tree, and each of its nodes
+_FIT = 15_000  # setting one up
+_PASS, _PASS_NODE, _PASS_CELL = 400, 50, 0.6  # an evaluation within a fit
+PROBE = 120_000  # preparing one site of a formula for screening
+BLOCK = 30_000  # screening a block of candidates, beside its multiplications
+TABLE_CELL = 9.0  # computing one candidate on one row
+MULTIPLICATION = 0.08  # within a matrix product
 
 
 class WorkCount(NamedTuple):
+    """Units of work, and the phrases derived, formulas fitted and candidates screened in them."""
+
     work: int = 0
     phrases: int = 0
     fits: int = 0
@@ -32,53 +34,62 @@ class WorkCount(NamedTuple):
 
     @property
     def counts(self) -> dict[str, int]:
+        """Return all but the work, by name."""
         return {"phrases": self.phrases, "fits": self.fits, "screened": self.screened}
 
     def plus(self, *others: "WorkCount") -> "WorkCount":
+        """Return the sum of this count and the others."""
         return WorkCount(*map(sum, zip(self, *others, strict=True)))
 
 
 def price_of_fit(tree: Node, passes: float, rows: int) -> float:
+    """Return the nanoseconds of a fit that evaluates a tree so many times."""
     cells = rows * (tree.size + tree.unknowns**2 // 8)
     return _FIT + passes * (_PASS + _PASS_NODE * tree.size + _PASS_CELL * cells)
 
 
 @dataclass
 class WorkCounter:
+    """A running `WorkCount`. Charges gather within a step, and become work when it is closed."""
+
     work: int = 0
     phrases: int = 0
     fits: int = 0
     screened: int = 0
     on_charge: Callable[[], None] = field(default=lambda: None, kw_only=True)  # may end a job
-    _unbilled: float = field(default=0.0, init=False)
+    _step_nanoseconds: float = field(default=0.0, init=False)
 
     @property
     def spent(self) -> WorkCount:
+        """Return the count so far."""
         return WorkCount(self.work, self.phrases, self.fits, self.screened)
 
     def charge(self, nanoseconds: float) -> None:
-        self._unbilled += nanoseconds
+        """Add a price to the current step."""
+        self._step_nanoseconds += nanoseconds
         self.on_charge()
 
     def charge_trees(self, trees: list[Node]) -> None:
-        """For building them, and asking the grammar about them."""
-        self._unbilled += sum([CHILD + _NODE * tree.size for tree in trees])
+        """Charge for building trees, and for checking them against the grammar."""
+        self._step_nanoseconds += sum([CHILD + _NODE * tree.size for tree in trees])
 
     def charge_fits(self, fits: list[Fit], rows: int) -> None:
+        """Count and charge for fits to so many rows."""
         self.fits += len(fits)
         self.charge(sum([price_of_fit(fit.shape, fit.passes, rows) for fit in fits]))
 
-    def charge_job(self, bill: WorkCount) -> None:
-        _, self.phrases, self.fits, self.screened = self.spent.plus(bill)
-        self.charge(UNIT * bill.work)
+    def charge_job(self, spent: WorkCount) -> None:
+        """Count and charge for what a job has spent."""
+        _, self.phrases, self.fits, self.screened = self.spent.plus(spent)
+        self.charge(UNIT * spent.work)
 
     @property
     def unbilled_work(self) -> float:
-        """What the current step has cost so far."""
-        return self._unbilled / UNIT
+        """Return the units that the current step has cost so far."""
+        return self._step_nanoseconds / UNIT
 
     def close_step(self) -> int:
-        """Count a step, and return its work: at least 1, so that a count names one point."""
-        units = 1 + int(self._unbilled // UNIT) if self._unbilled else 0
-        self.work, self._unbilled = self.work + units, 0.0
+        """End a step, and return its work: rounded up, so that each count names one step."""
+        units = 1 + int(self._step_nanoseconds // UNIT) if self._step_nanoseconds else 0
+        self.work, self._step_nanoseconds = self.work + units, 0.0
         return units

@@ -12,6 +12,7 @@ import pytest
 from click.testing import CliRunner
 
 from enumsr.cli.main import main
+from enumsr.fitting.likelihoods import LOSSES
 from enumsr.search.loop import Search
 from tests.reference import text_size
 
@@ -139,6 +140,31 @@ def test_bad_input_exits_with_2(arguments, message):
     assert message in result.stderr
 
 
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_full_disk_is_blamed_on_the_output():
+    with open("/dev/full", "w") as full:
+        command = [sys.executable, "-m", "enumsr", "enumerate", "--max-size", "3"]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 2
+    assert done.stderr == "Error: cannot write the output: No space left on device\n"
+
+
+def test_another_failure_of_the_system_is_not_blamed_on_the_output(monkeypatch):
+    def too_many_files(_):
+        raise OSError(24, "Too many open files")
+
+    monkeypatch.setattr(Search, "step", too_many_files)
+    result = run("fit", PLANETS)
+    assert result.exit_code == 2
+    assert result.stderr.endswith("Error: [Errno 24] Too many open files\n")
+
+
+def test_the_choices_are_listed_from_their_registries(monkeypatch):
+    monkeypatch.setitem(LOSSES, "laplace", LOSSES["robust"])
+    assert {"poisson", "laplace"} < set(run("fit", "--loss", "list").stdout.split())
+    assert "level-set" in run("density", "--support", "list").stdout.split()
+
+
 def test_enumerate_lists_and_counts():
     options = ["enumerate", "--grammar", "classic", "--variables", "2", "--max-size", "7"]
     bodies = ["x0", "x1", "x0**2", "x0*x1", "x1**2"]
@@ -146,9 +172,17 @@ def test_enumerate_lists_and_counts():
     assert run(*options, "--count").stdout == "5\n"
 
 
-def test_a_fit_does_not_wait_for_libraries_that_it_does_not_use():
-    command = [sys.executable, "-X", "importtime", "-m", "enumsr", "fit", PLANETS, "--budget", "50"]
+def modules_imported_by(*arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "enumsr", *arguments]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
-    imported = {line.rpartition("|")[2].strip() for line in lines}
+    return {line.rpartition("|")[2].strip() for line in lines}
+
+
+def test_a_fit_does_not_wait_for_libraries_that_it_does_not_use():
+    imported = modules_imported_by("fit", PLANETS, "--budget", "50")
     assert "numba" in imported
     assert not imported & {"sklearn", "pandas", "sympy", "matplotlib", "scipy.stats"}
+
+
+def test_the_help_waits_for_no_library_but_click():
+    assert modules_imported_by("fit", "--help") & {"click", "numpy", "numba", "rich"} == {"click"}

@@ -14,7 +14,7 @@ from click.testing import CliRunner
 
 from enumsr import InputError, SymbolicDensity, SymbolicRegressor, load
 from enumsr.cli.main import main
-from enumsr.io import models
+from enumsr.io.models import read_model
 
 STORED = Path(__file__).parents[1] / "data"
 
@@ -146,10 +146,10 @@ def test_another_row_serves_predict_export_and_report(path, frame, tmp_path):
     saved, page = tmp_path / "m.json", tmp_path / "r.html"
     run("fit", path, "--target", "=v", "--columns", "t (s)", "--budget", 500, "--output", saved)
     constant, X = load(saved).select(1), frame[["t (s)"]]
-    found = table(run("predict", saved, path, "--row", 1, "--interval"))
-    assert list(found) == [f"'=v{end}" for end in ("", "_low", "_high", "_new_low", "_new_high")]
+    printed = table(run("predict", saved, path, "--row", 1, "--interval"))
+    assert list(printed) == [f"'=v{end}" for end in ("", "_low", "_high", "_new_low", "_new_high")]
     ends = [constant.predict_interval(X, noise=noise) for noise in (False, True)]
-    np.testing.assert_array_equal(found, np.column_stack([constant.predict(X), *ends]))
+    np.testing.assert_array_equal(printed, np.column_stack([constant.predict(X), *ends]))
     assert f"return {constant.formula_};" in run("export", saved, "--to", "c", "--row", 1).stdout
     run("report", saved, path, "--row", 1, "--output", page)
     assert "This is row 1." in page.read_text()
@@ -159,7 +159,7 @@ def test_another_row_serves_predict_export_and_report(path, frame, tmp_path):
 def test_the_reported_command_replays_a_timed_run(path, tmp_path):
     options = ("--target", "=v", "--guess", "a*t + b", "--guess", "-t", "--test", path, "--json")
     timed = run("fit", path, *options, "--time-limit", 0.1, "--output", tmp_path / "m.json")
-    command = shlex.split(models.read(tmp_path / "m.json").origin.command)
+    command = shlex.split(read_model(tmp_path / "m.json").origin.command)
     replayed = json.loads(run(*command[1:], "--json").stdout)
     assert replayed == {**json.loads(timed.stdout), "stop_reason": "budget"}
     assert [row["test_rmse"] for row in replayed["front"]] == [
@@ -178,8 +178,8 @@ def test_a_model_predicts_the_same_in_a_new_process(path, frame, tmp_path):
 
 def test_a_form_takes_constant_columns_and_ignores_the_gaps_of_others():
     rows = "x,T,unused,y\n1,300,,600\n2,300,5,1200\n3,300,6,1800\n4,300,7,2400\n"
-    found = json.loads(run("fit", "-", "--form", "k*x*T", "--json", input=rows).stdout)
-    assert (found["rows"], found["coefficients"]["k"]["value"]) == (4, pytest.approx(2))
+    printed = json.loads(run("fit", "-", "--form", "k*x*T", "--json", input=rows).stdout)
+    assert (printed["rows"], printed["coefficients"]["k"]["value"]) == (4, pytest.approx(2))
 
 
 @pytest.mark.parametrize("text", ["x,other\n,\n2,1\n,\n\n4,1\n,\n", 'x\n""\n2\n""\n4\n'])

@@ -15,6 +15,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from enumsr import InputError, SymbolicDensity, SymbolicRegressor, load
+from enumsr.density.options import DensityOptions
+from enumsr.regression.discovery import Options
 from enumsr.search import loop
 
 A, B = np.random.default_rng(0).normal([[5], [20]], [[1], [3]], (2, 200))
@@ -51,6 +53,14 @@ def test_any_dataframe_matches_by_name_and_is_not_stored(kind, library, tmp_path
         np.testing.assert_allclose(values(copy, shuffled), expected)
     with pytest.raises(ValueError, match="- b"):
         values(model, TABLES[library]({"a": A, "c": B}))
+
+
+@both
+def test_each_parameter_is_documented_and_has_the_default_of_the_command_line(kind):
+    defaults = vars(Options() if kind is SymbolicRegressor else DensityOptions())
+    assert kind().get_params() | {"checkpoint_per_search": False} == defaults
+    assert [name for name in kind().get_params() if f"\n{name} : " not in kind.__doc__] == []
+    assert kind("trees", 5, 1.0, 2).get_params()["n_jobs"] == 2
 
 
 @both

@@ -31,12 +31,12 @@ def client():
 
 @pytest.fixture
 def fetched(monkeypatch):
-    """The reports that came from the cluster."""
-    reports, fetch = [], ClusterWorkers._fetch
+    """The outputs that came from the cluster."""
+    outputs, fetch = [], ClusterWorkers._fetch
     monkeypatch.setattr(
-        ClusterWorkers, "_fetch", lambda *given: reports.append(fetch(*given)) or reports[-1]
+        ClusterWorkers, "_fetch", lambda *given: outputs.append(fetch(*given)) or outputs[-1]
     )
-    return reports
+    return outputs
 
 
 def output(model, *data):
@@ -61,10 +61,10 @@ def test_a_density_gives_the_local_output(client, fetched):
 def test_a_worker_that_is_killed_midway_changes_nothing(client, fetched, monkeypatch):
     victims, start = list(client.run(os.getpid).values())[:1], ClusterWorkers._start
 
-    def start_and_kill(self, order):
+    def start_and_kill(self, pending):
         if len(fetched) >= 20 and victims:
             os.kill(victims.pop(), signal.SIGKILL)
-        return start(self, order)
+        return start(self, pending)
 
     monkeypatch.setattr(ClusterWorkers, "_start", start_and_kill)
     remote = output(SymbolicRegressor(**EXHAUSTIVE, scheduler=client), X, Y)
@@ -79,10 +79,10 @@ def test_a_search_that_loses_every_worker_says_so_and_goes_on(fetched, monkeypat
     start = ClusterWorkers._start
     with LocalCluster(n_workers=1, **LOOPBACK) as local, Client(local) as client:
 
-        def lose_workers_and_start(self, order):
+        def lose_workers_and_start(self, pending):
             if len(fetched) >= 3 and local.workers:
                 local.scale(0)
-            return start(self, order)
+            return start(self, pending)
 
         monkeypatch.setattr(ClusterWorkers, "_start", lose_workers_and_start)
         monkeypatch.setattr(cluster, "_RECOUNT_SECONDS", 0.1)
@@ -97,16 +97,27 @@ def test_workers_keep_their_garbage_collector(client):
 
 
 def test_another_version_is_refused(client):
-    def use_edition(text):
+    def use_version(text):
         from enumsr.runtime import cluster
 
         cluster.version = lambda _: text
-        cluster.edition.cache_clear()
+        cluster.installed_versions.cache_clear()
 
     client.wait_for_workers(2)
-    client.run(use_edition, "0.0.1")
+    client.run(use_version, "0.0.1")
     with pytest.raises(InputError, match=r"version mismatch: the worker .* has enumsr 0\.0\.1"):
         SymbolicRegressor(scheduler=client).fit(X, Y)
+
+
+def test_files_beside_the_package_do_not_count_as_its_source(tmp_path, monkeypatch):
+    (tmp_path / "enumsr").mkdir()
+    monkeypatch.setattr(cluster, "__file__", str(tmp_path / "enumsr/runtime/cluster.py"))
+
+    def versions_with(name):
+        (tmp_path / name).write_text("x = 1")
+        return cluster.installed_versions.__wrapped__()
+
+    assert versions_with("enumsr/a.py") == versions_with("b.py") != versions_with("enumsr/c.py")
 
 
 def test_a_scheduler_that_is_not_there_is_refused(monkeypatch):

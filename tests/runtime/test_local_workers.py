@@ -15,10 +15,10 @@ from enumsr.search.running import running
 JOBS = """
 import os
 
-def noisy_double(table, context):
+def noisy_double(data, context):
     print("from Python", flush=True)
     os.write(1, b"from C")
-    return 2 * table
+    return 2 * data
 """
 
 
@@ -38,18 +38,18 @@ def helper_and_job(folder, monkeypatch):
         helper.close()
 
 
-def test_what_a_helper_prints_does_not_reach_its_reports(tmp_path, monkeypatch):
+def test_what_a_helper_prints_does_not_reach_its_outputs(tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text("print('a\\nb', end='', flush=True); print('c')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     with helper_and_job(tmp_path, monkeypatch) as (helper, job):
-        assert [helper.perform(job, number) for number in (1, 2)] == [2, 4]
+        assert [helper.run(job, number) for number in (1, 2)] == [2, 4]
 
 
 def test_a_helper_starts_whatever_is_in_sys_path(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", [*sys.path, Path("elsewhere"), b"bytes"])
     (folder := tmp_path / f"a{os.pathsep}b").mkdir()
     with helper_and_job(folder, monkeypatch) as (helper, job):
-        assert helper.perform(job, 21) == 42
+        assert helper.run(job, 21) == 42
 
 
 def test_a_search_leaves_the_garbage_collector_alone():

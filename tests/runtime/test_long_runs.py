@@ -17,7 +17,7 @@ from enumsr.grammar.productions import Grammar
 from enumsr.runtime.checkpoint import Checkpoint
 from enumsr.runtime.helper import Helper
 from enumsr.runtime.memory import Memory
-from enumsr.search.loop import Search
+from enumsr.search import loop
 from enumsr.search.state import read_states
 
 ROOT = Path(__file__).parents[2]
@@ -25,9 +25,9 @@ X = np.random.default_rng(0).uniform(1, 3, (300, 2))
 Y = 2.7 * X[:, 0] * np.exp(-0.8 * X[:, 1]) + np.random.default_rng(1).normal(0, 0.02, 300)
 EXHAUSTIVE = {"grammar": "trees", "exhaustive": True, "max_size": 6, "top": 3}
 KINDS = {
-    "guided": (SymbolicRegressor, {"top": 3}, (X, Y), 18_000),
+    "guided": (SymbolicRegressor, {"top": 3}, (X, Y), 12_000),
     "exhaustive": (SymbolicRegressor, EXHAUSTIVE, (X[:20, :1], Y[:20]), 6000),
-    "hole": (SymbolicRegressor, {"form": "x0*exp(<expr>)", "top": 2}, (X[:40], Y[:40]), 18_000),
+    "hole": (SymbolicRegressor, {"form": "x0*exp(<expr>)", "top": 2}, (X[:40], Y[:40]), 20_000),
     "density": (SymbolicDensity, {"top": 2}, (np.log(Y),), 18_000),
 }
 
@@ -38,12 +38,18 @@ def fitted(kind, **settings):
     return json.dumps(model.result_.as_json())
 
 
+@pytest.fixture(autouse=True)
+def short_opening(monkeypatch):
+    """A search is saved, and shared among workers, only after its opening."""
+    monkeypatch.setattr(loop, "_OPENING", 3000)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_run_that_goes_on_from_checkpoints_ends_as_an_unbroken_one(kind, tmp_path, caplog):
     path, budget = tmp_path / "progress", KINDS[kind][-1]
     caplog.set_level(logging.INFO, "enumsr")
     logging.getLogger("enumsr").addHandler(caplog.handler)
-    for share in (0.1, 0.75):
+    for share in (0.1, 0.6):
         fitted(kind, budget=int(share * budget), checkpoint=path)
     stored = json.loads(path.read_text())
     assert all(stored["states"][-1:]), "the search would start over"
@@ -53,11 +59,11 @@ def test_a_run_that_goes_on_from_checkpoints_ends_as_an_unbroken_one(kind, tmp_p
 
 def test_a_finished_run_is_not_searched_again(tmp_path, monkeypatch):
     first = fitted("exhaustive", checkpoint=tmp_path / "progress")
-    monkeypatch.delattr(Search, "step")
+    monkeypatch.delattr(loop.Search, "step")
     assert fitted("exhaustive", checkpoint=tmp_path / "progress") == first
 
 
-def test_a_smaller_budget_gives_its_own_result_and_keeps_the_checkpoint(tmp_path):
+def test_a_smaller_budget_gives_the_result_of_a_fresh_run_and_keeps_the_checkpoint(tmp_path):
     fitted("exhaustive", checkpoint=(path := tmp_path / "progress"))
     before = path.read_bytes()
     assert fitted("exhaustive", budget=900, checkpoint=path) == fitted("exhaustive", budget=900)
@@ -112,7 +118,7 @@ def test_two_runs_on_one_checkpoint_keep_the_first_owner_and_the_most_work(tmp_p
     path = tmp_path / "progress"
     ours, twin, other = (Checkpoint(path, {"data": data}, read_states) for data in "aab")
     ours.save([None], 50, 40)
-    twin.save([None], 20, 10)
+    twin.save(["a state that cannot be encoded, and need not be", object()], 20, 10)
     other.save([None], 90, 80)
     assert Checkpoint(path, {"data": "a"}, read_states).progress(None) == ([None], 50, 40)
 
@@ -162,18 +168,19 @@ def test_a_killed_run_and_a_terminated_one_lose_nothing(tmp_path):
 
 
 def test_helpers_change_nothing_even_when_they_die(monkeypatch):
-    reports, perform = [], Helper.perform
+    started, finished, run = [], [], Helper.run
 
-    def dies_after_one_job(self, job, table):
-        reports.append(perform(self, job, table))
+    def dies_after_one_job(self, job, data):
+        started.append(job)
+        finished.append(run(self, job, data))
         self.kill()
-        return reports[-1]
+        return finished[-1]
 
     # However slowly the helper starts, the first job is left to it.
     monkeypatch.setattr("enumsr.runtime.local.LocalWorkers._take_back", lambda *_: None)
-    monkeypatch.setattr(Helper, "perform", dies_after_one_job)
+    monkeypatch.setattr(Helper, "run", dies_after_one_job)
     assert fitted("guided", n_jobs=2) == fitted("guided")
-    assert sum(report is not None for report in reports) == 1 < len(reports)
+    assert len(finished) == 1 < len(started)
 
 
 def test_an_enumeration_without_room_still_fits_every_formula(monkeypatch):
