@@ -42,8 +42,8 @@ def tree(text):
                 return _BINARY[type(op)](read(left), read(right))
             case ast.Call(ast.Name("sqrt"), [argument]):
                 return power(read(argument), HALF)
-            case ast.Call(ast.Name(name), [argument]):
-                return apply(_FUNCTIONS[name], read(argument))
+            case ast.Call(ast.Name(name), arguments):
+                return apply(_FUNCTIONS[name], *map(read, arguments))
 
     return read(ast.parse(text, mode="eval").body)
 
@@ -166,7 +166,9 @@ def _extended(parts):
         st.builds(multiply, parts, parts),
         st.builds(negate, parts),
         st.builds(power, parts, exponents | parts),
-        st.builds(apply, st.sampled_from(sorted(FUNCTIONS)), parts),
+        st.sampled_from(sorted(FUNCTIONS)).flatmap(
+            lambda op: st.builds(apply, st.just(op), *[parts] * FUNCTIONS[op].arity)
+        ),
     )
 
 

@@ -10,7 +10,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from enumsr.expression.operators import ADD, COEFFICIENT, EXP, MUL, NUMBER, POW
+from enumsr.expression.operators import ADD, ARITIES, COEFFICIENT, EXP, MUL, NUMBER, POW
 from enumsr.expression.tree import MINUS_ONE, ONE, ZERO, Node, branch, coefficient, number
 
 _by_key = attrgetter("key")
@@ -134,8 +134,10 @@ def power(base: Node, exponent: Node) -> Node:
     return branch(POW, (base, exponent))
 
 
-def apply(function: int, argument: Node) -> Node:
-    return branch(function, (argument,))
+def apply(function: int, *arguments: Node) -> Node:
+    """Return the function with this opcode, of these arguments."""
+    assert len(arguments) == ARITIES[function]  # or the kernels would read outside their tape
+    return branch(function, arguments)
 
 
 def negate(node: Node) -> Node:
@@ -152,7 +154,7 @@ def build(op: int, args: Sequence[Node]) -> Node:
         return add(*args)
     if op == MUL:
         return multiply(*args)
-    return power(*args) if op == POW else apply(op, args[0])
+    return power(*args) if op == POW else apply(op, *args)
 
 
 def monomial(powers: Iterable[tuple[Node, float]]) -> Node:

@@ -6,7 +6,16 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from enumsr.expression.operators import ADD, COEFFICIENT, FUNCTIONS, MUL, NUMBER, POW, VARIABLE
+from enumsr.expression.operators import (
+    ADD,
+    ARITIES,
+    COEFFICIENT,
+    FUNCTIONS,
+    MUL,
+    NUMBER,
+    POW,
+    VARIABLE,
+)
 from enumsr.expression.tree import MOST_VARIABLES, Node, branch, coefficient, number, variable
 
 _LEAVES = {COEFFICIENT: "coefficient", NUMBER: "number", VARIABLE: "variable"}
@@ -39,7 +48,7 @@ def _tree(parts: list[Any]) -> Node:
             raise ValueError(f"there is no variable {value}")
         return variable(value)
     op = _OPERATORS.get(name, -1)
-    if op < 0 or (len(operands) < 2 if op < POW else len(operands) != 1 + (op == POW)):
+    if op < 0 or (len(operands) < 2 if op < POW else len(operands) != ARITIES[op]):
         raise ValueError(f"{name!r} with {len(operands)} operand(s) is no operator")
     # Not the canonical constructors: a stored formula is evaluated in the order that it was stored.
     return branch(op, tuple(map(_tree, operands)))

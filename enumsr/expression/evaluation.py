@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from enumsr.expression.operators import ABS, ADD, EXP, FUNCTIONS, MUL, POW, VARIABLE
+from enumsr.expression.canonical import is_scalar
+from enumsr.expression.operators import ABS, ADD, COSH, EXP, FUNCTIONS, MUL, POW, SINH, VARIABLE
 from enumsr.expression.tree import Node
 
-_BINARY = {ADD: operator.add, MUL: operator.mul, POW: operator.pow}
+_ARITHMETIC = {ADD: operator.add, MUL: operator.mul, POW: operator.pow}
 _CHUNK = 16_384  # rows at a time, which stay in the cache
 _ROWS_PER_THREAD = 150_000
 
@@ -44,38 +45,43 @@ def evaluate(tree: Node, columns: np.ndarray, threads: int = 1) -> np.ndarray:
 def _values(node: Node, columns: np.ndarray) -> Any:
     if not node.args:
         return columns[node.index] if node.op == VARIABLE else np.float64(node.value)
-    if node.op in _BINARY:
-        return reduce(_BINARY[node.op], [_values(arg, columns) for arg in node.args])
-    return FUNCTIONS[node.op].evaluate(_values(node.args[0], columns))
+    operands = [_values(arg, columns) for arg in node.args]
+    if node.op in _ARITHMETIC:
+        return reduce(_ARITHMETIC[node.op], operands)
+    return FUNCTIONS[node.op].evaluate(*operands)
 
 
 def log_evaluate(tree: Node, columns: np.ndarray) -> np.ndarray:
-    """The logarithm of the same, where that would overflow or underflow too. NaN if negative."""
-
-    def visit(node: Node, own: np.ndarray) -> tuple[Any, Any]:
-        """The sign, and the logarithm of the magnitude."""
-        if node.op == EXP:
-            return 1.0, evaluate(node.args[0], own)
-        if node.op == ABS:
-            return 1.0, visit(node.args[0], own)[1]
-        if node.op == POW and not node.args[1].args and node.args[1].op != VARIABLE:
-            (sign, log), exponent = visit(node.args[0], own), node.args[1].value
-            negative = (-1.0) ** exponent if exponent.is_integer() else np.nan
-            return np.where(sign < 0, negative, sign), exponent * log
-        if node.op == MUL:
-            signs, logs = zip(*[visit(arg, own) for arg in node.args], strict=True)
-            return reduce(operator.mul, signs), reduce(operator.add, logs)
-        if node.op == ADD and any(part.op == EXP for part in node.walk()):
-            signs, logs = zip(*[visit(arg, own) for arg in node.args], strict=True)
-            peak = reduce(np.maximum, logs).clip(-1e300, 1e300)
-            total = sum(sign * np.exp(log - peak) for sign, log in zip(signs, logs, strict=True))
-            return np.copysign(1.0, total), np.log(np.abs(total)) + peak
-        values = evaluate(node, own) if node.args or node.op == VARIABLE else node.value
-        return np.copysign(1.0, values), np.log(np.abs(values))
-
+    """Return the logarithm of the tree's values, even where they overflow. NaN if negative."""
     result = np.empty(columns.shape[1])
     with np.errstate(all="ignore"):
         for start in range(0, len(result), _CHUNK):
-            sign, log = visit(tree, columns[:, start : start + _CHUNK])
+            sign, log = _sign_and_log(tree, columns[:, start : start + _CHUNK])
             result[start : start + _CHUNK] = np.where((sign > 0) | (log == -np.inf), log, np.nan)
     return result
+
+
+def _sign_and_log(node: Node, columns: np.ndarray) -> tuple[Any, Any]:
+    """Return the sign of a node's values, and the logarithm of their magnitude."""
+    if node.op == EXP:
+        return 1.0, evaluate(node.args[0], columns)
+    if node.op in (SINH, COSH):
+        x = _values(node.args[0], columns)
+        log_cosh = np.logaddexp(x, -x) - np.log(2)
+        ratio = np.tanh(x) if node.op == SINH else 1.0
+        return np.copysign(1.0, ratio), log_cosh + np.log(np.abs(ratio))
+    if node.op == ABS:
+        return 1.0, _sign_and_log(node.args[0], columns)[1]
+    if node.op == POW and is_scalar(node.args[1]):
+        (sign, log), exponent = _sign_and_log(node.args[0], columns), node.args[1].value
+        negative = (-1.0) ** exponent if exponent.is_integer() else np.nan
+        return np.where(sign < 0, negative, sign), exponent * log
+    if node.op == MUL or (node.op == ADD and any(p.op in (EXP, SINH, COSH) for p in node.walk())):
+        signs, logs = zip(*[_sign_and_log(arg, columns) for arg in node.args], strict=True)
+        if node.op == MUL:
+            return reduce(operator.mul, signs), reduce(operator.add, logs)
+        peak = reduce(np.maximum, logs).clip(-1e300, 1e300)
+        total = sum(sign * np.exp(log - peak) for sign, log in zip(signs, logs, strict=True))
+        return np.copysign(1.0, total), np.log(np.abs(total)) + peak
+    values = _values(node, columns)
+    return np.copysign(1.0, values), np.log(np.abs(values))

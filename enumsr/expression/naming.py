@@ -6,10 +6,13 @@ import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from enumsr.expression.operators import FUNCTIONS
+from enumsr.expression.operators import ABS, FUNCTIONS
 
+# A column or a coefficient may have one of these names: only a bracket after it makes it a call.
+UNRESERVED_FUNCTIONS = {function.name for op, function in FUNCTIONS.items() if op > ABS}
 # SymPy's parser wraps numbers and unknown names in calls of the last three.
 _RESERVED = {"pi", "sqrt", *(f.name for f in FUNCTIONS.values()), "Integer", "Float", "Symbol"}
+_RESERVED -= UNRESERVED_FUNCTIONS
 
 _LAST_BRACKET = re.compile(r"(?<=\S)\s*[(\[][^()\[\]]*[)\]]$")
 # After a function or an operator, a bracket holds an operand and no unit. Na+ is no operator.

@@ -1,40 +1,99 @@
-"""The kinds of tree node, and what is known about each function."""
+"""The kinds of tree node, and the registry of functions.
+
+An entry of `FUNCTIONS` is all that there is to a function. Grammars, forms, starting values, the
+kernels, printing, stored models and the exports read it from here.
+"""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from pkgutil import resolve_name
+from typing import Any
 
 import numpy as np
 
-# Plain integers, because the compiled kernels branch on them too.
+# Opcodes are plain integers, because the kernels branch on them. Hashes and checkpoints hold them,
+# so they never change. A function's opcode needs a name only if some rule is about that function.
 COEFFICIENT, NUMBER, VARIABLE, HOLE, ADD, MUL, POW = range(7)
-EXP, LOG, SIN, COS, TANH, ASIN, ACOS, ATAN, ASINH, CBRT, ABS = range(7, 18)
+EXP, LOG, SIN, COS, TANH, ASIN, ACOS, ATAN, ASINH, CBRT, ABS, TAN, SINH, COSH = range(7, 21)
 
-# Where a function's argument has to lie for it to do something of interest.
-WAVE, GROWTH, STEP, POSITIVE, CENTRED, BOUNDED = range(6)
+# Where starting values put an argument: over some turns, some e-foldings, a bend at zero, above
+# zero, around zero, within -1 to 1, or across the other argument. See `fitting/kernels/starts.py`.
+WAVE, GROWTH, STEP, POSITIVE, CENTRED, BOUNDED, CROSSING = range(7)
+EVEN, ODD = 1, -1
 
 
-class Function(NamedTuple):
-    """A function of one argument. Its kernel is in `fitting/kernels/functions.py`."""
+@dataclass(frozen=True)
+class Function:
+    """A function of one or two arguments. Its other names default to `name`."""
 
-    name: str  # in grammars, forms, formulas and SymPy
-    evaluate: Callable[[np.ndarray], np.ndarray]  # one of NumPy's, which the export names
+    name: str  # in grammars, forms, printed formulas and stored models
+    # From floats to the value, then the slope by each argument. numba must be able to compile it.
+    kernel: Callable[..., tuple[float, ...]]
     domain: int
     cost: float  # in nats: the rarer a function is in laws, the more evidence it needs
-    parity: int = 0  # 1 if even, -1 if odd
-    latex: str = ""  # a command, or a template with %s; by default the name, upright
-    c_name: str = ""  # by default the name
+    parity: int = 0  # of a function of one argument
+    latex: str = ""  # a command, or a template with a %s for each argument
+    numpy: str = ""  # the full name of a function of arrays, such as "scipy.special.erf"
+    c: str = ""  # a function of <math.h>, or an expression in x and y
+    sympy: Callable[..., Any] | None = None  # from the module and the arguments to an expression
+
+    @cached_property
+    def arity(self) -> int:
+        """The number of arguments."""
+        return self.kernel.__code__.co_argcount
+
+    @property
+    def array_function(self) -> str:
+        """The full name of `evaluate`."""
+        return self.numpy or f"numpy.{self.name}"
+
+    @cached_property
+    def evaluate(self) -> Callable[..., np.ndarray]:
+        """The function of arrays, which is imported on first use."""
+        return resolve_name(self.array_function)
 
 
+# fmt: off
+# Where a slope is infinite it is given as 0, so that one such row does not end a fit.
 FUNCTIONS: dict[int, Function] = {
-    EXP: Function("exp", np.exp, GROWTH, 3.5, latex=r"\exp"),
-    LOG: Function("log", np.log, POSITIVE, 4, latex=r"\ln"),
-    SIN: Function("sin", np.sin, WAVE, 5, -1, r"\sin"),
-    COS: Function("cos", np.cos, WAVE, 5, 1, r"\cos"),
-    TANH: Function("tanh", np.tanh, STEP, 6.5, -1, r"\tanh"),
-    ASIN: Function("asin", np.arcsin, BOUNDED, 6.5, -1, r"\arcsin"),
-    ACOS: Function("acos", np.arccos, BOUNDED, 6.5, latex=r"\arccos"),
-    ATAN: Function("atan", np.arctan, STEP, 6.5, -1, r"\arctan"),
-    ASINH: Function("asinh", np.arcsinh, STEP, 6.5, -1, r"\mathrm{arsinh}"),
-    CBRT: Function("cbrt", np.cbrt, CENTRED, 5, -1, r"\sqrt[3]{%s}"),
-    ABS: Function("abs", np.abs, CENTRED, 5, 1, r"\left|%s\right|", "fabs"),
+    EXP: Function("exp", lambda x: (np.exp(x), np.exp(x)), GROWTH, 3.5, latex=r"\exp"),
+    LOG: Function("log", lambda x: (np.log(x), 1 / x), POSITIVE, 4, latex=r"\ln"),
+    SIN: Function("sin", lambda x: (np.sin(x), np.cos(x)), WAVE, 5, ODD, r"\sin"),
+    COS: Function("cos", lambda x: (np.cos(x), -np.sin(x)), WAVE, 5, EVEN, r"\cos"),
+    TANH: Function("tanh", lambda x: (np.tanh(x), np.cosh(x) ** -2), STEP, 6.5, ODD, r"\tanh"),
+    ASIN: Function(
+        "asin", lambda x: (np.arcsin(x), 1 / np.sqrt(1 - x * x) if abs(x) != 1 else 0.0),
+        BOUNDED, 6.5, ODD, r"\arcsin", numpy="numpy.arcsin"),
+    ACOS: Function(
+        "acos", lambda x: (np.arccos(x), -1 / np.sqrt(1 - x * x) if abs(x) != 1 else 0.0),
+        BOUNDED, 6.5, latex=r"\arccos", numpy="numpy.arccos"),
+    ATAN: Function(
+        "atan", lambda x: (np.arctan(x), 1 / (1 + x * x)),
+        STEP, 6.5, ODD, r"\arctan", numpy="numpy.arctan"),
+    ASINH: Function(
+        "asinh", lambda x: (np.arcsinh(x), 1 / np.sqrt(1 + x * x)),
+        STEP, 6.5, ODD, r"\mathrm{arsinh}", numpy="numpy.arcsinh"),
+    CBRT: Function(  # SymPy's cube root of a negative number is complex
+        "cbrt", lambda x: (np.cbrt(x), np.cbrt(x) / (3 * x) if x else 0.0), CENTRED, 5, ODD,
+        r"\sqrt[3]{%s}", sympy=lambda sympy, x: sympy.sign(x) * sympy.cbrt(sympy.Abs(x))),
+    ABS: Function(
+        "abs", lambda x: (abs(x), np.copysign(1.0, x)), CENTRED, 5, EVEN,
+        r"\left|%s\right|", c="fabs", sympy=lambda sympy, x: sympy.Abs(x)),
+    TAN: Function("tan", lambda x: (np.tan(x), np.cos(x) ** -2), WAVE, 6.5, ODD, r"\tan"),
+    SINH: Function("sinh", lambda x: (np.sinh(x), np.cosh(x)), STEP, 6.5, ODD, r"\sinh"),
+    COSH: Function("cosh", lambda x: (np.cosh(x), np.sinh(x)), STEP, 6.5, EVEN, r"\cosh"),
+    21: Function(
+        "max", lambda x, y: (np.maximum(x, y), 1.0 * (x >= y), 1.0 * (x < y)), CROSSING, 6.5,
+        latex=r"\max", numpy="numpy.maximum", c="isunordered(x, y) ? NAN : fmax(x, y)",
+        sympy=lambda sympy, x, y: sympy.Max(x, y)),
+    22: Function(
+        "min", lambda x, y: (np.minimum(x, y), 1.0 * (x <= y), 1.0 * (x > y)), CROSSING, 6.5,
+        latex=r"\min", numpy="numpy.minimum", c="isunordered(x, y) ? NAN : fmin(x, y)",
+        sympy=lambda sympy, x, y: sympy.Min(x, y)),
 }
+# fmt: on
+
+# The number of operands, by opcode. A sum or a product may have more in a tree, but not on a tape.
+ARITIES = {ADD: 2, MUL: 2, POW: 2, **{op: function.arity for op, function in FUNCTIONS.items()}}
+OPCODES = max(FUNCTIONS) + 1  # the size of a table by opcode

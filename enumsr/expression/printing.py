@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from enumsr.expression.canonical import is_scalar, split_power, split_scale
 from enumsr.expression.constants import spelling
-from enumsr.expression.operators import ADD, FUNCTIONS, NUMBER, POW, VARIABLE
+from enumsr.expression.operators import ADD, FUNCTIONS, MUL, NUMBER, POW, VARIABLE
 from enumsr.expression.tree import Node
 
 # How tightly a piece of text binds.
@@ -46,7 +46,7 @@ class Printer:
         if node.op == ADD:
             return self._sum(node)
         if node.op in FUNCTIONS:
-            return self.call(FUNCTIONS[node.op].name, self.write(node.args[0]))
+            return self.call(FUNCTIONS[node.op].name, *map(self.write, node.args))
         text = self._magnitude(node)
         if not self.has_minus(node):
             return text
@@ -77,6 +77,8 @@ class Printer:
             self.coefficients.append(scale)
         for factor in sorted(others, key=lambda own: (_is_divisor(own), _factor_order(own))):
             written = self._power(factor) if factor.op == POW else self.write(factor)
+            if split_power(factor)[0].op == MUL and written.binding == PRODUCT:
+                written = written._replace(binding=SUM)  # flattened, c*(1e199*x) could overflow
             (below if _is_divisor(factor) else above).append(written)
         numerator, denominator = (
             self.product(own) if len(own) > 1 else (*own, _ONE)[0] for own in (above, below)
@@ -97,8 +99,9 @@ class Printer:
     def within(self, part: Text, binding: int) -> str:
         return part.text if part.binding >= binding else f"({part.text})"
 
-    def call(self, name: str, argument: Text) -> Text:
-        return Text(f"{name}({argument.text})", ATOM, argument.size + 1)
+    def call(self, name: str, *arguments: Text) -> Text:
+        text = f"{name}({', '.join(argument.text for argument in arguments)})"
+        return Text(text, ATOM, sum(argument.size for argument in arguments) + 1)
 
     def product(self, parts: list[Text]) -> Text:
         text = "*".join(self.within(part, PRODUCT) for part in parts)

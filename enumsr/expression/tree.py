@@ -9,10 +9,10 @@ from functools import cache
 
 from xxhash import xxh3_128_digest
 
-from enumsr.expression.operators import COEFFICIENT, FUNCTIONS, HOLE, MUL, NUMBER, POW, VARIABLE
+from enumsr.expression.operators import COEFFICIENT, HOLE, MUL, NUMBER, OPCODES, POW, VARIABLE
 
 _token = struct.Struct("=i").pack
-_OPERATOR_TOKENS = [_token(op) for op in range(max(FUNCTIONS) + 1)]
+_OPERATOR_TOKENS = [_token(op) for op in range(OPCODES)]
 TOKEN_BYTES = 4
 VARIABLE_SHIFT = 8  # a variable's token holds its column above the opcode
 MOST_VARIABLES = 1 << 23

@@ -7,22 +7,25 @@ from typing import Any, TypeVar, cast
 import numba
 from xxhash import xxh32_hexdigest
 
+from enumsr.expression import operators
+
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
-# numba's cache notices edits to a kernel's own file only. Naming the cache after all the
+# numba's cache notices edits to the file that defines a kernel only. Naming the cache after all the
 # sources that kernels draw on makes it notice the others too.
-_FOLDER = Path(__file__).parent
-_SOURCES = [*sorted((_FOLDER / "kernels").glob("*.py")), _FOLDER.parent / "expression/operators.py"]
-_EDITION = xxh32_hexdigest(b"".join(path.read_bytes() for path in [*_SOURCES, Path(__file__)]))
+_KERNELS = sorted(Path(__file__).with_name("kernels").glob("*.py"))
+_SOURCES = [*_KERNELS, Path(operators.__file__), Path(__file__)]
+_SOURCE_DIGEST = xxh32_hexdigest(b"".join(path.read_bytes() for path in _SOURCES))
 
 
 def _compiler(cache: bool = False, **options: Any) -> Callable[[Kernel], Kernel]:
+    """Return a decorator that compiles with numba, with these options besides the usual ones."""
     options = {"error_model": "numpy", "fastmath": {"contract"}, **options}
     if not cache:  # called from other kernels only
         options |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
 
     def decorate(function: Kernel) -> Kernel:
-        function.__qualname__ += f"_{_EDITION}"
+        function.__qualname__ += f"_{_SOURCE_DIGEST}"
         try:
             return cast(Kernel, numba.njit(cache=cache, nogil=True, **options)(function))
         except RuntimeError:  # nowhere to write a cache

@@ -4,20 +4,20 @@ import keyword
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 from lark import Lark, Token, Tree
 from lark.exceptions import UnexpectedInput
 
 from enumsr.errors import InputError
-from enumsr.expression.canonical import add, apply, invert, multiply, negate
+from enumsr.expression.canonical import apply, multiply
 from enumsr.expression.editing import columns_used
-from enumsr.expression.naming import symbols_for
-from enumsr.expression.operators import COS, EXP, FUNCTIONS, LOG, SIN
-from enumsr.expression.tree import HALF, Node, hole, number, variable
+from enumsr.expression.naming import UNRESERVED_FUNCTIONS, symbols_for
+from enumsr.expression.operators import EXP, FUNCTIONS, LOG
+from enumsr.expression.tree import Node, hole, number, variable
 from enumsr.forms.form import Form
-from enumsr.grammar.productions import ALIASES
+from enumsr.grammar.productions import ALIASES, Alias
 
 _MOST_CHARACTERS, _MOST_NESTING, _MOST_NAMES, _MOST_HOLES = 2000, 40, 40, 4
 _NAME = r"[^\W\d]\w*"
@@ -27,29 +27,19 @@ start: [NAME "="] sum
 ?product: signed | product "*" signed -> mul | product "/" signed -> div
 ?signed: power | "-" signed -> neg | "+" signed
 ?power: atom | atom ("**" | "^") signed -> pow
-?atom: NUMBER -> number | NAME -> name | "<" NAME ">" -> hole | NAME _group -> call | _group
-_group: "(" sum ")" | "[" sum "]"
+?atom: NUMBER -> number | NAME -> name | "<" NAME ">" -> hole | call | "(" sum ")" | "[" sum "]"
+call: NAME "(" sum ("," sum)* ")" | NAME "[" sum ("," sum)* "]"
 NAME: /{_NAME}/
 NUMBER: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?/
 %ignore /\s+/
 """
 _TYPOGRAPHY = str.maketrans("−×·÷", "-**/")
-
-
-def _half_sum(x: Node, sign: int) -> Node:
-    other = multiply(apply(EXP, negate(x)), number(sign))
-    return multiply(add(apply(EXP, x), other), HALF)
-
-
-_CALLS: dict[str, Callable[..., Node]] = {
-    **{f"arc{name}": ALIASES[f"a{name}"].build for name in ("sin", "cos", "tan", "sinh")},
-    "ln": ALIASES["log"].build,
-    "log2": lambda x: multiply(apply(LOG, x), number(1 / math.log(2))),
-    "log10": lambda x: multiply(apply(LOG, x), number(1 / math.log(10))),
-    "tan": lambda x: multiply(apply(SIN, x), invert(apply(COS, x))),
-    "sinh": lambda x: _half_sum(x, -1),
-    "cosh": lambda x: _half_sum(x, 1),
-    **{name: ALIASES[name].build for name in ("sqrt", *(f.name for f in FUNCTIONS.values()))},
+_CALLS: dict[str, Alias] = {
+    **{name: ALIASES[name] for name in ("sqrt", *(f.name for f in FUNCTIONS.values()))},
+    **{f"arc{name}": ALIASES[f"a{name}"] for name in ("sin", "cos", "tan", "sinh")},
+    "ln": ALIASES["log"],
+    "log2": Alias(1, 1, lambda x: multiply(apply(LOG, x), number(1 / math.log(2)))),
+    "log10": Alias(1, 1, lambda x: multiply(apply(LOG, x), number(1 / math.log(10)))),
 }
 
 
@@ -108,16 +98,17 @@ class _Reader:
                 raise self.error("this number is too large", first.start_pos)
             return number(float(first))
         if kind == "call":
-            if first not in _CALLS:
-                problem = f"'{first}' is no function. Is a * missing? Known: {', '.join(_CALLS)}"
-                raise self.error(problem, first.start_pos)
-            called = _CALLS[first](self._read(parsed.children[1], depth + 1))
-            if called.size > _MOST_CHARACTERS:  # tan, sinh and cosh write their argument twice
-                raise self.error(
-                    "the formula is too long once this is written out", first.start_pos
-                )
-            return called
+            return self._call(first, [self._read(part, depth + 1) for part in parsed.children[1:]])
         return self._hole(first) if kind == "hole" else self._name(first)
+
+    def _call(self, name: Token, arguments: list[Node]) -> Node:
+        if name not in _CALLS:
+            problem = f"'{name}' is no function. Is a * missing? Known: {', '.join(_CALLS)}"
+            raise self.error(problem, name.start_pos)
+        if len(arguments) != (wanted := _CALLS[name].operands):
+            problem = f"'{name}' takes {wanted} argument(s), not {len(arguments)}"
+            raise self.error(problem, name.start_pos)
+        return _CALLS[name].build(*arguments)
 
     def _is_euler(self, base: Tree[Token]) -> bool:
         return base.children == ["e"] and base.data == "name" and "e" not in self._symbols
@@ -139,7 +130,7 @@ class _Reader:
             return variable(self._symbols.index(name))
         if name in ("pi", "π"):
             return number(math.pi)
-        if name in _CALLS:
+        if name in _CALLS and name not in UNRESERVED_FUNCTIONS:
             raise self.error(
                 f"the function '{name}' needs its argument in brackets", token.start_pos
             )

@@ -36,7 +36,7 @@ ALIASES: dict[str, Alias] = {
     "abs_pow": Alias(2, 1, lambda base, exponent: power(apply(ABS, base), exponent)),
     "square": Alias(1, 2, lambda base: power(base, number(2))),
     "sqrt": Alias(1, 1, lambda base: power(base, HALF)),
-    **{function.name: Alias(1, 1, partial(apply, op)) for op, function in FUNCTIONS.items()},
+    **{f.name: Alias(f.arity, 1, partial(apply, op)) for op, f in FUNCTIONS.items()},
 }
 
 

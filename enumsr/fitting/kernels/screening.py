@@ -13,23 +13,26 @@ from enumsr.fitting.compiler import entry_point, kernel
 from enumsr.fitting.kernels import vector_maths as vector
 
 _INDEPENDENT = 1e-13  # a smaller share of a candidate's square is rounding error
+_NEW_DIRECTION = 1e-9  # likewise for the norm of a derivative, beside the earlier ones
+_LEAST_SHARE = 1e-9  # of the loss: a subtraction cannot show that less remains
 
 
 @kernel
 def _normalise(values: np.ndarray) -> float:
-    """Scale to length 1 and return the length. What has none becomes zero."""
+    """Scale to norm 1 and return the former norm. If that is out of range, set all to zero."""
     magnitude = vector.mean_magnitude(values)
     if not vector.SMALLEST < magnitude < vector.LARGEST:
         vector.fill(values, 0.0)
         return 0.0
     vector.scale_in_place(values, 1.0 / magnitude)
-    length = math.sqrt(vector.dot(values, values))
-    vector.scale_in_place(values, 1.0 / length)
-    return magnitude * length
+    norm = math.sqrt(vector.dot(values, values))
+    vector.scale_in_place(values, 1.0 / norm)
+    return magnitude * norm
 
 
 @kernel
 def _project_out(basis: np.ndarray, values: np.ndarray) -> None:
+    """Remove from `values` their components along an orthonormal basis."""
     for _ in range(2):  # the second round removes the first one's rounding error
         for direction in range(len(basis)):
             vector.accumulate(basis[direction], -vector.dot(basis[direction], values), values)
@@ -37,17 +40,18 @@ def _project_out(basis: np.ndarray, values: np.ndarray) -> None:
 
 @entry_point
 def normalise_rows(matrix: np.ndarray) -> np.ndarray:
-    lengths = np.empty(len(matrix))
+    """Scale each row to norm 1, and return the former norms."""
+    norms = np.empty(len(matrix))
     for row in range(len(matrix)):
-        lengths[row] = _normalise(matrix[row])
-    return lengths
+        norms[row] = _normalise(matrix[row])
+    return norms
 
 
 @entry_point
 def probe_vectors(
     jacobian: np.ndarray, adjusts: np.ndarray, multipliers: np.ndarray, residuals: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each probe: its basis, then its residual, all times its multiplier.
+    """Return each probe's basis and then its residual, all times its multiplier.
 
     `adjusts[probe]` says which rows of `jacobian` it uses. Returns those vectors, where each
     probe's end, and each probe's loss before a candidate is added.
@@ -62,16 +66,16 @@ def probe_vectors(
                 vector.scale(jacobian[coefficient], 1.0, vectors[written])
                 _normalise(vectors[written])
                 _project_out(vectors[first:written], vectors[written])
-                if _normalise(vectors[written]) > 1e-9:
+                if _normalise(vectors[written]) > _NEW_DIRECTION:
                     written += 1
         residual = vectors[written]
         vector.scale(residuals[probe], 1.0, residual)
         _project_out(vectors[first:written], residual)
         losses[probe] = vector.dot(residual, residual)
         written += 1
-        for own in range(first, written):
+        for direction in range(first, written):
             for row in range(rows):
-                vectors[own, row] *= multipliers[probe, row]
+                vectors[direction, row] *= multipliers[probe, row]
         ends[probe + 1] = written
     return vectors[:written], ends, losses
 
@@ -84,27 +88,29 @@ def best_of_groups(
     losses: np.ndarray,
     group_ends: np.ndarray,
 ) -> np.ndarray:
-    """For each probe and group of candidates: the least loss, its candidate and its amplitude."""
+    """Return the least loss, its candidate and its amplitude, for each probe and group."""
     best = np.empty((3, len(losses), len(group_ends) - 1))
-    spare, gains = np.empty(products.shape[1]), np.empty(products.shape[1])
+    unexplained, gains = np.empty(products.shape[1]), np.empty(products.shape[1])
     for probe in range(len(losses)):
-        vector.scale(squares[probe], 1.0, spare)
-        for own in range(ends[probe], ends[probe + 1] - 1):
-            along = products[own]
-            for candidate in range(len(spare)):
-                spare[candidate] -= along[candidate] * along[candidate]
+        vector.scale(squares[probe], 1.0, unexplained)
+        for direction in range(ends[probe], ends[probe + 1] - 1):
+            along = products[direction]
+            for candidate in range(len(unexplained)):
+                unexplained[candidate] -= along[candidate] * along[candidate]
         overlap, square = products[ends[probe + 1] - 1], squares[probe]
-        for candidate in range(len(spare)):
-            independent = spare[candidate] > _INDEPENDENT * square[candidate]
-            gain = overlap[candidate] * overlap[candidate] / spare[candidate]
+        for candidate in range(len(unexplained)):
+            independent = unexplained[candidate] > _INDEPENDENT * square[candidate]
+            gain = overlap[candidate] * overlap[candidate] / unexplained[candidate]
             gains[candidate] = gain if independent else 0.0
         for group in range(len(group_ends) - 1):
             winner = group_ends[group]
             for candidate in range(winner + 1, group_ends[group + 1]):
                 winner = candidate if gains[candidate] > gains[winner] else winner
             if gains[winner] > 0.0:
-                best[0, probe, group] = max(losses[probe] - gains[winner], 1e-9 * losses[probe])
-                best[2, probe, group] = overlap[winner] / spare[winner]
+                best[0, probe, group] = max(
+                    losses[probe] - gains[winner], _LEAST_SHARE * losses[probe]
+                )
+                best[2, probe, group] = overlap[winner] / unexplained[winner]
             else:
                 best[0, probe, group], best[2, probe, group] = math.inf, 0.0
             best[1, probe, group] = winner

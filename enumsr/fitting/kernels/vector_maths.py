@@ -47,7 +47,7 @@ def _power_of_two(whole: float) -> float:
 
 @inlined
 def _reduce_exponential(x: float) -> tuple[float, float]:
-    """The whole number k and the rest m with exp(x) = 2**k * (1 + m)."""
+    """Return the whole number k and the rest m with exp(x) = 2**k * (1 + m)."""
     whole = np.rint(x * (1 / math.log(2)))
     rest = (x - whole * _LN2_HIGH) - whole * _LN2_LOW
     return whole, rest + rest * rest * _horner(_EXPM1_SERIES, rest)
@@ -55,7 +55,7 @@ def _reduce_exponential(x: float) -> tuple[float, float]:
 
 @kernel
 def exp(x: np.ndarray, scale: float, out: np.ndarray) -> None:
-    """out = exp(scale * x)"""
+    """Write exp(scale * x)."""
     for row in range(len(x)):
         argument = scale * x[row]
         argument = 710.0 if argument > 710.0 else argument
@@ -67,6 +67,7 @@ def exp(x: np.ndarray, scale: float, out: np.ndarray) -> None:
 
 @kernel
 def tanh(x: np.ndarray, out: np.ndarray) -> None:
+    """Write tanh(x)."""
     for row in range(len(x)):
         twice = 2.0 * abs(x[row])
         whole, rest = _reduce_exponential(40.0 if twice > 40.0 else twice)
@@ -77,6 +78,7 @@ def tanh(x: np.ndarray, out: np.ndarray) -> None:
 
 @kernel
 def log(x: np.ndarray, out: np.ndarray) -> None:
+    """Write the natural logarithm of x."""
     for row in range(len(x)):
         value = x[row]
         subnormal = value < 2.0**-1022
@@ -96,6 +98,7 @@ def log(x: np.ndarray, out: np.ndarray) -> None:
 
 @kernel
 def sin_cos(x: np.ndarray, sines: np.ndarray, cosines: np.ndarray) -> None:
+    """Write sin(x) and cos(x)."""
     huge = 0
     for row in range(len(x)):
         rest = x[row]
@@ -119,6 +122,7 @@ def sin_cos(x: np.ndarray, sines: np.ndarray, cosines: np.ndarray) -> None:
 
 @kernel
 def cbrt(x: np.ndarray, scratch: np.ndarray, out: np.ndarray) -> None:
+    """Write the real cube root of x."""
     for row in range(len(x)):
         out[row] = abs(x[row])
     log(out, scratch)
@@ -131,6 +135,7 @@ def cbrt(x: np.ndarray, scratch: np.ndarray, out: np.ndarray) -> None:
 
 @reduction
 def dot(first: np.ndarray, second: np.ndarray) -> float:
+    """Return the inner product."""
     total = 0.0
     for row in range(len(first)):
         total += first[row] * second[row]
@@ -139,6 +144,7 @@ def dot(first: np.ndarray, second: np.ndarray) -> float:
 
 @reduction
 def mean_magnitude(x: np.ndarray) -> float:
+    """Return the mean of |x|."""
     total = 0.0
     for row in range(len(x)):
         total += abs(x[row])
@@ -147,29 +153,34 @@ def mean_magnitude(x: np.ndarray) -> float:
 
 @inlined
 def fill(out: np.ndarray, value: float) -> None:
+    """Write one value to every row."""
     for row in range(len(out)):
         out[row] = value
 
 
 @kernel
 def scale(x: np.ndarray, factor: float, out: np.ndarray) -> None:
+    """Write factor * x to another array."""
     for row in range(len(x)):
         out[row] = factor * x[row]
 
 
 @kernel
 def scale_in_place(x: np.ndarray, factor: float) -> None:
+    """Multiply x by a factor. `scale` would not vectorise with one array on both sides."""
     for row in range(len(x)):
         x[row] *= factor
 
 
 @kernel
 def multiply(first: np.ndarray, second: np.ndarray, factor: float, out: np.ndarray) -> None:
+    """Write factor * first * second."""
     for row in range(len(first)):
         out[row] = factor * first[row] * second[row]
 
 
 @kernel
 def accumulate(x: np.ndarray, factor: float, total: np.ndarray) -> None:
+    """Add factor * x to a total."""
     for row in range(len(x)):
         total[row] += factor * x[row]

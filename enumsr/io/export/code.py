@@ -20,18 +20,25 @@ _RESERVED_IN_C = re.compile(
     """alignas|alignof|asm|auto|bool|break|case|char|const|constexpr|continue|default|do|double|else
     |enum|extern|false|float|for|goto|if|inline|int|long|nullptr|register|restrict|return|short
     |signed|sizeof|static|static_assert|struct|switch|thread_local|true|typedef|typeof|union
-    |typeof_unqual|unsigned|void|volatile|while|linux|unix|i386|errno|math_errhandling|pow|fabs|fmax
+    |typeof_unqual|unsigned|void|volatile|while|linux|unix|i386|errno|math_errhandling|pow|fmax
     |NAN|INFINITY|MAXFLOAT|HUGE|DOMAIN|SING|OVERFLOW|UNDERFLOW|[TP]LOSS
     |HUGE_VAL.?|M_(E|LOG|LN|PI|1_|2_|SQRT).*|(FP|MATH|SNAN)_.*|_.*""",
     re.VERBOSE,
 )
-_REGION_PREFIX = "in_region_"
+_PREFIX = "enumsr_"  # of the helpers that exported code defines
+_ARRAY_FUNCTIONS = {f.name: f.array_function for f in FUNCTIONS.values()} | {"sqrt": "numpy.sqrt"}
+_C_FUNCTIONS = {f.name: f.c or f.name for f in FUNCTIONS.values()} | {"sqrt": "sqrt"}
 
 
 class _CodePrinter(Printer):
+    """What the NumPy and the C printer share."""
+
+    region: Callable[[str, Region], str]
+
     def __init__(self, names: Sequence[str]) -> None:
         super().__init__(names)
-        self.regions: dict[str, Region] = {}  # by the name of the function that `tests` calls
+        # What the written expressions need before them, such as imports and helpers, by name.
+        self.definitions: dict[str, str] = {}
 
     def number(self, magnitude: float) -> tuple[list[Text], list[Text]]:
         """Return a floating-point literal, which C does not divide as an integer."""
@@ -44,8 +51,8 @@ class _CodePrinter(Printer):
             for left, sign, limit in map(sides, conditions_of(factor))
         ]
         if factor.support.region is not None:
-            name = f"{_REGION_PREFIX}{len(self.regions)}"
-            self.regions[name] = factor.support.region
+            name = f"{_PREFIX}in_region_{len(self.definitions)}"
+            self.definitions[name] = self.region(name, factor.support.region)
             shifts = zip(factor.columns, factor.origin.tolist(), strict=True)
             point = [self.write(add(variable(column), number(-shift))) for column, shift in shifts]
             tests.append(f"{name}({', '.join(coordinate.text for coordinate in point)})")
@@ -57,9 +64,14 @@ class _CodePrinter(Printer):
 
 
 class _NumpyPrinter(_CodePrinter):
-    def call(self, name: str, argument: Text) -> Text:
-        known = {function.name: function.evaluate.__name__ for function in FUNCTIONS.values()}
-        return super().call(f"np.{known.get(name, name)}", argument)
+    region = staticmethod(numpy_region)
+
+    def call(self, name: str, *arguments: Text) -> Text:
+        module, _, function = _ARRAY_FUNCTIONS[name].rpartition(".")
+        if module == "numpy":
+            return super().call(f"np.{function}", *arguments)
+        self.definitions[name] = f"from {module} import {function} as {_PREFIX}{name}\n"
+        return super().call(_PREFIX + name, *arguments)
 
     def guarded(self, formula: str, tests: list[str]) -> str:
         clipped = f"np.fmax({formula}, 0.0)"
@@ -67,9 +79,14 @@ class _NumpyPrinter(_CodePrinter):
 
 
 class _CPrinter(_CodePrinter):
-    def call(self, name: str, argument: Text) -> Text:
-        known = {function.name: function.c_name for function in FUNCTIONS.values()}
-        return super().call(known.get(name) or name, argument)
+    region = staticmethod(c_region)
+
+    def call(self, name: str, *arguments: Text) -> Text:
+        if (code := _C_FUNCTIONS[name]).isidentifier():
+            return super().call(code, *arguments)
+        header = f"{_PREFIX}{name}({', '.join(['double x', 'double y'][: len(arguments)])})"
+        self.definitions[name] = f"static double {header} {{ return {code}; }}\n"
+        return super().call(_PREFIX + name, *arguments)
 
     def raised(self, base: Text, exponent: Text) -> Text:
         return Text(f"pow({base.text}, {exponent.text})", ATOM, 1)
@@ -104,7 +121,7 @@ def _function(result: Result | DensityResult, printer: _CodePrinter) -> tuple[st
 def _arguments(symbols: Sequence[str], is_usable: Callable[[str], bool]) -> list[str]:
     names = list(symbols)
     for at, name in enumerate(symbols):
-        if not is_usable(name) or name.startswith(_REGION_PREFIX):
+        if not is_usable(name) or name.startswith(_PREFIX):
             names[at] = f"x{at}"
             while names.count(names[at]) > 1:
                 names[at] += "_"
@@ -123,19 +140,21 @@ def python_function(result: Result | DensityResult) -> str:
     lines += [f"{arguments}{',' * (len(names) == 1)} = np.broadcast_arrays({floats})"]
     lines += ['with np.errstate(all="ignore"):', f"    return {expression}"]
     body = "".join(f"    {line}\n" for line in lines)
-    regions = "".join(f"{numpy_region(*named)}\n\n" for named in printer.regions.items())
-    return f"import numpy as np\n\n\n{regions}def {function}({arguments}):\n{body}"
+    helpers = "".join(f"{source}\n\n" for source in printer.definitions.values())
+    return f"import numpy as np\n\n\n{helpers}def {function}({arguments}):\n{body}"
+
+
+def _is_usable_in_c(name: str) -> bool:
+    return name.isascii() and not (_RESERVED_IN_C.fullmatch(name) or name in _C_FUNCTIONS.values())
 
 
 def c_function(result: Result | DensityResult) -> str:
     """Return the source of a C99 file with the function `predict` or `density`."""
-    names = _arguments(
-        list(result.variables), lambda n: n.isascii() and not _RESERVED_IN_C.fullmatch(n)
-    )
+    names = _arguments(list(result.variables), _is_usable_in_c)
     function, expression, notes = _function(result, printer := _CPrinter(names))
     lines = [f"// {note}" for note in notes]
     lines += [f"(void){name};" for at, name in enumerate(names) if at not in result.columns_used]
     body = "".join(f"    {line}\n" for line in (*lines, f"return {expression};"))
     arguments = ", ".join(f"double {name}" for name in names)
-    regions = "".join(f"{c_region(*named)}\n" for named in printer.regions.items())
-    return f"#include <math.h>\n\n{regions}double {function}({arguments})\n{{\n{body}}}\n"
+    helpers = "".join(f"{source}\n" for source in printer.definitions.values())
+    return f"#include <math.h>\n\n{helpers}double {function}({arguments})\n{{\n{body}}}\n"

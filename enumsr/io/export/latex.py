@@ -32,11 +32,12 @@ class LatexPrinter(Printer):
     def within(self, part: Text, binding: int) -> str:
         return part.text if part.binding >= binding else rf"\left({part.text}\right)"
 
-    def call(self, name: str, argument: Text) -> Text:
-        text, size = argument.text, argument.size + 1
+    def call(self, name: str, *arguments: Text) -> Text:
+        texts = tuple(argument.text for argument in arguments)
+        text, size = ", ".join(texts), super().call(name, *arguments).size
         command = _FUNCTIONS[name] or rf"\mathrm{{{name}}}"
         if "%s" in command:
-            return Text(command % text, ATOM, size)
+            return Text(command % texts, ATOM, size)
         if name == "exp" and size <= _SHORT and not re.search(r"\\frac|\^", text):
             return Text(rf"\mathrm{{e}}^{{{text}}}", POWER, size)
         return Text(rf"{command}\left({text}\right)", POWER, size)
