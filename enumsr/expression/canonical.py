@@ -17,25 +17,33 @@ _by_key = attrgetter("key")
 
 
 def terms(node: Node) -> tuple[Node, ...]:
+    """Return a sum's terms, or else the node alone."""
     return node.args if node.op == ADD else (node,)
 
 
 def factors(node: Node) -> tuple[Node, ...]:
+    """Return a product's factors, or else the node alone."""
     return node.args if node.op == MUL else (node,)
 
 
 def is_scalar(node: Node) -> bool:
+    """Return whether the node is a coefficient or a number."""
     return node.op <= NUMBER
 
 
+def is_whole(node: Node) -> bool:
+    """Return whether the node is a fixed whole number."""
+    return node.op == NUMBER and node.value.is_integer()
+
+
 def split_scale(term: Node) -> tuple[Node, tuple[Node, ...]]:
-    """A term's scalar factor (1 if it has none), and its other factors."""
+    """Return a term's scalar factor (1 if it has none), and its other factors."""
     parts = factors(term)
     return (parts[-1], parts[:-1]) if parts[-1].op <= NUMBER else (ONE, parts)
 
 
 def split_power(factor: Node) -> tuple[Node, Node]:
-    """A factor's base and scalar exponent (1 if it has none)."""
+    """Return a factor's base and scalar exponent (1 if it has none)."""
     if factor.op == POW and factor.args[1].op <= NUMBER:
         return factor.args[0], factor.args[1]
     return factor, ONE
@@ -57,6 +65,7 @@ def _assemble(op: int, parts: list[Node], neutral: Node) -> Node:
 
 
 def add(*operands: Node) -> Node:
+    """Return the sum: flat, sorted, and with like terms merged."""
     kept: list[Node] = []
     alike: dict[bytes, Node] = {}
     for operand in operands:
@@ -76,6 +85,7 @@ def add(*operands: Node) -> Node:
 
 
 def multiply(*operands: Node) -> Node:
+    """Return the product: flat, sorted, and with scalars and like powers merged."""
     scale = ONE
     kept: list[Node] = []
     alike: dict[bytes, Node] = {}
@@ -102,7 +112,7 @@ def multiply(*operands: Node) -> Node:
 
 
 def _power_family(factor: Node) -> bytes | None:
-    """Equal for factors whose product is one power, or one exponential, of the same thing."""
+    """Return a key shared by factors that merge into one power or exponential, or None."""
     if factor.op == EXP and factor.unknowns == 1 and split_scale(factor.args[0])[0].unknowns:
         return factor.key
     base = split_power(factor)[0]
@@ -117,6 +127,7 @@ def _merge_powers(first: Node, second: Node) -> Node:
 
 
 def power(base: Node, exponent: Node) -> Node:
+    """Return the power, simplified where the exponent is a number."""
     if exponent.op != NUMBER:
         return branch(POW, (base, exponent))
     if exponent.value in (0, 1):
@@ -128,9 +139,9 @@ def power(base: Node, exponent: Node) -> Node:
             return _merged_scalar(base, exponent, value)
     if base.op == MUL and exponent.value == -1:
         return multiply(*[power(factor, exponent) for factor in base.args])
-    root, inner = split_power(base)
+    inner_base, inner = split_power(base)
     if inner is not ONE and exponent.value.is_integer():
-        return power(root, _merged_scalar(inner, exponent, inner.value * exponent.value))
+        return power(inner_base, _merged_scalar(inner, exponent, inner.value * exponent.value))
     return branch(POW, (base, exponent))
 
 
@@ -141,15 +152,17 @@ def apply(function: int, *arguments: Node) -> Node:
 
 
 def negate(node: Node) -> Node:
+    """Return -node."""
     return multiply(MINUS_ONE, node)
 
 
 def invert(node: Node) -> Node:
+    """Return 1/node."""
     return power(node, MINUS_ONE)
 
 
 def build(op: int, args: Sequence[Node]) -> Node:
-    """The canonical tree for any operator."""
+    """Return the canonical tree for any operator."""
     if op == ADD:
         return add(*args)
     if op == MUL:
@@ -158,4 +171,5 @@ def build(op: int, args: Sequence[Node]) -> Node:
 
 
 def monomial(powers: Iterable[tuple[Node, float]]) -> Node:
+    """Return the product of these bases, each raised to its exponent."""
     return multiply(*[power(base, number(exponent)) for base, exponent in powers])

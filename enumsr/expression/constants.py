@@ -28,7 +28,7 @@ class Constant(NamedTuple):
 
 
 def _fractions_near(value: float) -> Iterator[tuple[int, int]]:
-    """Ever closer fractions: the convergents of the continued fraction."""
+    """Yield ever closer fractions: the convergents of the continued fraction."""
     above, below, last_above, last_below = 1, 0, 0, 1
     while value <= _LARGEST_PRODUCT:
         whole = int(value + 1e-9)
@@ -44,6 +44,7 @@ def _fractions_near(value: float) -> Iterator[tuple[int, int]]:
 
 
 def constants_near(magnitude: float, irrational: bool = True) -> Iterator[Constant]:
+    """Yield the short constants that approximate a positive number, closely or not."""
     units = [("", 1.0, 0.0, 1)]
     if irrational:
         units += [(*unit, sign) for unit in _IRRATIONALS for sign in (1, -1)]
@@ -58,7 +59,7 @@ def constants_near(magnitude: float, irrational: bool = True) -> Iterator[Consta
 
 @lru_cache(maxsize=4096)
 def spelling(magnitude: float) -> Constant | None:
-    """The constant that this number is, to rounding."""
+    """Return the cheapest constant that equals this number to rounding, if there is one."""
     exact = [
         c for c in constants_near(magnitude) if math.isclose(c.value, magnitude, rel_tol=1e-15)
     ]

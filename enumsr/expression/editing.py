@@ -13,38 +13,37 @@ Path = tuple[int, ...]
 
 
 def parts(tree: Node, path: Path = ()) -> Iterator[tuple[Path, Node]]:
-    """Every subtree with its path, children first: the order of `Node.scalars`."""
+    """Yield every subtree with its path, children first: the order of `Node.scalars`."""
     for position, arg in enumerate(tree.args):
         yield from parts(arg, (*path, position))
     yield path, tree
 
 
 def part_at(tree: Node, path: Path) -> Node:
+    """Return the subtree at a path of operand positions."""
     for position in path:
         tree = tree.args[position]
     return tree
 
 
-def replace(tree: Node, path: Path, replacement: Node) -> Node:
-    """The canonical tree with another part at `path`. Only that path is rebuilt and rehashed."""
+def replace(
+    tree: Node, path: Path, replacement: Node, rebuild: Callable[..., Node] = build
+) -> Node:
+    """Return the canonical tree with another part at `path`. Only that path is rehashed."""
     if not path:
         return replacement
     args = list(tree.args)
-    args[path[0]] = replace(args[path[0]], path[1:], replacement)
-    return build(tree.op, args)
+    args[path[0]] = replace(args[path[0]], path[1:], replacement, rebuild)
+    return rebuild(tree.op, tuple(args))
 
 
 def grafted(tree: Node, path: Path, replacement: Node) -> Node:
-    """The same without merging or sorting, so that the part stays whole at its path."""
-    if not path:
-        return replacement
-    args = list(tree.args)
-    args[path[0]] = grafted(args[path[0]], path[1:], replacement)
-    return branch(tree.op, tuple(args))
+    """Return the tree with another part at `path`, which stays there: nothing merges or moves."""
+    return replace(tree, path, replacement, branch)
 
 
 def rewrite(tree: Node, rule: Callable[[Node], Node]) -> Node:
-    """Apply `rule` to every node, children first."""
+    """Return the tree with `rule` applied to every node, children first."""
     if tree.args:
         args = tuple([rewrite(arg, rule) for arg in tree.args])
         if args != tree.args:
@@ -53,7 +52,7 @@ def rewrite(tree: Node, rule: Callable[[Node], Node]) -> Node:
 
 
 def with_scalars(tree: Node, scalars: Iterable[float]) -> Node:
-    """The same tree with new coefficient values, given in the order of `Node.scalars`."""
+    """Return the tree with new coefficient values, given in the order of `Node.scalars`."""
     return _refilled(tree, iter(scalars))
 
 
@@ -68,18 +67,19 @@ def _refilled(node: Node, remaining: Iterator[float]) -> Node:
 
 
 def with_coefficients(tree: Node, values: np.ndarray) -> Node:
-    """The same, given the values of the coefficients alone."""
+    """Return the tree with new coefficient values, given without the fixed numbers."""
     scalars = np.array(tree.scalars)
     scalars[[node.op == COEFFICIENT for node in tree.walk() if node.op <= NUMBER]] = values
     return with_scalars(tree, scalars.tolist())
 
 
 def coefficient_values(tree: Node) -> np.ndarray:
+    """Return the coefficients' values, in postfix order."""
     return np.array([node.value for node in tree.walk() if node.op == COEFFICIENT])
 
 
 def with_digits(tree: Node, digits: Digits) -> Node:
-    """With each coefficient rounded as it would be printed."""
+    """Return the tree with each coefficient rounded as it would be printed."""
     return with_scalars(tree, [float(rounded(value, digits)) for value in tree.scalars])
 
 
@@ -92,12 +92,12 @@ def with_variables(tree: Node, replacements: Sequence[Node], merge: bool = True)
 
 
 def scale_terms(tree: Node, factor: Node) -> Node:
-    """`factor * tree`, multiplied into each term of a sum."""
+    """Return `factor * tree`, multiplied into each term of a sum."""
     return add(*[multiply(term, factor) for term in terms(tree)])
 
 
 def of_scaled_variables(tree: Node, scales: np.ndarray) -> Node:
-    """The tree with each variable x replaced by scale * x. Coefficients take up the scales."""
+    """Return the tree with scale * x for each variable x. Coefficients take up the scales."""
     base, exponent = split_power(tree)
     if base.op == VARIABLE:
         return multiply(tree, number(scales[base.index] ** exponent.value))
@@ -107,4 +107,5 @@ def of_scaled_variables(tree: Node, scales: np.ndarray) -> Node:
 
 
 def columns_used(tree: Node) -> list[int]:
+    """Return the columns that the tree reads, in order."""
     return sorted({node.index for node in tree.walk() if node.op == VARIABLE})

@@ -28,6 +28,7 @@ def _number(value: float) -> float | str:
 
 
 def encoded(value: Any) -> Any:
+    """Return a tree as nested lists, or a NumPy value as Python's."""
     if isinstance(value, Node):
         if value.op in _LEAVES:
             return [_LEAVES[value.op], _number(value.value)]
@@ -55,4 +56,5 @@ def _tree(parts: list[Any]) -> Node:
 
 
 def decoded(kind: type, value: Any) -> Any:
+    """Return the tree or the array that `encoded` wrote."""
     return _tree(value) if kind is Node else np.array(value, float)

@@ -17,28 +17,21 @@ _ROWS_PER_THREAD = 150_000
 
 
 def evaluate(tree: Node, columns: np.ndarray, threads: int = 1) -> np.ndarray:
-    """The tree on each row of `columns`, which has the shape (variables, rows)."""
+    """Return the tree's value on each row of `columns`, which has the shape (variables, rows)."""
     rows = columns.shape[1]
     if rows <= _CHUNK:
         with np.errstate(all="ignore"):
             values = _values(tree, columns)
         return values if tree.args and np.ndim(values) else np.full(rows, values)
-    result, threads = np.empty(rows), min(threads, rows // _ROWS_PER_THREAD)
+    result, threads = np.empty(rows), max(1, min(threads, rows // _ROWS_PER_THREAD))
     chunk = _CHUNK * (4 if threads > 1 else 1)  # threads take turns between two operations
 
     @np.errstate(all="ignore")
-    def fill(starts: range) -> None:
-        for start in starts:
-            result[start : start + chunk] = _values(tree, columns[:, start : start + chunk])
+    def fill(start: int) -> None:
+        result[start : start + chunk] = _values(tree, columns[:, start : start + chunk])
 
-    if threads < 2:
-        fill(range(0, rows, chunk))
-        return result
-    with ThreadPoolExecutor(threads - 1) as pool:
-        first, *others = [range(at * chunk, rows, threads * chunk) for at in range(threads)]
-        filled = pool.map(fill, others)
-        fill(first)
-        list(filled)
+    with ThreadPoolExecutor(threads) as pool:  # which starts no thread until it is used
+        list((pool.map if threads > 1 else map)(fill, range(0, rows, chunk)))
     return result
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache
 
 from xxhash import xxh3_128_digest
@@ -18,6 +19,7 @@ VARIABLE_SHIFT = 8  # a variable's token holds its column above the opcode
 MOST_VARIABLES = 1 << 23
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Node:
     """One node and all below it. Build trees with `canonical`, which keeps equal families equal.
 
@@ -25,18 +27,6 @@ class Node:
     and holes. `code` is the tree in postfix tokens for the kernels, and `scalars` holds its
     coefficients and numbers in the same order.
     """
-
-    __slots__ = (
-        "args",
-        "code",
-        "is_reciprocal",
-        "key",
-        "op",
-        "scalars",
-        "size",
-        "unknowns",
-        "value",
-    )
 
     op: int
     args: tuple[Node, ...]
@@ -55,21 +45,19 @@ class Node:
 
     @property
     def has_hole(self) -> bool:
+        """Whether the tree holds a nonterminal."""
         return self.op == HOLE or any(arg.unknowns and arg.has_hole for arg in self.args)
 
     def walk(self) -> Iterator[Node]:
-        """Every node, children first."""
+        """Yield every node, children first."""
         for arg in self.args:
             yield from arg.walk()
         yield self
 
 
 def _leaf(op: int, value: float, key: bytes, code: bytes) -> Node:
-    node = Node()
-    node.op, node.args, node.value, node.key, node.size, node.code = op, (), value, key, 1, code
-    node.unknowns, node.is_reciprocal = int(op in (COEFFICIENT, HOLE)), 0
-    node.scalars = (value,) if op <= NUMBER else ()
-    return node
+    unknowns, scalars = int(op in (COEFFICIENT, HOLE)), (value,) if op <= NUMBER else ()
+    return Node(op, (), value, key, 1, unknowns, False, code, scalars)
 
 
 # Scalars get the highest keys. They then sort last, where the kernels expect them.
@@ -78,37 +66,38 @@ _NUMBER_PREFIX = b"\xff" * 7 + b"\xfe"
 
 
 def coefficient(value: float = math.nan) -> Node:
-    """A constant to be fitted, starting from `value` if that is known."""
+    """Return a constant to be fitted, starting from `value` if that is known."""
     return _leaf(COEFFICIENT, float(value), _COEFFICIENT_KEY, _OPERATOR_TOKENS[COEFFICIENT])
 
 
 def number(value: float) -> Node:
-    """A fixed constant."""
+    """Return a fixed constant."""
     value = float(value) + 0.0  # no negative zero
     return _leaf(NUMBER, value, _NUMBER_PREFIX + struct.pack("<d", value), _OPERATOR_TOKENS[NUMBER])
 
 
 @cache
 def variable(column: int) -> Node:
+    """Return the leaf for a column."""
     token = _token(VARIABLE | column << VARIABLE_SHIFT)
     return _leaf(VARIABLE, column, xxh3_128_digest(token), token)
 
 
 @cache
 def hole(symbol: int) -> Node:
-    """A nonterminal that is still to be expanded."""
+    """Return a nonterminal that is still to be expanded."""
     token = _token(HOLE | symbol << VARIABLE_SHIFT)
     return _leaf(HOLE, symbol, xxh3_128_digest(token), token)
 
 
 def branch(op: int, args: tuple[Node, ...]) -> Node:
-    """An operator over `args`, exactly as given."""
+    """Return an operator over `args`, exactly as given."""
     token = _OPERATOR_TOKENS[op]
     first = args[0]
-    text, code, scalars = token + first.key, first.code, first.scalars
+    hashed, code, scalars = token + first.key, first.code, first.scalars
     size, unknowns, reciprocals = first.size, first.unknowns, first.is_reciprocal
     for arg in args[1:]:
-        text += arg.key
+        hashed += arg.key
         code += arg.code + token
         scalars += arg.scalars
         size += arg.size + 1
@@ -121,11 +110,10 @@ def branch(op: int, args: tuple[Node, ...]) -> Node:
         size -= 2 * min(reciprocals, len(args) - 1)
     elif op == POW and args[1].key == HALF.key:
         size -= 1  # written as sqrt
-    node = Node()
-    node.op, node.args, node.value, node.key = op, args, 0.0, xxh3_128_digest(text)
-    node.size, node.unknowns, node.code, node.scalars = size, unknowns, code, scalars
-    node.is_reciprocal = op == POW and args[1].key == MINUS_ONE.key
-    return node
+    is_reciprocal = op == POW and args[1].key == MINUS_ONE.key
+    return Node(
+        op, args, 0.0, xxh3_128_digest(hashed), size, unknowns, is_reciprocal, code, scalars
+    )
 
 
 ZERO, HALF, ONE, MINUS_ONE = number(0), number(0.5), number(1), number(-1)

@@ -49,27 +49,31 @@ def _parser() -> Lark:
 
 
 def _symbol(word: str) -> str:
-    """As a column of that name would be called."""
+    """Return the symbol that a column of this name would have."""
     plain = unicodedata.normalize("NFKC", f"{word}")
     return plain + "_" * keyword.iskeyword(plain)
 
 
 def symbols_in(text: str) -> set[str]:
-    """Every word that may be a column's symbol."""
+    """Return every word that may be a column's symbol."""
     return set(map(_symbol, re.findall(_NAME, text)))
 
 
 class _Reader:
+    """Reads one formula, and collects its coefficients' names and its holes' rules."""
+
     def __init__(self, text: str, symbols: Sequence[str], others: Sequence[str]) -> None:
         self._text, self._symbols, self._others = text, list(symbols), list(others)
         self.names: list[str] = []
         self.holes: list[str] = []
 
     def error(self, problem: str, position: int | None) -> InputError:
+        """Return an error that points at a place in the formula."""
         line = re.sub(r"\s", " ", self._text)
         return InputError(f"{problem}\n  {line}\n  {' ' * (position or 0)}^")
 
     def tree(self, rules: Sequence[str]) -> Node:
+        """Return the formula's tree, in which each name is a variable after the columns."""
         self._rules = rules
         try:
             left, right = _parser().parse(self._text.translate(_TYPOGRAPHY)).children
@@ -92,7 +96,7 @@ class _Reader:
         if not isinstance(first, Token):
             if kind == "pow" and self._is_euler(first):
                 return apply(EXP, self._read(parsed.children[1], depth + 1))
-            return ALIASES[kind].build(*[self._read(own, depth + 1) for own in parsed.children])
+            return ALIASES[kind].build(*[self._read(part, depth + 1) for part in parsed.children])
         if kind == "number":
             if math.isinf(float(first)):
                 raise self.error("this number is too large", first.start_pos)
@@ -149,7 +153,7 @@ class _Reader:
 def parse_form(
     text: str, symbols: Sequence[str], other_columns: Sequence[str], rules: Sequence[str] = ()
 ) -> Form:
-    """`rules` are those that may fill a hole. Without any, the form is a guess."""
+    """Return the form in a text. `rules` may fill a hole; without any, the form is a guess."""
     if len(text) > _MOST_CHARACTERS:
         raise InputError(f"the formula has more than {_MOST_CHARACTERS} characters")
     others = [symbols_for([name])[0] for name in other_columns if re.search(_NAME, name)]
@@ -158,8 +162,8 @@ def parse_form(
     if len(reader.names) > _MOST_NAMES or len(reader.holes) > _MOST_HOLES:
         raise InputError(f"a form takes up to {_MOST_NAMES} coefficients and {_MOST_HOLES} holes")
     used = columns_used(template)
-    for at, name in enumerate(reader.names, len(symbols)):
-        if at not in used:
+    for column, name in enumerate(reader.names, len(symbols)):
+        if column not in used:
             raise InputError(f"the coefficient '{name}' cancels out of {text}")
     if len(reader.names) > 1 and not reader.holes and used[0] >= len(symbols):
         raise InputError(f"{text} uses none of the columns, which are {', '.join(symbols)}")

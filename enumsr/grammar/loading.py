@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from collections.abc import Sequence
 from fractions import Fraction
 from functools import lru_cache
 from pathlib import Path
@@ -18,6 +19,9 @@ from enumsr.expression.operators import HOLE
 from enumsr.expression.tree import Node, hole, number
 from enumsr.grammar.productions import ALIASES, LARGEST_SIZE, Grammar, Production
 from enumsr.text_files import decode, read_bytes
+
+_Rules = Sequence[Sequence[Production]]
+_Terminals = dict[str, TerminalDef]
 
 _MOST_BYTES, _MOST_RULES, _MOST_ALTERNATIVES, _MOST_OPERANDS = 50_000, 100, 1000, 10
 _MOST_ESCAPES, _MOST_REFERENCES = 12, 16
@@ -80,8 +84,7 @@ def parse_grammar(text: str) -> Grammar:
     for rule in lark.rules:
         rules[rule.origin.name].append(_lower(rule, names, terminals))
     table = tuple(tuple(productions) for productions in rules.values())
-    _check_all_used([str(definition[0]) for definition in lark.grammar.rule_defs], names, table)
-    _check_no_unit_cycle(names, table)
+    _check_references([str(definition[0]) for definition in lark.grammar.rule_defs], names, table)
     return Grammar(tuple(names), table, _minimum_sizes(names, table))
 
 
@@ -144,13 +147,12 @@ def _check_size(written: Tree[Token]) -> None:
         if part.data == "expr" and part.children[1] == "~":
             raise InputError("it repeats with ~. Write each operand out, or use recursion")
         if part.data == "template_usage" and len(list(part.find_data("template_usage"))) > 1:
-            raise InputError(
-                "a template's argument is a template. Give that a rule of its terminal"
-            )
+            raise InputError("a template's argument is a template. Give that a separate rule")
     _check_count(sum(map(_alternatives, rules)), _MOST_ALTERNATIVES, "alternatives")
 
 
 def _alternatives(part: Tree[Token] | object) -> int:
+    """Return how many plain alternatives a part of a rule expands to."""
     if not isinstance(part, Tree):
         return 1
     counts = map(_alternatives, part.children)
@@ -158,7 +160,8 @@ def _alternatives(part: Tree[Token] | object) -> int:
     return sum(counts) if part.data == "expansions" else math.prod(counts) + optional
 
 
-def _lower(rule: Rule, names: list[str], terminals: dict[str, TerminalDef]) -> Production:
+def _lower(rule: Rule, names: list[str], terminals: _Terminals) -> Production:
+    """Return one of Lark's alternatives as a production, if its alias and operands agree."""
     where = f"rule '{_as_written(rule.origin.name)}'"
     operands = []
     for symbol in rule.expansion:
@@ -190,7 +193,7 @@ def _lower(rule: Rule, names: list[str], terminals: dict[str, TerminalDef]) -> P
                 f"{where} gives '{alias}' {len(operands)} operand(s), "
                 f"but it takes {'2 or more' if wanted is None else wanted}"
             )
-    _check_quoted_text(rule, alias, terminals)
+    _check_quoted_text(rule, alias, terminals, where)
     return Production(alias, tuple(operands))
 
 
@@ -206,7 +209,7 @@ def _literal_number(terminal: TerminalDef | None) -> Node | None:
         return None
 
 
-def _check_quoted_text(rule: Rule, alias: str | None, terminals: dict[str, TerminalDef]) -> None:
+def _check_quoted_text(rule: Rule, alias: str | None, terminals: _Terminals, where: str) -> None:
     """Refuse text that says something other than the alias, such as `"log(" x ")" -> exp`."""
     is_leaf = alias is not None and ALIASES[alias].operands == 0
     used = [terminals[part.name] for part in rule.expansion if part.name in terminals]
@@ -222,7 +225,6 @@ def _check_quoted_text(rule: Rule, alias: str | None, terminals: dict[str, Termi
         signs = [bare for text in texts if (bare := re.sub(r"[][(){},\s]", "", text))]
     if not signs or (alias is not None and _spells(signs, alias)):
         return
-    where = f"rule '{_as_written(rule.origin.name)}'"
     if alias is None:
         raise InputError(
             f'{where} has an alternative with "{signs[0]}" and no alias. '
@@ -237,6 +239,7 @@ def _check_quoted_text(rule: Rule, alias: str | None, terminals: dict[str, Termi
 
 
 def _spells(signs: list[str], alias: str) -> bool:
+    """Return whether these quoted signs are a usual way to write the alias."""
     operands = ALIASES[alias].operands
     if operands == 0:
         return len(signs) == 1 and signs[0].isidentifier()
@@ -245,34 +248,29 @@ def _spells(signs: list[str], alias: str) -> bool:
     return all(re.fullmatch(spelling, word, re.IGNORECASE) for word in words)
 
 
-_Rules = tuple[tuple[Production, ...], ...]
+def _reachable(symbol: int, table: _Rules) -> list[int]:
+    """Return the symbols that one or more steps lead to, after the symbol itself."""
+    reached = [symbol]
+    for source in reached:
+        below = {part.index for p in table[source] for part in p.operands if part.op == HOLE}
+        reached += sorted(below.difference(reached[1:]))
+    return reached
 
 
-def _check_all_used(defined: list[str], names: list[str], table: _Rules) -> None:
-    reached = [0]
-    for symbol in reached:
-        below = [part.index for p in table[symbol] for part in p.operands if part.op == HOLE]
-        reached += [index for index in dict.fromkeys(below) if index not in reached]
-    used = {_as_written(names[symbol]) for symbol in reached}
+def _check_references(defined: list[str], names: list[str], table: _Rules) -> None:
+    """Refuse a rule that is never used, or that only renames itself."""
+    used = {_as_written(names[symbol]) for symbol in _reachable(0, table)}
     for name in defined:
         if name not in used:
             raise InputError(f"rule '{name}' cannot be reached from 'start'. Use it or delete it")
-
-
-def _check_no_unit_cycle(names: list[str], table: _Rules) -> None:
-    units = [
-        [p.operands[0].index for p in rule if p.alias is None and p.operands[0].op == HOLE]
-        for rule in table
-    ]
+    renamings = [[p for p in rule if p.alias is None] for rule in table]
     for symbol, name in enumerate(map(_as_written, names)):
-        reached = list(units[symbol])
-        for other in reached:
-            reached += [index for index in units[other] if index not in reached]
-        if symbol in reached:
+        if symbol in _reachable(symbol, renamings)[1:]:
             raise InputError(f"rule '{name}' derives itself without an operator in between")
 
 
 def _minimum_sizes(names: list[str], table: _Rules) -> tuple[int, ...]:
+    """Return the size of each rule's shortest formula."""
     sizes = [math.inf] * len(table)
     for _ in table:  # each round settles at least one more rule
         for symbol, rule in enumerate(table):

@@ -54,6 +54,7 @@ class Production(NamedTuple):
         return ALIASES[self.alias].nodes * max(1, len(self.operands) - 1)
 
     def build(self, operands: tuple[Node, ...]) -> Node:
+        """Return the canonical tree of this alternative, with these operands."""
         return operands[0] if self.alias is None else ALIASES[self.alias].build(*operands)
 
 
@@ -67,9 +68,12 @@ class Grammar:
 
     @cached_property
     def digest(self) -> str:
-        """Of its meaning. Comments, spacing and brackets do not count."""
+        """A hash of the grammar's meaning. Comments, spacing and brackets do not count."""
         rules = [
-            [(own.alias, [(p.op == HOLE, p.value) for p in own.operands]) for own in rule]
+            [
+                (alias, [(part.op == HOLE, part.value) for part in operands])
+                for alias, operands in rule
+            ]
             for rule in self.rules
         ]
         return xxh3_64_hexdigest(repr((self.names, rules)).encode())
@@ -83,25 +87,26 @@ class Grammar:
     @property
     def is_unrestricted(self) -> bool:
         """Whether any part of a sentence may be replaced by any other, or by a coefficient."""
-        return len(self.rules) == 1 and any(own.alias == "const" for own in self.rules[0])
+        return len(self.rules) == 1 and any(alias == "const" for alias, _ in self.rules[0])
 
     @property
     def has_shorthand(self) -> bool:
         """Whether it counts an operator as fewer nodes than are printed."""
-        return any(own.alias in ("reciprocal", "abs_pow") for rule in self.rules for own in rule)
+        return any(p.alias in ("reciprocal", "abs_pow") for rule in self.rules for p in rule)
 
     def alternatives(self, symbol: int) -> list[Production]:
-        """A symbol's productions, with those that only rename looked through."""
-        found, reached = [], [symbol]
+        """Return a symbol's productions, with those that only rename looked through."""
+        productions, reached = [], [symbol]
         for rule in reached:
             for production in self.rules[rule]:
                 if production.alias is not None or production.operands[0].op != HOLE:
-                    found.append(production)
+                    productions.append(production)
                 elif production.operands[0].index not in reached:
                     reached.append(production.operands[0].index)
-        return found
+        return productions
 
     def starting_at(self, name: str) -> "Grammar":
+        """Return the same grammar with the named rule as its start."""
         return _with_start(self, self.names.index(name))
 
 
@@ -112,12 +117,12 @@ def _with_start(grammar: Grammar, start: int) -> Grammar:
 
     def renumbered(production: Production) -> Production:
         operands = [
-            hole(order[own.index]) if own.op == HOLE else own for own in production.operands
+            hole(order[part.index]) if part.op == HOLE else part for part in production.operands
         ]
         return production._replace(operands=tuple(operands))
 
     return Grammar(
-        tuple(grammar.names[at] for at in order),
-        tuple(tuple(map(renumbered, grammar.rules[at])) for at in order),
-        tuple(grammar.minimum_sizes[at] for at in order),
+        tuple(grammar.names[symbol] for symbol in order),
+        tuple(tuple(map(renumbered, grammar.rules[symbol])) for symbol in order),
+        tuple(grammar.minimum_sizes[symbol] for symbol in order),
     )

@@ -17,6 +17,7 @@ from enumsr.expression.operators import FUNCTIONS
 from enumsr.expression.printing import to_text
 from enumsr.expression.tree import variable
 from enumsr.fitting.fits import trace, unweighted
+from enumsr.fitting.warm_up import warm_up
 from enumsr.grammar.enumeration import Enumerator
 from enumsr.grammar.loading import parse_grammar
 from tests.reference import COLUMNS, NAMES, tree
@@ -30,7 +31,6 @@ variable: "x" -> var
 """
 USE_OF_HYPOT = r"""
 import numpy as np, pytest, enumsr
-from enumsr.fitting.compiler import _SOURCE_DIGEST
 
 X = np.linspace(-2, 3, 12)[:, None]
 y = np.hypot(1.7 * X[:, 0], 0.6)
@@ -41,24 +41,21 @@ exec(model.export("python"))
 assert predict(X[:, 0]) == pytest.approx(y)
 assert float(model.sympy().subs("x0", 3)) == pytest.approx(y[-1])
 assert "return hypot(" in model.export("c") and model.latex().startswith(r"\sqrt{")
-print(_SOURCE_DIGEST)
 """
 
 
 def test_the_manuals_example_adds_a_function_in_one_place(tmp_path):
-    from enumsr.fitting.compiler import _SOURCE_DIGEST
-
+    warm_up()  # the copy gets cached kernels, which must not be used
     manual = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
     entry = re.search(r"# Adding a function\n.*?```python\n(.*?)```", manual, re.DOTALL)[1]
     for folder in ("enumsr", "grammars"):
-        shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("*.nb?"))
+        shutil.copytree(ROOT / folder, tmp_path / folder)
     registry, start = tmp_path / "enumsr/expression/operators.py", "dict[int, Function] = {\n"
     registry.write_text(registry.read_text().replace(start, start + entry))
-    environment = os.environ | {"PYTHONPATH": str(tmp_path), "NUMBA_DISABLE_JIT": "1"}
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
     command = [sys.executable, "-c", USE_OF_HYPOT]
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert done.stdout.strip() != _SOURCE_DIGEST  # so cached kernels would not be used
 
 
 def test_released_opcodes_keep_their_numbers():

@@ -16,6 +16,7 @@ from enumsr.expression.canonical import (
     build,
     invert,
     is_scalar,
+    is_whole,
     multiply,
     negate,
     power,
@@ -30,17 +31,18 @@ from enumsr.expression.tree import ONE, ZERO, Node, coefficient, number
 
 
 class NowhereDefined(Exception):
-    """Such as 1/(x - x)."""
+    """The tree has a value on no row, as with 1/(x - x)."""
 
 
 class Folder:
+    """Folds trees. The `positive` columns need no absolute value."""
+
     def __init__(self, positive: Collection[int]) -> None:
-        """The `positive` columns need no absolute value."""
         self._positive = positive
         self._rules = {ABS: self._absolute, POW: self._power, MUL: self._product}
 
     def __call__(self, tree: Node, folded: Iterable[Node] = ()) -> Node:
-        """`folded` are parts that need no second look."""
+        """Return the folded tree. `folded` are parts that need no second look."""
         return self._fold(tree, {node.key for part in folded for node in part.walk()})
 
     def _fold(self, node: Node, done: set[bytes]) -> Node:
@@ -56,7 +58,7 @@ class Folder:
         return self._fold(other, done)
 
     def _is_positive(self, node: Node) -> bool:
-        """Or zero, wherever it is defined."""
+        """Return whether the node is positive or zero wherever it is defined."""
         if node.op == VARIABLE:
             return node.index in self._positive
         if node.op in (ADD, MUL):
@@ -82,9 +84,9 @@ class Folder:
             return base
         if is_scalar(base):
             return _exponential(base, exponent) or node
-        if base.op == POW and (not _is_whole(base.args[1]) or self._is_positive(base.args[0])):
+        if base.op == POW and (not is_whole(base.args[1]) or self._is_positive(base.args[0])):
             return power(base.args[0], multiply(base.args[1], exponent))
-        if _is_whole(exponent):
+        if is_whole(exponent):
             if base.op == MUL:
                 return multiply(*[power(factor, exponent) for factor in base.args])
             scale, rest = _monic(base, False)
@@ -107,16 +109,16 @@ class Folder:
         sums = [factor for factor in others if factor.op == ADD]
         if len(sums) == 1:
             rest = [factor for factor in others if factor is not sums[0]]
-            plain = all(split_power(own)[0].op == VARIABLE and not own.unknowns for own in rest)
+            plain = all(split_power(part)[0].op == VARIABLE and not part.unknowns for part in rest)
             if plain and (not scale.unknowns or len(_fixed_terms(sums[0])) < 2):
                 return scale_terms(sums[0], multiply(scale, *rest))
         parts = [_with_monic_sum(factor, bool(scale.unknowns)) for factor in others]
         return multiply(scale, *self._joined_powers(parts))
 
     def _joined_powers(self, parts: list[Node]) -> list[Node]:
-        """x**a * x**b as x**(a + b), and c**u * c**u as c**u."""
+        """Return the factors with x**a * x**b as x**(a + b), and c**u * c**u as c**u."""
         joined: dict[object, Node] = {}
-        for at, part in enumerate(parts):
+        for position, part in enumerate(parts):
             base, exponent = part.args if part.op == POW else (part, ONE)
             if base.op == COEFFICIENT and not exponent.unknowns:
                 other = joined.get(part.key)
@@ -124,7 +126,7 @@ class Folder:
             elif not base.unknowns and self._is_positive(base) and (other := joined.get(base.key)):
                 joined[base.key] = power(base, add(exponent, _exponent_of(other, base)))
             else:
-                joined[at if base.unknowns or base.key in joined else base.key] = part
+                joined[position if base.unknowns or base.key in joined else base.key] = part
         return list(joined.values())
 
 
@@ -132,15 +134,12 @@ def _exponent_of(part: Node, base: Node) -> Node:
     return part.args[1] if part.op == POW and part.args[0].key == base.key else ONE
 
 
-def _is_whole(exponent: Node) -> bool:
-    return exponent.op == NUMBER and exponent.value.is_integer()
-
-
 def _is_odd(exponent: Node) -> bool:
     return exponent.op == NUMBER and exponent.value % 2 == 1
 
 
 def _constant(node: Node) -> Node:
+    """Return the one scalar that a tree of scalars comes to."""
     if node.unknowns and all(map(math.isnan, node.scalars)):
         return coefficient()
     value = float(evaluate(node, np.empty((0, 1)))[0])
@@ -150,7 +149,7 @@ def _constant(node: Node) -> Node:
 
 
 def _exponential(base: Node, exponent: Node) -> Node | None:
-    """c**(k*u) as c**u, and c**(u + c) as c * c**u."""
+    """Return c**(k*u) as c**u, and c**(u + c) as c * c**u; or None."""
     *others, last = terms(exponent)
     if base.unknowns and last.op == COEFFICIENT:
         return multiply(power(base, last), power(base, add(*others)))
@@ -166,7 +165,7 @@ def _fixed_terms(total: Node) -> list[Node]:
 
 
 def _monic(total: Node, has_coefficient: bool) -> tuple[Node, Node]:
-    """A sum as a scale times a sum in which one term has none.
+    """Return a sum as a scale, and a sum in which one term has no scale.
 
     Beside a coefficient, any term can be that one, since c*(1 + c*x) is c*(x + c).
     """
@@ -188,10 +187,10 @@ def _rank_as_lead(term: Node) -> tuple[bool, bytes]:
 
 
 def _with_monic_sum(factor: Node, has_coefficient: bool) -> Node:
-    """A sum, or a power of one or of its magnitude, with the sum's scale taken out."""
+    """Return a sum, or a power of one or of its magnitude, with the sum's scale taken out."""
     base, exponent = split_power(factor)
     inner = base.args[0] if base.op == ABS else base
-    if base.op != ABS and not _is_whole(exponent):
+    if base.op != ABS and not is_whole(exponent):
         return factor
     if not has_coefficient and exponent.unknowns:
         return factor

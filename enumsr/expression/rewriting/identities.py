@@ -12,6 +12,7 @@ from enumsr.expression.canonical import (
     build,
     factors,
     is_scalar,
+    is_whole,
     multiply,
     negate,
     power,
@@ -21,28 +22,18 @@ from enumsr.expression.canonical import (
 )
 from enumsr.expression.editing import rewrite, scale_terms
 from enumsr.expression.evaluation import evaluate
-from enumsr.expression.operators import (
-    ADD,
-    COS,
-    EXP,
-    FUNCTIONS,
-    LOG,
-    MUL,
-    NUMBER,
-    POW,
-    SIN,
-)
+from enumsr.expression.operators import ADD, COS, EXP, FUNCTIONS, LOG, MUL, POW, SIN
 from enumsr.expression.tree import ONE, ZERO, Node, coefficient, number
+
+_SAMPLE_ROWS = 4096  # that suffice to judge a part's sign or size
+_LARGEST_EXPONENT = 600  # whose exponential leaves room for the factors beside it
+_NEGLIGIBLE = 1e-12  # of a sum's largest term
 
 
 def _split_constant(total: Node) -> tuple[Node, Node]:
-    """A sum's constant term (0 if it has none), and the rest."""
+    """Return a sum's constant term (0 if it has none), and the rest."""
     last = terms(total)[-1]
     return (last, add(*terms(total)[:-1])) if is_scalar(last) else (ZERO, total)
-
-
-def _like(scalar: Node, value: float) -> Node:
-    return number(value) if scalar.op == NUMBER else coefficient(value)
 
 
 def _fold_constant(node: Node) -> Node:
@@ -53,12 +44,12 @@ def _fold_constant(node: Node) -> Node:
 
 
 def _open_exponential(node: Node) -> Node:
-    """exp(a*log(b) + rest + c) as C * b**a * exp(rest)."""
+    """Return exp(a*log(b) + rest + c) as C * b**a * exp(rest)."""
     if node.op != EXP:
         return node
     constant, rest = _split_constant(node.args[0])
     outside, inside = [], []
-    if abs(constant.value) < 600 and constant.unknowns:
+    if abs(constant.value) < _LARGEST_EXPONENT and constant.unknowns:
         outside.append(coefficient(math.exp(constant.value)))
     else:
         inside.append(constant)
@@ -82,40 +73,37 @@ def _join_exponentials(node: Node) -> Node:
 
 
 def _reduce_phase(node: Node) -> Node:
-    """Whole quarter turns go into the choice of function and its sign."""
+    """Return a wave with whole quarter turns moved into the choice of function and its sign."""
     if node.op not in (SIN, COS):
         return node
     phase, rest = _split_constant(node.args[0])
     quarters = round(phase.value / (math.pi / 2)) if abs(phase.value) < 1e9 else 0
     if not quarters:
         return node
-    argument = add(rest, _like(phase, phase.value - quarters * math.pi / 2))
+    argument = add(rest, phase, number(-quarters * math.pi / 2))
     quarters += node.op == COS
     wave = apply(COS if quarters % 2 else SIN, argument)
     return negate(wave) if quarters % 4 >= 2 else wave
 
 
 def _prefer_positive(node: Node) -> Node:
-    """An even or odd function's argument gets more plus signs than minus signs."""
+    """Return an even or odd function of -u as one of u."""
     exponent = split_power(node)[1]
-    if node.op in FUNCTIONS:
-        parity = FUNCTIONS[node.op].parity
-    else:
-        whole = node.op == POW and exponent.op == NUMBER and exponent.value.is_integer()
-        parity = (-1 if exponent.value % 2 else 1) if whole else 0
+    parity = FUNCTIONS[node.op].parity if node.op in FUNCTIONS else 0
+    if node.op == POW and is_whole(exponent):
+        parity = -1 if exponent.value % 2 else 1
     if not parity:
         return node
     signs = [split_scale(term)[0].value < 0 for term in terms(node.args[0]) if not is_scalar(term)]
     constant = _split_constant(node.args[0])[0].value
     if not all(signs) or (parity < 0 and node.op == POW and constant > 0):  # 1/(1 - x) is fine
         return node
-    flipped = scale_terms(node.args[0], number(-1))
-    function = apply(node.op, flipped) if node.op in FUNCTIONS else power(flipped, exponent)
-    return negate(function) if parity < 0 else function
+    flipped = build(node.op, (scale_terms(node.args[0], number(-1)), *node.args[1:]))
+    return negate(flipped) if parity < 0 else flipped
 
 
 def _open_bracket(node: Node) -> Node:
-    """A constant times a sum is multiplied out, inside a sum or an exponential."""
+    """Return a sum or an exponential with each constant times a sum multiplied out."""
     if node.op not in (ADD, EXP):
         return node
     opened = []
@@ -126,45 +114,35 @@ def _open_bracket(node: Node) -> Node:
     return build(node.op, opened) if tuple(opened) != node.args else node
 
 
-def normal_form(tree: Node, columns: np.ndarray) -> Node:
-    """Apply the identities that never make a formula worse."""
-
-    def open_power(node: Node) -> Node:
-        base, exponent = split_power(node)
-        if exponent is ONE or base.op not in (MUL, POW, EXP):
-            return node
-        whole = exponent.op == NUMBER and exponent.value.is_integer()
-        parts = factors(base)
-        if whole or all(
-            evaluate(split_power(part)[0], columns[:, :4096]).min() >= 0 for part in parts
-        ):
-            return multiply(*[_fold_constant(raised(part, exponent)) for part in parts])
+def _open_power(node: Node, columns: np.ndarray) -> Node:
+    """Return (a*b)**k as a**k * b**k, if k is whole or no factor is negative."""
+    base, exponent = split_power(node)
+    if exponent is ONE or base.op not in (MUL, POW, EXP):
         return node
+    values = (evaluate(split_power(part)[0], columns[:, :_SAMPLE_ROWS]) for part in factors(base))
+    if is_whole(exponent) or all(value.min() >= 0 for value in values):
+        return multiply(*[_fold_constant(raised(part, exponent)) for part in factors(base)])
+    return node
+
+
+def normal_form(tree: Node, columns: np.ndarray) -> Node:
+    """Return the tree with the identities applied that never make a formula worse."""
 
     def rule(node: Node) -> Node:
-        for identity in (
-            _fold_constant,
-            _open_exponential,
-            open_power,
-            _join_exponentials,
-            _open_bracket,
-            _prefer_positive,
-            _reduce_phase,
-        ):
-            node = identity(node)
-        return node
+        node = _open_power(_open_exponential(_fold_constant(node)), columns)
+        return _reduce_phase(_prefer_positive(_open_bracket(_join_exponentials(node))))
 
     return rewrite(rewrite(tree, rule), rule)
 
 
 def without_negligible_terms(tree: Node, columns: np.ndarray) -> Node:
-    """Terms that an identity has cancelled are left as rounding error."""
+    """Return the tree without terms that are mere rounding error, as after a cancellation."""
 
     def rule(node: Node) -> Node:
         if node.op != ADD:
             return node
         sizes = np.abs([evaluate(term, columns) for term in node.args])
-        matters = ~(sizes <= 1e-12 * sizes.max(axis=0)).all(axis=1)
+        matters = ~(sizes <= _NEGLIGIBLE * sizes.max(axis=0)).all(axis=1)
         return (
             add(*itertools.compress(node.args, matters)) if 0 < matters.sum() < len(sizes) else node
         )
@@ -173,6 +151,7 @@ def without_negligible_terms(tree: Node, columns: np.ndarray) -> Node:
 
 
 def raised(factor: Node, exponent: Node) -> Node:
+    """Return a power of a factor, with the exponent taken into a power or an exponential."""
     if factor.op == EXP:
         return apply(EXP, scale_terms(factor.args[0], exponent))
     base, inner = split_power(factor)
@@ -180,7 +159,7 @@ def raised(factor: Node, exponent: Node) -> Node:
 
 
 def brackets(term: Node) -> Iterator[tuple[Node, Node, Node]]:
-    """Each sum among a term's factors: the sum, its exponent and the rest of the term."""
+    """Yield each sum among a term's factors: the sum, its exponent and the rest of the term."""
     for factor in factors(term):
         base, exponent = split_power(factor)
         if base.op == ADD:
@@ -188,31 +167,29 @@ def brackets(term: Node) -> Iterator[tuple[Node, Node, Node]]:
 
 
 def with_unit_term(bracket: Node, exponent: Node, rest: Node, which: int) -> Node:
-    """The same term, with the coefficient of one of the bracket's terms made 1 or -1."""
+    """Return the same term, with the coefficient of one of the bracket's terms made 1 or -1."""
     value = split_scale(bracket.args[which])[0].value
-    whole = exponent.op == NUMBER and exponent.value.is_integer()
-    unit = value if whole else abs(value)
+    unit = value if is_whole(exponent) else abs(value)
     inside = [
         multiply(*split_scale(term)[1], number(value / unit))
         if position == which
         else multiply(term, coefficient(1 / unit))
         for position, term in enumerate(bracket.args)
     ]
-    makeup = coefficient(float(np.float64(unit) ** exponent.value))
-    return multiply(rest, makeup, power(add(*inside), exponent))
-
-
-def _has_spare_scale(bracket: Node, rest: Node) -> bool:
-    return all(split_scale(term)[0].unknowns for term in (*bracket.args, rest))
+    outer_scale = coefficient(float(np.float64(unit) ** exponent.value))
+    return multiply(rest, outer_scale, power(add(*inside), exponent))
 
 
 def without_spare_scales(tree: Node, columns: np.ndarray) -> Node:
-    """c*(c*a + c*b) has a coefficient too many. The largest term of such a bracket loses its."""
+    """Return the tree with c*(c*a + c*b) as c*(a + c*b), where a is the largest term."""
 
     def rule(node: Node) -> Node:
         for bracket, exponent, rest in brackets(node) if node.op == MUL else ():
-            if _has_spare_scale(bracket, rest):
-                sizes = [np.abs(evaluate(term, columns[:, :4096])).mean() for term in bracket.args]
+            if all(split_scale(term)[0].unknowns for term in (*bracket.args, rest)):
+                sizes = [
+                    np.abs(evaluate(term, columns[:, :_SAMPLE_ROWS])).mean()
+                    for term in bracket.args
+                ]
                 if 0 < max(sizes) < math.inf:
                     return rule(with_unit_term(bracket, exponent, rest, int(np.argmax(sizes))))
         return node

@@ -24,8 +24,8 @@ from enumsr.expression.rewriting.identities import brackets, raised, with_unit_t
 from enumsr.expression.tree import HALF, ONE, Node, coefficient, number
 
 
-def _terms(tree: Node) -> Iterator[tuple[tuple[int, ...], Node]]:
-    """Every product, and every power that is not in one."""
+def _products(tree: Node) -> Iterator[tuple[tuple[int, ...], Node]]:
+    """Yield every product, and every power that is not in one, with its path."""
     products = set()
     for path, node in reversed(list(parts(tree))):
         if node.op == MUL:
@@ -35,7 +35,7 @@ def _terms(tree: Node) -> Iterator[tuple[tuple[int, ...], Node]]:
 
 
 def _other_scales(term: Node) -> Iterator[Node]:
-    """The term with the 1 at each other place in one of its brackets, or in front."""
+    """Yield the term with the 1 at each other place in one of its brackets, or in front."""
     for bracket, exponent, rest in brackets(term):
         scales = [split_scale(part)[0] for part in (*bracket.args, rest)]
         if sum(not scale.unknowns for scale in scales) > 1 or not all(s.value for s in scales):
@@ -55,18 +55,18 @@ def _fixed_powers(term: Node) -> dict[bytes, tuple[Node, float]]:
 
 
 def _common_factors(total: Node) -> Iterator[Node]:
-    """Products worth taking out of a sum: what its terms share, and each term's own."""
-    own = [_fixed_powers(term) for term in total.args]
-    bases = {key: base for powers in own for key, (base, _) in powers.items()}
-    table = {key: sorted(powers.get(key, (ONE, 0.0))[1] for powers in own) for key in bases}
+    """Yield products worth taking out of a sum: what its terms share, and its first few terms."""
+    by_term = [_fixed_powers(term) for term in total.args]
+    bases = {key: base for powers in by_term for key, (base, _) in powers.items()}
+    table = {key: sorted(powers.get(key, (ONE, 0.0))[1] for powers in by_term) for key in bases}
     choices: list[Callable[[list[float]], float]] = [
-        lambda found: min(found, key=abs) if found[0] * found[-1] > 0 else 0.0,
-        lambda found: found[0],
-        lambda found: found[len(found) // 2],
+        lambda exponents: min(exponents, key=abs) if exponents[0] * exponents[-1] > 0 else 0.0,
+        lambda exponents: exponents[0],
+        lambda exponents: exponents[len(exponents) // 2],
     ]
     for choose in choices:
         yield multiply(*[power(bases[key], number(choose(table[key]))) for key in bases])
-    for powers in own[:4]:
+    for powers in by_term[:4]:
         yield multiply(*[power(base, number(exponent)) for base, exponent in powers.values()])
 
 
@@ -81,7 +81,7 @@ def _factored(node: Node) -> Iterator[Node]:
 
 
 def _completed_squares(total: Node) -> Iterator[Node]:
-    """a*x**2 + b*x as a*(x + b/2a)**2, where a constant takes up the difference."""
+    """Yield a*x**2 + b*x as a*(x + b/2a)**2, where a constant takes up the difference."""
     bodies = {multiply(*split_scale(term)[1]).key: term for term in terms(total)}
     for linear in terms(total):
         slope, body = split_scale(linear)[0], multiply(*split_scale(linear)[1])
@@ -95,7 +95,7 @@ def _completed_squares(total: Node) -> Iterator[Node]:
 
 
 def _divided_out(term: Node) -> Iterator[Node]:
-    """(m*D + R)/D as m + R/D."""
+    """Yield (m*D + R)/D as m + R/D."""
     for numerator, exponent, rest in brackets(term):
         for denominator, below, outside in brackets(rest) if exponent is ONE else ():
             for part in numerator.args if below.value == -1 else ():
@@ -106,6 +106,7 @@ def _divided_out(term: Node) -> Iterator[Node]:
 
 
 def _other_functions(node: Node) -> Iterator[Node]:
+    """Yield log(u) as -log(1/u), a cosine by its half angle, and tanh as a logistic step."""
     one = coefficient(1.0)
     base, exponent = split_power(node)
     if node.op == LOG and node.args[0].op != ADD:
@@ -122,12 +123,12 @@ def _other_functions(node: Node) -> Iterator[Node]:
 
 
 def respellings(tree: Node) -> Iterator[Node]:
-    """Trees one identity away. Some hold only where the variables are positive: check them."""
-    for path, term in _terms(tree):
+    """Yield trees one identity away. Some hold only for positive variables: check them."""
+    for path, term in _products(tree):
         for other in (*_other_scales(term), *_divided_out(term)):
             yield replace(tree, path, other)
         for factor in factors(term):
-            rest = multiply(*[own for own in factors(term) if own is not factor])
+            rest = multiply(*[part for part in factors(term) if part is not factor])
             for other in _other_functions(factor):
                 yield replace(tree, path, scale_terms(other, rest))
         for bracket, exponent, rest in brackets(term):
@@ -139,7 +140,7 @@ def respellings(tree: Node) -> Iterator[Node]:
 
 
 def with_shared_roots(tree: Node) -> Node:
-    """sqrt(a)*sqrt(b)/sqrt(c) as sqrt(a*b/c)."""
+    """Return the tree with sqrt(a)*sqrt(b)/sqrt(c) as sqrt(a*b/c)."""
 
     def rule(node: Node) -> Node:
         roots = [factor for factor in factors(node) if _is_root(factor)]
@@ -158,7 +159,7 @@ def _is_root(factor: Node) -> bool:
 
 
 def with_shared_scales(tree: Node) -> Node:
-    """2*a + 2*b as 2*(a + b), where that is shorter."""
+    """Return the tree with 2*a + 2*b as 2*(a + b), where that is shorter."""
 
     def rule(node: Node) -> Node:
         scales = [split_scale(term)[0] for term in terms(node)]
@@ -168,8 +169,8 @@ def with_shared_scales(tree: Node) -> Node:
         for scale in scales:
             unit = abs(scale.value)
             inside = [
-                multiply(*split_scale(term)[1], number(float(f"{own.value / unit:.15g}")))
-                for term, own in zip(node.args, scales, strict=True)
+                multiply(*split_scale(term)[1], number(float(f"{factor.value / unit:.15g}")))
+                for term, factor in zip(node.args, scales, strict=True)
             ]
             options.append(multiply(add(*inside), number(unit)))
         return min(options, key=printed_size)

@@ -6,13 +6,12 @@ from collections.abc import Callable, Sequence
 
 from enumsr.density.model import Density, Factor, Product
 from enumsr.density.result import DensityResult
-from enumsr.density.support.shapes import Region
 from enumsr.density.writing import TextWriter, conditions_of, plain_tree, sides
 from enumsr.expression.canonical import add
 from enumsr.expression.operators import FUNCTIONS
 from enumsr.expression.printing import ATOM, Printer, Text
 from enumsr.expression.tree import number, variable
-from enumsr.io.export.regions import c_region, numpy_region
+from enumsr.io.export.regions import region_function
 from enumsr.regression.result import Result
 
 # Keywords, and what <math.h> and compilers define as macros or the function needs.
@@ -33,7 +32,7 @@ _C_FUNCTIONS = {f.name: f.c or f.name for f in FUNCTIONS.values()} | {"sqrt": "s
 class _CodePrinter(Printer):
     """What the NumPy and the C printer share."""
 
-    region: Callable[[str, Region], str]
+    is_c = False
 
     def __init__(self, names: Sequence[str]) -> None:
         super().__init__(names)
@@ -44,28 +43,28 @@ class _CodePrinter(Printer):
         """Return a floating-point literal, which C does not divide as an integer."""
         return [Text(repr(magnitude), ATOM, 1)] * (magnitude != 1), []
 
-    def tests(self, factor: Factor) -> list[str]:
-        """Return the expressions that are all true inside the factor's support."""
+    def factor(self, factor: Factor) -> Text:
+        """Return code that is zero outside the support, or where the formula is not positive."""
         tests = [
             f"({self.write(left).text} {sign} {limit!r})"
             for left, sign, limit in map(sides, conditions_of(factor))
         ]
         if factor.support.region is not None:
             name = f"{_PREFIX}in_region_{len(self.definitions)}"
-            self.definitions[name] = self.region(name, factor.support.region)
+            self.definitions[name] = region_function(name, factor.support.region, self.is_c)
             shifts = zip(factor.columns, factor.origin.tolist(), strict=True)
-            point = [self.write(add(variable(column), number(-shift))) for column, shift in shifts]
-            tests.append(f"{name}({', '.join(coordinate.text for coordinate in point)})")
-        return tests
-
-    def guarded(self, formula: str, tests: list[str]) -> str:
-        """Return code that is zero where a test fails, or the formula is negative or undefined."""
-        raise NotImplementedError
+            axes = [self.write(add(variable(column), number(-shift))) for column, shift in shifts]
+            point = ", ".join(axis.text for axis in axes)
+            tests.append(f"{name}((double[]){{{point}}})" if self.is_c else f"{name}([{point}])")
+        code = f"{'fmax' if self.is_c else 'np.fmax'}({self.write(plain_tree(factor)).text}, 0.0)"
+        if tests and self.is_c:
+            code = f"({' && '.join(tests)} ? {code} : 0.0)"
+        elif tests:
+            code = f"np.where({' & '.join(tests)}, {code}, 0.0)"
+        return Text(code, ATOM, 1)
 
 
 class _NumpyPrinter(_CodePrinter):
-    region = staticmethod(numpy_region)
-
     def call(self, name: str, *arguments: Text) -> Text:
         module, _, function = _ARRAY_FUNCTIONS[name].rpartition(".")
         if module == "numpy":
@@ -73,13 +72,9 @@ class _NumpyPrinter(_CodePrinter):
         self.definitions[name] = f"from {module} import {function} as {_PREFIX}{name}\n"
         return super().call(_PREFIX + name, *arguments)
 
-    def guarded(self, formula: str, tests: list[str]) -> str:
-        clipped = f"np.fmax({formula}, 0.0)"
-        return f"np.where({' & '.join(tests)}, {clipped}, 0.0)" if tests else clipped
-
 
 class _CPrinter(_CodePrinter):
-    region = staticmethod(c_region)
+    is_c = True
 
     def call(self, name: str, *arguments: Text) -> Text:
         if (code := _C_FUNCTIONS[name]).isidentifier():
@@ -91,15 +86,10 @@ class _CPrinter(_CodePrinter):
     def raised(self, base: Text, exponent: Text) -> Text:
         return Text(f"pow({base.text}, {exponent.text})", ATOM, 1)
 
-    def guarded(self, formula: str, tests: list[str]) -> str:
-        clipped = f"fmax({formula}, 0.0)"
-        return f"({' && '.join(tests)} ? {clipped} : 0.0)" if tests else clipped
-
 
 def _density(density: Density, printer: _CodePrinter) -> Text:
     if isinstance(density, Factor):
-        formula = printer.write(plain_tree(density)).text
-        return Text(printer.guarded(formula, printer.tests(density)), ATOM, 1)
+        return printer.factor(density)
     parts = [_density(part, printer) for part in density.parts]
     if isinstance(density, Product):
         return printer.product(parts)
@@ -119,12 +109,13 @@ def _function(result: Result | DensityResult, printer: _CodePrinter) -> tuple[st
 
 
 def _arguments(symbols: Sequence[str], is_usable: Callable[[str], bool]) -> list[str]:
+    """Return the symbols, with x0, x1, ... for those that the language does not allow."""
     names = list(symbols)
-    for at, name in enumerate(symbols):
+    for column, name in enumerate(symbols):
         if not is_usable(name) or name.startswith(_PREFIX):
-            names[at] = f"x{at}"
-            while names.count(names[at]) > 1:
-                names[at] += "_"
+            names[column] = f"x{column}"
+            while names.count(names[column]) > 1:
+                names[column] += "_"
     return names
 
 
@@ -153,7 +144,9 @@ def c_function(result: Result | DensityResult) -> str:
     names = _arguments(list(result.variables), _is_usable_in_c)
     function, expression, notes = _function(result, printer := _CPrinter(names))
     lines = [f"// {note}" for note in notes]
-    lines += [f"(void){name};" for at, name in enumerate(names) if at not in result.columns_used]
+    lines += [
+        f"(void){name};" for column, name in enumerate(names) if column not in result.columns_used
+    ]
     body = "".join(f"    {line}\n" for line in (*lines, f"return {expression};"))
     arguments = ", ".join(f"double {name}" for name in names)
     helpers = "".join(f"{source}\n" for source in printer.definitions.values())

@@ -25,6 +25,7 @@ _TEXT_WORD = re.compile("([A-Za-z0-9ßæÆœŒøØłŁ]|(?<=[A-Za-z])[\u0300-\u0
 _SIGNS = {sign: sign for sign in "+-/.,:;!?|()[]"} | {
     **{"−": "-", "*": r"\cdot ", "·": r"\cdot ", "×": r"\times ", "±": r"\pm ", " ": r"\ "},
     **{"%": r"\%", "#": r"\#", "_": r"\_", "⟨": r"\langle ", "⟩": r"\rangle "},
+    "\N{HYPHEN}": r"\text{-}",
 }
 _RAISED_SIGNS = {"'": r"\prime", "’": r"\prime", "\u2032": r"\prime", "°": r"\circ"}
 
@@ -36,11 +37,13 @@ _TOKEN = re.compile(
     | (?:\^|\*\*)(?P<superscript>{_OPERAND})
     | _(?P<subscript>\{{[^{{}}]+\}})
     | (?P<word>{_STEM}[0-9]*(?:_+[^\W_]+)*)
-    | (?P<hyphen>(?<=[a-z]{{2}})-(?=[^\W\d])|(?<=\w)-(?=[a-z]{{3}}))
-    | (?P<number>[0-9]+)
+    | (?P<number>[0-9]+(?:[eE][-+−]?[0-9]+)?)
     | (?P<sign>.)""",
     re.VERBOSE,
 )
+# Before a plain word, - is a hyphen. Two names with one initial, like Tmax-Tmin, are subtracted.
+_HYPHENATED = re.compile(r"\b([^\W\d_])[^\W_]*-(?!\1)(?=[A-Za-z][a-z]{2,}\b(?!\())")
+_ONE_LETTER_UNITS = "AÅCFHJKLMNSTVWΩdghlms"
 
 
 class _NotTypesettable(Exception):
@@ -52,7 +55,7 @@ def column_symbols(names: Sequence[str], stand_ins: Sequence[str]) -> list[Text]
 
     A unit is left out, unless only that tells two names apart.
     """
-    short = [symbol(without_unit(name)) for name in names]
+    short = [symbol(name if _is_call(name, names) else without_unit(name)) for name in names]
     uses = Counter(short)
     symbols = [
         symbol(name) if written and uses[written] > 1 else written
@@ -69,13 +72,21 @@ def column_symbols(names: Sequence[str], stand_ins: Sequence[str]) -> list[Text]
     return [distinct[column] for column in range(len(names))]
 
 
+def _is_call(name: str, names: Sequence[str]) -> bool:
+    """Return whether a name ends in arguments and no unit, as f(x) and P(A|B) do, but not T(K)."""
+    if not (call := re.search(r"\w\(([^()]+)\)$", name)):
+        return False
+    is_variable = len(call[1]) == 1 and call[1].isalpha() and call[1] not in _ONE_LETTER_UNITS
+    return is_variable or call[1] in map(without_unit, names) or bool(re.search("[|,]", call[1]))
+
+
 def symbol(name: str) -> Text | None:
     """Return a name in LaTeX, with how tightly it binds, or None if it cannot be typeset."""
     plain = " ".join(_with_explicit_scripts(name).split()).strip("_")
     if len(name) > _LONGEST_NAME or not re.search(r"[^\W\d_]", plain):
         return None
     try:
-        return _expression(plain)
+        return _expression(_HYPHENATED.sub(lambda word: word[0][:-1] + "\N{HYPHEN}", plain))
     except _NotTypesettable:
         return None
 
@@ -89,6 +100,7 @@ def _with_explicit_scripts(name: str) -> str:
 
 
 def _expression(text: str) -> Text:
+    """Return a name in LaTeX, token by token."""
     latex, kinds = "", ""
     for token in _TOKEN.finditer(text):
         kind, written = _token(str(token.lastgroup), token[str(token.lastgroup)])
@@ -114,10 +126,9 @@ def _token(group: str, text: str) -> tuple[str, str]:
     if group == "word":
         written = _identifier(text)
         return "w_" if "_{" in written else "w", written
-    if group == "hyphen":
-        return "o", r"\text{-}"
     if group == "number":
-        return "o", text
+        mantissa, _, power = text.lower().replace("−", "-").partition("e")
+        return ("o^", rf"{mantissa}\times 10^{{{int(power)}}}") if power else ("o", text)
     if text in _RAISED_SIGNS:
         return "^", f"^{{{_RAISED_SIGNS[text]}}}"
     if text not in _SIGNS:
@@ -149,6 +160,7 @@ def _identifier(name: str) -> str:
 
 
 def _word(word: str) -> str:
+    """Return letters in LaTeX: Greek as commands, one letter in italics, and more upright."""
     if (name := _LETTERS.get(word, word)) in _LETTERS.values():
         return rf"\{name}"
     if word.isascii():

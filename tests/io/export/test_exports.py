@@ -15,8 +15,10 @@ from scipy import stats
 from benchmarks.densities import dirichlet, mixture
 from enumsr import InputError, SymbolicDensity, SymbolicRegressor
 from enumsr.expression.evaluation import evaluate
+from enumsr.expression.operators import MUL, POW
 from enumsr.expression.printing import to_text
 from enumsr.expression.symbolic import to_sympy
+from enumsr.expression.tree import branch, coefficient, number, variable
 from enumsr.io.export import export
 from enumsr.io.export.latex import latex_formula
 from tests.reference import COLUMNS, NAMES, text_values, tree, trees
@@ -48,6 +50,7 @@ def any_result():
 @settings(max_examples=80)
 @given(trees)
 @example(tree("cbrt(x - 2)*y"))
+@example(tree("max(x, 2*y)/min(0.5, tan(z))"))
 @example(tree("-2.5"))
 @example(tree("1/3"))
 @example(tree("(x - 2)**3/(2/3 - y)**-2"))
@@ -138,6 +141,46 @@ def test_awkward_column_names_stay_text(tmp_path):
     *comments, equation = model.export("latex").splitlines()
     assert all(line.startswith("% ") for line in comments)
     assert not any(text in equation for text in (r"\input", "&", "$", "%", "<"))
+
+
+def assert_exports_agree(result, columns, folder):
+    names, formula = list(result.variables), result.chosen.tree
+    outputs = [
+        eval(to_text(formula, names), vars(np) | dict(zip(names, columns, strict=True))),
+        in_python(export(result, "python"), "predict", columns),
+        in_c(export(result, "c"), "predict", columns, folder),
+        sympy.lambdify(names, to_sympy(formula, names))(*columns),
+    ]
+    np.testing.assert_allclose(outputs, [result.predict(columns)] * 4, rtol=1e-9)
+
+
+@needs_c
+def test_exports_keep_a_column_centred(tmp_path):
+    X = 1.7e9 + np.linspace(0, 20_000, 30)[:, None]
+    y = 3 * np.exp(-(X[:, 0] - 1.7e9) / 5000) + 1
+    model = SymbolicRegressor(form="a*exp(-x0/tau) + c", n_jobs=1).fit(X, y)
+    assert "x0 - 1700000000" in str(model.sympy())
+    assert_exports_agree(model.result_, X.T, tmp_path)
+
+
+@needs_c
+@pytest.mark.parametrize("scale", [3e201, -3e201])
+@pytest.mark.parametrize("exponent", [1, 2, -1])
+def test_exports_keep_a_column_scaled(scale, exponent, tmp_path):
+    scaled = branch(MUL, (variable(0), number(1e199)))
+    factor = scaled if exponent == 1 else branch(POW, (scaled, number(exponent)))
+    chosen = replace(any_result().chosen, tree=branch(MUL, (factor, coefficient(scale))))
+    assert_exports_agree(replace(any_result(), formulas=[chosen]), 1e-199 * COLUMNS, tmp_path)
+
+
+@needs_c
+def test_code_for_max_is_undefined_where_an_argument_is_and_spares_column_names(tmp_path):
+    frame = pd.DataFrame(COLUMNS[:2].T, columns=["max", "tan"])
+    y = 2 * np.maximum(np.log(frame["max"]), -np.tan(frame["tan"]))
+    model = SymbolicRegressor(form="a*max(log(max), -tan(tan))", n_jobs=1).fit(frame, y)
+    columns = np.c_[COLUMNS[:2], [-1, 1]]
+    np.testing.assert_allclose(in_c(model.export("c"), "predict", columns, tmp_path), [*y, np.nan])
+    np.testing.assert_allclose(in_python(model.export("python"), "predict", columns), [*y, np.nan])
 
 
 def test_latex_is_rounded_as_errors_and_correlations_allow():

@@ -30,6 +30,13 @@ SYMBOLS = {
     "bill_length": r"\mathrm{bill}\_\mathrm{length}",
     "bill length (mm)": r"\mathrm{bill}\ \mathrm{length}",
     "half-life": r"\mathrm{half}\text{-}\mathrm{life}",
+    "Tmax-Tmin": r"\mathrm{Tmax}-\mathrm{Tmin}",
+    "1-exp(x)": r"1-\mathrm{exp}(x)",
+    "1e3/T": r"1\times 10^{3}/T",
+    "2.5E-03*x": r"2.5\times 10^{-3}\cdot x",
+    "P(A|B)": "P(A|B)",
+    "f(x)": "f(x)",
+    "g(x, t)": r"g(x,\ t)",
     "T² (s²)": "T^{2}",
     "T**2": "T^{2}",
     "r⁻¹": "r^{-1}",
@@ -125,6 +132,10 @@ def test_symbols_are_distinct_and_explained():
         r"% T\ ({}^{\circ}C) is the column 'T (°C)'",
         r"T\ ({}^{\circ}C) = x_{0}' + \left(T\ (K)\right)",
     ]
+
+
+def test_a_bracket_that_names_another_column_is_no_unit():
+    assert equation("x", ["T (K)"], "k(T)") == "k(T) = T"
 
 
 def test_plain_symbols_keep_a_function_that_the_header_applies():
