@@ -28,11 +28,18 @@ def to_sympy(tree: Node, names: Sequence[str]) -> sympy.Expr:
     if _magnitudes(expression) <= _magnitudes(*args) | {sympy.S.One}:
         return expression
     with sympy.evaluate(False):
-        if tree.op != MUL or not args[-1].is_Number:
-            return _OPERATORS[tree.op](*args)
-        # SymPy's printers would multiply a negative factor into the bracket after it.
-        product = sympy.Mul(abs(args[-1]), *args[:-1])
-        return sympy.Mul(-1, product) if args[-1].is_negative else product
+        if tree.op == MUL and args[-1].is_Number:
+            return _scaled(args[-1], args[:-1])
+        return _OPERATORS[tree.op](*args)
+
+
+def _scaled(scale: sympy.Expr, factors: list[sympy.Expr]) -> sympy.Expr:
+    """Return a product that `lambdify` leaves whole, which it does only after a positive scale."""
+    if not scale.is_negative:
+        return sympy.Mul(scale, *factors)
+    if nested := [factor for factor in factors if factor.is_Mul]:
+        return sympy.Mul(-scale, *[-part if part is nested[0] else part for part in factors])
+    return sympy.Mul(-1, sympy.Mul(-scale, *factors))
 
 
 def _magnitudes(*expressions: sympy.Expr) -> set[sympy.Expr]:
