@@ -4,20 +4,20 @@ import keyword
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 from lark import Lark, Token, Tree
 from lark.exceptions import UnexpectedInput
 
 from enumsr.errors import InputError
-from enumsr.expression.canonical import add, apply, invert, multiply, negate
+from enumsr.expression.canonical import apply, multiply
 from enumsr.expression.editing import columns_used
-from enumsr.expression.naming import symbols_for
-from enumsr.expression.operators import COS, EXP, FUNCTIONS, LOG, SIN
-from enumsr.expression.tree import HALF, Node, hole, number, variable
+from enumsr.expression.naming import UNRESERVED_FUNCTIONS, symbols_for
+from enumsr.expression.operators import EXP, FUNCTIONS, LOG
+from enumsr.expression.tree import Node, hole, number, variable
 from enumsr.forms.form import Form
-from enumsr.grammar.productions import ALIASES
+from enumsr.grammar.productions import ALIASES, Alias
 
 _MOST_CHARACTERS, _MOST_NESTING, _MOST_NAMES, _MOST_HOLES = 2000, 40, 40, 4
 _NAME = r"[^\W\d]\w*"
@@ -27,29 +27,19 @@ start: [NAME "="] sum
 ?product: signed | product "*" signed -> mul | product "/" signed -> div
 ?signed: power | "-" signed -> neg | "+" signed
 ?power: atom | atom ("**" | "^") signed -> pow
-?atom: NUMBER -> number | NAME -> name | "<" NAME ">" -> hole | NAME _group -> call | _group
-_group: "(" sum ")" | "[" sum "]"
+?atom: NUMBER -> number | NAME -> name | "<" NAME ">" -> hole | call | "(" sum ")" | "[" sum "]"
+call: NAME "(" sum ("," sum)* ")" | NAME "[" sum ("," sum)* "]"
 NAME: /{_NAME}/
 NUMBER: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?/
 %ignore /\s+/
 """
 _TYPOGRAPHY = str.maketrans("−×·÷", "-**/")
-
-
-def _half_sum(x: Node, sign: int) -> Node:
-    other = multiply(apply(EXP, negate(x)), number(sign))
-    return multiply(add(apply(EXP, x), other), HALF)
-
-
-_CALLS: dict[str, Callable[..., Node]] = {
-    **{f"arc{name}": ALIASES[f"a{name}"].build for name in ("sin", "cos", "tan", "sinh")},
-    "ln": ALIASES["log"].build,
-    "log2": lambda x: multiply(apply(LOG, x), number(1 / math.log(2))),
-    "log10": lambda x: multiply(apply(LOG, x), number(1 / math.log(10))),
-    "tan": lambda x: multiply(apply(SIN, x), invert(apply(COS, x))),
-    "sinh": lambda x: _half_sum(x, -1),
-    "cosh": lambda x: _half_sum(x, 1),
-    **{name: ALIASES[name].build for name in ("sqrt", *(f.name for f in FUNCTIONS.values()))},
+_CALLS: dict[str, Alias] = {
+    **{name: ALIASES[name] for name in ("sqrt", *(f.name for f in FUNCTIONS.values()))},
+    **{f"arc{name}": ALIASES[f"a{name}"] for name in ("sin", "cos", "tan", "sinh")},
+    "ln": ALIASES["log"],
+    "log2": Alias(1, 1, lambda x: multiply(apply(LOG, x), number(1 / math.log(2)))),
+    "log10": Alias(1, 1, lambda x: multiply(apply(LOG, x), number(1 / math.log(10)))),
 }
 
 
@@ -59,27 +49,31 @@ def _parser() -> Lark:
 
 
 def _symbol(word: str) -> str:
-    """As a column of that name would be called."""
+    """Return the symbol that a column of this name would have."""
     plain = unicodedata.normalize("NFKC", f"{word}")
     return plain + "_" * keyword.iskeyword(plain)
 
 
 def symbols_in(text: str) -> set[str]:
-    """Every word that may be a column's symbol."""
+    """Return every word that may be a column's symbol."""
     return set(map(_symbol, re.findall(_NAME, text)))
 
 
 class _Reader:
+    """Reads one formula, and collects its coefficients' names and its holes' rules."""
+
     def __init__(self, text: str, symbols: Sequence[str], others: Sequence[str]) -> None:
         self._text, self._symbols, self._others = text, list(symbols), list(others)
         self.names: list[str] = []
         self.holes: list[str] = []
 
     def error(self, problem: str, position: int | None) -> InputError:
+        """Return an error that points at a place in the formula."""
         line = re.sub(r"\s", " ", self._text)
         return InputError(f"{problem}\n  {line}\n  {' ' * (position or 0)}^")
 
     def tree(self, rules: Sequence[str]) -> Node:
+        """Return the formula's tree, in which each name is a variable after the columns."""
         self._rules = rules
         try:
             left, right = _parser().parse(self._text.translate(_TYPOGRAPHY)).children
@@ -102,22 +96,23 @@ class _Reader:
         if not isinstance(first, Token):
             if kind == "pow" and self._is_euler(first):
                 return apply(EXP, self._read(parsed.children[1], depth + 1))
-            return ALIASES[kind].build(*[self._read(own, depth + 1) for own in parsed.children])
+            return ALIASES[kind].build(*[self._read(part, depth + 1) for part in parsed.children])
         if kind == "number":
             if math.isinf(float(first)):
                 raise self.error("this number is too large", first.start_pos)
             return number(float(first))
         if kind == "call":
-            if first not in _CALLS:
-                problem = f"'{first}' is no function. Is a * missing? Known: {', '.join(_CALLS)}"
-                raise self.error(problem, first.start_pos)
-            called = _CALLS[first](self._read(parsed.children[1], depth + 1))
-            if called.size > _MOST_CHARACTERS:  # tan, sinh and cosh write their argument twice
-                raise self.error(
-                    "the formula is too long once this is written out", first.start_pos
-                )
-            return called
+            return self._call(first, [self._read(part, depth + 1) for part in parsed.children[1:]])
         return self._hole(first) if kind == "hole" else self._name(first)
+
+    def _call(self, name: Token, arguments: list[Node]) -> Node:
+        if name not in _CALLS:
+            problem = f"'{name}' is no function. Is a * missing? Known: {', '.join(_CALLS)}"
+            raise self.error(problem, name.start_pos)
+        if len(arguments) != (wanted := _CALLS[name].operands):
+            problem = f"'{name}' takes {wanted} argument(s), not {len(arguments)}"
+            raise self.error(problem, name.start_pos)
+        return _CALLS[name].build(*arguments)
 
     def _is_euler(self, base: Tree[Token]) -> bool:
         return base.children == ["e"] and base.data == "name" and "e" not in self._symbols
@@ -139,7 +134,7 @@ class _Reader:
             return variable(self._symbols.index(name))
         if name in ("pi", "π"):
             return number(math.pi)
-        if name in _CALLS:
+        if name in _CALLS and name not in UNRESERVED_FUNCTIONS:
             raise self.error(
                 f"the function '{name}' needs its argument in brackets", token.start_pos
             )
@@ -158,7 +153,7 @@ class _Reader:
 def parse_form(
     text: str, symbols: Sequence[str], other_columns: Sequence[str], rules: Sequence[str] = ()
 ) -> Form:
-    """`rules` are those that may fill a hole. Without any, the form is a guess."""
+    """Return the form in a text. `rules` may fill a hole; without any, the form is a guess."""
     if len(text) > _MOST_CHARACTERS:
         raise InputError(f"the formula has more than {_MOST_CHARACTERS} characters")
     others = [symbols_for([name])[0] for name in other_columns if re.search(_NAME, name)]
@@ -167,8 +162,8 @@ def parse_form(
     if len(reader.names) > _MOST_NAMES or len(reader.holes) > _MOST_HOLES:
         raise InputError(f"a form takes up to {_MOST_NAMES} coefficients and {_MOST_HOLES} holes")
     used = columns_used(template)
-    for at, name in enumerate(reader.names, len(symbols)):
-        if at not in used:
+    for column, name in enumerate(reader.names, len(symbols)):
+        if column not in used:
             raise InputError(f"the coefficient '{name}' cancels out of {text}")
     if len(reader.names) > 1 and not reader.holes and used[0] >= len(symbols):
         raise InputError(f"{text} uses none of the columns, which are {', '.join(symbols)}")
