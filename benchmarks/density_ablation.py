@@ -1,7 +1,7 @@
 """What each source of a density's seeds gains: python -m benchmarks.density_ablation
 
 Each density is fitted once with all sources, and again without each of those that apply to it:
-the few whose seeds fit its bins best.
+by default the one whose seeds fit its bins best.
 """
 
 import argparse
@@ -80,7 +80,7 @@ def losses(density, settings):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", metavar="NAME", choices=DENSITIES)
-    parser.add_argument("--sources", type=int, default=2, help="how many apply to each density")
+    parser.add_argument("--sources", type=int, default=1, help="how many apply to each density")
     parser.add_argument("--rows", type=int, default=5000)
     parser.add_argument("--budget", type=int, default=3000)
     parser.add_argument("--seed", type=int, default=0)
