@@ -121,12 +121,15 @@ class Decomposition:
 
     @property
     def spent(self) -> WorkCount:
+        """Return the work of all searches."""
         return WorkCount().plus(*[search.spent for search in self.searches])
 
     def states(self) -> list[SearchState | None]:
+        """Return each search's state, for a checkpoint."""
         return [search.state() for search in self.searches]
 
     def restore(self, states: list[SearchState | None]) -> None:
+        """Go on from a checkpoint's states."""
         if any(states):
             self.step()
             for search, state in zip(self.searches, states, strict=False):
@@ -134,10 +137,12 @@ class Decomposition:
 
     @property
     def exhaustive_size(self) -> int:
+        """Return the size up to which every search has tried all formulas."""
         return min(search.joint.exhaustive_size for search in self.searches)
 
     @property
     def ending(self) -> StopReason | None:
+        """Return why no search can go on, or None while one can."""
         return "exhausted" if all(search.joint.ending for search in self.searches) else None
 
     def step(self) -> None:

@@ -31,8 +31,8 @@ _log = logging.getLogger("enumsr")
 
 
 class _Searched(NamedTuple):
-    found: Sequence[Candidate]
-    given: list[Candidate]
+    derived: Sequence[Candidate]  # from the grammar
+    given: list[Candidate]  # by the user
     task: Decomposition | HoleSearch | None = None
     stop_reason: str = "exhausted"
 
@@ -60,8 +60,10 @@ def discover_density(
         setting, bounds = Setting(options, grammar, runner), bounds / units.sizes
         decomposition = Decomposition(setting, names.columns, bounds, on_stage)
         searched = _search(decomposition, scaled, units, given, on_step)
-        found, forms = [[_restored(c, units, sample.total) for c in part] for part in searched[:2]]
-        if not (ranked := merge_given(found, forms, _is_same)):
+        derived, forms = [
+            [_restored(c, units, sample.total) for c in part] for part in searched[:2]
+        ]
+        if not (ranked := merge_given(derived, forms, _is_same)):
             raise InputError(
                 "no formula that was tried is a density on these samples' support. "
                 "Allow more work, a larger size or another grammar, or give bounds"
@@ -100,12 +102,11 @@ def _search(
     decomposition: Decomposition, sample: Sample, units: Units, given: Given, on_step: OnStep
 ) -> _Searched:
     """Return the candidates of the search and of the user's forms, in scaled units."""
-    runner, starts, forms = decomposition.setting.runner, [], []
+    setting, starts, forms = decomposition.setting, [], []
+    runner = setting.runner
     if given.complete or given.with_holes:
         decomposition.on_stage("Fitting the given formulas")
-        fitter = FormFitter(
-            decomposition.joint_domain(sample), decomposition.setting, units.decades
-        )
+        fitter = FormFitter(decomposition.joint_domain(sample), setting, units.decades)
         starts = given.each(fitter.start, given.complete)
         forms = given.each(fitter.required, starts)
         if given.with_holes:

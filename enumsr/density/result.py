@@ -37,6 +37,7 @@ class DensityFormula(Row):
     density: Density = field(repr=False, compare=False)
 
     def as_json(self) -> dict[str, Any]:
+        """Return its entry in `--json`."""
         keys = ("log_likelihood", "support", "test_log_density", "test_outside")
         return self._json(**{key: getattr(self, key) for key in keys})
 
@@ -68,6 +69,7 @@ class DensityResult(Findings[DensityFormula]):
 
     @property
     def estimates(self) -> Coefficients:
+        """Return the chosen density's coefficients and their errors."""
         with np.errstate(all="ignore"):
             return self.chosen.named or printed_coefficients(self.chosen.density, [*self.variables])
 
@@ -85,6 +87,7 @@ class DensityResult(Findings[DensityFormula]):
         return list(range(len(self.variables)))
 
     def check(self) -> None:
+        """Raise an error if this was read from a damaged file."""
         super().check()
         for row in self.formulas:
             self.with_row(row.row).interval(np.ones((len(self.variables), 1)), 0.95)
@@ -112,6 +115,7 @@ class DensityResult(Findings[DensityFormula]):
         return draws
 
     def as_json(self) -> dict[str, Any]:
+        """Return what `--json` prints."""
         return super().as_json() | {
             "support": self.chosen.support,
             "unsnapped": self.unsnapped and self.unsnapped.as_json(),

@@ -1,12 +1,13 @@
 """How well a density is known. Its normalising constants move with its other coefficients."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 from msgspec.structs import replace
 
 from enumsr.density.model import Density, Factor, Mixture
-from enumsr.density.writing import TextWriter, plain_tree, sides, write
+from enumsr.density.writing import TextWriter, plain_tree, product_of_sums, sides, write
 from enumsr.expression.editing import coefficient_values, with_coefficients, with_digits
 from enumsr.expression.evaluation import log_evaluate
 from enumsr.expression.naming import coefficient_names
@@ -46,42 +47,27 @@ def log_density_errors(density: Density, points: np.ndarray) -> np.ndarray:
     return np.sqrt(squares) / _STEP
 
 
-class _CoefficientLister:
-    """A `Writer` that lists the coefficients, in an order that their values cannot change."""
+def _printed_trees(density: Density) -> Iterator[Node]:
+    """Yield the trees in the order in which `write` prints them."""
+    for tree, conditions in itertools.chain(*product_of_sums(density)):
+        yield tree
+        yield from (sides(condition)[0] for condition in conditions)
 
-    def __init__(self, printer: Printer) -> None:
-        self._printer = printer
-        self.values: list[float] = []
-        self.printed_order: list[int] = []
 
-    def tree(self, tree: Node) -> None:
-        tree = with_coefficients(tree, values := coefficient_values(tree))  # no node is shared
-        nodes = [node for node in tree.walk() if node.op == COEFFICIENT]
-        self._printer.coefficients = []
-        self._printer.write(tree)
-        self.printed_order += [
-            len(self.values) + nodes.index(n) for n in self._printer.coefficients
-        ]
-        self.values += values.tolist()
-
-    def product(self, parts: list[None]) -> None: ...
-
-    def sum(self, parts: list[None]) -> None: ...
-
-    def guarded(self, part: None, conditions: list[Node]) -> None:
-        for condition in conditions:
-            self.tree(sides(condition)[0])
+def _stored_values(density: Density) -> np.ndarray:
+    """Return the printed coefficients, in an order that their values cannot change."""
+    return np.concatenate([*map(coefficient_values, _printed_trees(density))])
 
 
 def printed_coefficients(density: Density, symbols: Sequence[str]) -> Coefficients:
     """Return the coefficients of the printed formula, with their errors."""
-
-    def listed(variant: Density) -> _CoefficientLister:
-        write(variant, lister := _CoefficientLister(Printer(symbols)))
-        return lister
-
-    order = listed(density).printed_order
-    table = np.array([listed(d).values for d in (density, *_variations(density, _LINEAR_STEP))])
+    printer, stored = Printer(symbols), []
+    for tree in _printed_trees(density):
+        tree = with_coefficients(tree, coefficient_values(tree))  # so that no node is shared
+        stored += [node for node in tree.walk() if node.op == COEFFICIENT]
+        printer.write(tree)
+    order = [stored.index(node) for node in printer.coefficients]
+    table = np.array([*map(_stored_values, (density, *_variations(density, _LINEAR_STEP)))])
     values, names = table[0, order].tolist(), coefficient_names(len(order), symbols)
     form = write(density, TextWriter(FormPrinter(symbols, names))).text
     root = (table[1:] - table[0]).T[order] / _LINEAR_STEP

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol, TypeVar
+from itertools import starmap
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,22 +14,7 @@ from enumsr.expression.operators import POW
 from enumsr.expression.printing import SUM, Digits, Printer, Text, to_text
 from enumsr.expression.tree import MINUS_ONE, Node, branch, coefficient, number, variable
 
-Written = TypeVar("Written")
-
 _MOST_DECADES = 290  # of a constant that is written as one number
-
-
-class Writer(Protocol[Written]):
-    """A notation in which `write` puts a density together."""
-
-    def tree(self, tree: Node) -> Written: ...
-
-    def product(self, parts: list[Written]) -> Written: ...
-
-    def sum(self, parts: list[Written]) -> Written: ...
-
-    def guarded(self, part: Written, conditions: list[Node]) -> Written:
-        """Return `part` where no condition is negative, and zero elsewhere."""
 
 
 def wide_product(*trees: Node) -> Node:
@@ -97,18 +83,17 @@ def _parts_differ(density: Density) -> bool:
     return isinstance(density, Product) and any(map(_parts_differ, density.parts))
 
 
-def write(density: Density, writer: Writer[Written]) -> Written:
-    """Return the density in the writer's notation, with any support that is only one part's."""
+def product_of_sums(density: Density) -> list[list[tuple[Node, list[Node]]]]:
+    """Return the density's factors, each as terms: a tree, and the conditions where it holds.
+
+    Only the parts of a mixture whose supports differ are kept apart, and have conditions.
+    """
     if isinstance(density, Factor) or not _parts_differ(density):
-        return writer.tree(plain_tree(density))
+        return [[(plain_tree(density), [])]]
     if isinstance(density, Product):
-        return writer.product([write(part, writer) for part in density.parts])
-    summands = []
-    for weight, part in zip(density.weights, density.parts, strict=True):
-        written = writer.tree(multiply(plain_tree(part), coefficient(weight)))
-        conditions = conditions_of(part)
-        summands.append(writer.guarded(written, conditions) if conditions else written)
-    return writer.sum(summands)
+        return [factor for part in density.parts for factor in product_of_sums(part)]
+    parts = zip(map(coefficient, density.weights), density.parts, strict=True)
+    return [[(multiply(plain_tree(part), weight), conditions_of(part)) for weight, part in parts]]
 
 
 def common_conditions(density: Density) -> list[Node]:
@@ -126,23 +111,27 @@ def _piecewise(printer: Printer, part: Text, conditions: list[Node]) -> Text:
 
 
 class TextWriter(NamedTuple):
-    """A `Writer` of text: by default, Python that SymPy parses."""
+    """A notation: by default, Python that SymPy parses."""
 
     printer: Printer
-    guard: Callable[[Printer, Text, list[Node]], Text] = _piecewise
+    guard: Callable[[Printer, Text, list[Node]], Text] = _piecewise  # a term with conditions
 
-    def tree(self, tree: Node) -> Text:
-        return self.printer.write(tree)
+    def sum(self, texts: list[Text]) -> Text:
+        """Return the sum of these terms."""
+        size = sum(text.size + 1 for text in texts) - 1
+        return Text(" + ".join(t.text for t in texts), SUM, size) if texts[1:] else texts[0]
 
-    def product(self, parts: list[Text]) -> Text:
-        return self.printer.product(parts)
 
-    def sum(self, parts: list[Text]) -> Text:
-        size = sum(part.size + 1 for part in parts) - 1
-        return Text(" + ".join(part.text for part in parts), SUM, size)
+def write(density: Density, writer: TextWriter) -> Text:
+    """Return the density as text, with any support that is only one part's."""
+    printer, guard = writer
 
-    def guarded(self, part: Text, conditions: list[Node]) -> Text:
-        return self.guard(self.printer, part, conditions)
+    def term(tree: Node, conditions: list[Node]) -> Text:
+        text = printer.write(tree)
+        return guard(printer, text, conditions) if conditions else text
+
+    sums = [writer.sum([*starmap(term, summands)]) for summands in product_of_sums(density)]
+    return printer.product(sums) if sums[1:] else sums[0]
 
 
 def sides(condition: Node) -> tuple[Node, str, float]:
