@@ -1,50 +1,75 @@
-"""Whether a grammar derives a canonical tree.
+"""Whether a grammar derives a canonical tree, and which trees it derives in a hole.
 
-This is a bottom-up tree automaton that ignores the order and grouping of sums and products. A
-tree's state is the set of symbols that derive it, as a bit mask. A number counts as a
-coefficient with that value.
+This is a bottom-up tree automaton that ignores the order and grouping of sums and products. Its
+symbols are the grammar's rules and the parts of their productions, and a set of them is a bit
+mask. A number counts as a coefficient with that value.
 """
 
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
+from operator import attrgetter
 
-from enumsr.expression.canonical import add, factors, is_scalar, split_power
+from enumsr.expression.canonical import add
+from enumsr.expression.editing import Path, part_at
 from enumsr.expression.operators import ADD, COEFFICIENT, HOLE, MUL, NUMBER, POW, VARIABLE
-from enumsr.expression.tree import MINUS_ONE, Node, branch, coefficient, number
+from enumsr.expression.tree import Node, branch, coefficient
 from enumsr.grammar.productions import Grammar
 
-# An operand of a sum or product: its state and, for a divisor, the state of what it divides by.
+# An operand of a sum or product: its symbols and, for a divisor, those of what it divides by.
 Operand = tuple[int, int]
 
 _MOST_COPIES = 16  # higher powers are not tried as repeated factors
 _MOST_GROUPINGS = 64
-_MOST_REMEMBERED = 100_000
+_MOST_REMEMBERED = 100_000  # entries in each memo
+_OTHER = -1  # in place of an operator that makes no difference to the tree above
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class State:
+    """All that the grammar can tell about a tree. Equal states are usually one object."""
+
+    symbols: int  # that derive the tree
+    op: int = _OTHER  # a scalar's, a sum's or a product's: these merge with their like
+    has_coefficient: bool = False
+    operands: tuple["State", ...] = ()  # of a sum or a product
+    divisor: int = 0  # for a negative power, the symbols that derive its reciprocal
+    copies: tuple["State", ...] = ()  # for a power that the grammar writes as repeated factors
+
+
+States = tuple[State, ...]
 
 
 class Membership:
+    """The automaton of one grammar."""
+
     def __init__(self, grammar: Grammar) -> None:
-        self._symbols = len(grammar.rules)
+        self._symbol_count = len(grammar.rules)
         self._leaves: dict[int, int] = {COEFFICIENT: 0, VARIABLE: 0}
         self._numbers: dict[float, int] = {}
-        self._units: list[tuple[int, int]] = []
+        self._renamings: list[tuple[int, int]] = []
         self._transitions: dict[int, list[tuple[int, tuple[int, ...]]]] = {}
         for symbol, rule in enumerate(grammar.rules):
             for production in rule:
                 templates = [production.build(production.operands)]
                 if production.alias == "abs_pow":  # a positive base is written without its bars
                     templates.append(branch(POW, production.operands))
-                self._units += [(1 << symbol, self._learn(own)) for own in templates]
+                if grammar.is_unrestricted:  # folding can leave any part of a production alone
+                    templates += [part for part in templates[0].walk() if part.args]
+                self._renamings += [(1 << symbol, self._learn(tree)) for tree in templates]
         self._divides_by_groups = bool(self._reciprocal_groups())
         self._joins_groups = {op: self._can_join_groups(op) for op in (ADD, MUL)}
-        self._states: dict[bytes, int] = {}
         self._steps: dict[tuple[int, ...], int] = {}
-        self._groups: dict[tuple[int, tuple[Operand, ...]], int] = {}
+        self._forget()
 
-    @property
-    def operators(self) -> list[int]:
-        return sorted(self._transitions)
+    def _forget(self) -> None:
+        self._by_key: dict[bytes, State] = {}
+        self._interned: dict[tuple[object, ...], State] = {}
+        self._combined: dict[tuple[object, ...], State] = {}
+        self._combined_for_each: dict[tuple[object, ...], States] = {}
+        self._groups: dict[tuple[int, tuple[Operand, ...]], int] = {}
 
     @property
     def exponents(self) -> list[float]:
@@ -55,31 +80,192 @@ class Membership:
         return [value for value, bit in self._numbers.items() if self._close(bit) & allowed]
 
     def derives(self, tree: Node) -> bool:
-        return bool(self.state(tree) & 1)
+        """Return whether the tree is a sentence."""
+        return bool(self.state(tree).symbols & 1)
 
     def admit(self, tree: Node) -> Node | None:
-        """The tree as a sentence, with a zero intercept if the grammar insists on one."""
+        """Return the tree as a sentence, with a zero intercept if the grammar insists on one."""
         if self.derives(tree):
             return tree
         shifted = add(tree, coefficient(0.0))
         return shifted if self.derives(shifted) else None
 
-    def state(self, tree: Node) -> int:
-        state = self._states.get(tree.key)
+    def state(self, tree: Node) -> State:
+        """Return the state of a tree without holes."""
+        state = self._by_key.get(tree.key)
         if state is None:
-            if len(self._states) > _MOST_REMEMBERED:
-                self._states.clear()
-            if len(self._groups) > _MOST_REMEMBERED:
-                self._groups.clear()
-            state = self._states[tree.key] = self._find_state(tree)
+            remembered = len(self._by_key), len(self._groups), 20 * len(self._combined_for_each)
+            if max(remembered) > _MOST_REMEMBERED:
+                self._forget()
+            if tree.args:
+                state = self._combine(tree, [self.state(arg) for arg in tree.args])
+            else:
+                state = self._leaf(tree.op, tree.value)
+            self._by_key[tree.key] = state
         return state
 
+    def fill(self, phrase: Node, fillings: States) -> States:
+        """Return a phrase's state with each of these in its hole."""
+        if phrase.op == HOLE:
+            return fillings
+        args = [self.fill(arg, fillings) if arg.has_hole else self.state(arg) for arg in phrase.args]
+        return self._for_each(phrase, args)
+
+    def are_sentences(self, states: States) -> list[bool]:
+        """Return whether each is the state of a sentence."""
+        return [bool(state.symbols & 1) for state in states]
+
+    def replace(self, tree: Node, path: Path, parts: States) -> States:
+        """Return a tree's state with each of these in place of its part at `path`."""
+        for depth in reversed(range(len(path))):
+            parent = part_at(tree, path[:depth])
+            args = [
+                parts if position == path[depth] else self.state(arg)
+                for position, arg in enumerate(parent.args)
+            ]
+            parts = self._for_each(parent, args)
+        return parts
+
+    def _for_each(self, node: Node, args: list[States | State]) -> States:
+        """Combine a node's operands, of which some have several alternatives."""
+        key = node.op, _fixed_exponent(node), *args
+        if (states := self._combined_for_each.get(key)) is None:
+            columns = [itertools.repeat(arg) if isinstance(arg, State) else arg for arg in args]
+            states = tuple([self._combine(node, row) for row in zip(*columns, strict=False)])
+            self._combined_for_each[key] = states
+        return states
+
+    # The state of one node, from those of its operands
+
+    def _intern(self, *fields: object) -> State:
+        if fields not in self._interned:
+            self._interned[fields] = State(*fields)  # type: ignore[arg-type]
+        return self._interned[fields]
+
+    def _leaf(self, op: int, value: float) -> State:
+        if op == VARIABLE:
+            return self._intern(self._close(self._leaves[VARIABLE]))
+        literal = self._numbers.get(value, 0) if op == NUMBER else 0
+        symbols = self._close(self._leaves[COEFFICIENT] | literal)
+        x = self._leaf(VARIABLE, 0)
+        symbols |= self._product([State(symbols), x, self._raised(x, -1)])  # c*x/x cancels to c
+        return self._intern(self._with_repeats(symbols), op, op == COEFFICIENT)
+
+    def _combine(self, node: Node, args: Sequence[State]) -> State:
+        op, exponent = node.op, _fixed_exponent(node)
+        if (state := self._combined.get(key := (op, exponent, *args))) is None:
+            has_coefficient = any(arg.has_coefficient for arg in args)
+            if op in (ADD, MUL):
+                state = self._joined(op, args, has_coefficient)
+            elif exponent is not None:
+                state = self._raised(args[0], exponent)
+            else:
+                symbols = self._step(op, *[arg.symbols for arg in args])
+                state = self._intern(symbols, _OTHER, has_coefficient)
+            self._combined[key] = state
+        return state
+
+    def _joined(self, op: int, args: Sequence[State], has_coefficient: bool) -> State:
+        """Return the state of a sum or a product, flattened and with its scalars merged."""
+        flat = [part for arg in args for part in (arg.operands if arg.op == op else (arg,))]
+        scalars = [part for part in flat if part.op in (COEFFICIENT, NUMBER)]
+        others = [part for part in flat if part.op not in (COEFFICIENT, NUMBER)]
+        if op == ADD:  # a term's factors no longer matter
+            others = [self._intern(part.symbols, _OTHER, part.has_coefficient) for part in others]
+        operands = sorted(others, key=id) + sorted(scalars, key=attrgetter("op"))[:1]
+        if len(operands) == 1:
+            return operands[0]
+        if op == ADD:
+            symbols = self._group(ADD, tuple(sorted([(part.symbols, 0) for part in operands])))
+        else:
+            symbols = self._product(operands)
+            copies = [copy for part in operands for copy in part.copies or (part,)]
+            if len(operands) < len(copies) <= 2 * _MOST_COPIES:
+                symbols |= self._product(copies)
+            if scalars and not any(part.has_coefficient for part in others):
+                symbols = self._with_repeats(symbols)
+        return self._intern(symbols, op, has_coefficient, tuple(operands))
+
+    def _with_repeats(self, term: int) -> int:
+        """Return a term's symbols with those of a sum of like terms, since c*x + c*x is c*x."""
+        return term | self._group(ADD, ((term, 0),) * 2) | self._group(ADD, ((term, 0),) * 3)
+
+    def _raised(self, base: State, exponent: float) -> State:
+        """Return the state of a fixed power, however the grammar may spell it."""
+        if exponent == 1:
+            return base
+        literal = self._step(POW, base.symbols, self._symbols_of_number(exponent))
+        divisor = self._raised(base, -exponent).symbols if exponent < 0 else 0
+        symbols, copies = literal | self._reciprocal(divisor), []
+        if not base.has_coefficient and 1 < abs(exponent) <= _MOST_COPIES:
+            whole, rest = divmod(abs(exponent), 1)  # x**-2.5 is 1/x * 1/x * 1/sqrt(x)
+            powers = [1.0] * int(whole) + [rest] * bool(rest)
+            copies = [self._raised(base, math.copysign(power, exponent)) for power in powers]
+            symbols |= self._product(copies)
+        repeated = () if literal else tuple(copies)
+        return self._intern(symbols, _OTHER, base.has_coefficient, (), divisor, repeated)
+
+    # Sets of symbols
+
+    def _symbols_of_number(self, value: float) -> int:
+        return self._close(self._leaves[COEFFICIENT] | self._numbers.get(value, 0))
+
+    def _reciprocal(self, symbols: int) -> int:
+        """Return the symbols that derive 1/u, or 1/(c*u), whose coefficient moves to the front."""
+        scale = self._close(self._leaves[COEFFICIENT])
+        scaled = self._group(MUL, tuple(sorted([(symbols, 0), (scale, 0)])))
+        return self._step(POW, symbols | scaled, self._symbols_of_number(-1))
+
+    def _product(self, factors: Sequence[State]) -> int:
+        operands = [(factor.symbols, self._divides_by_groups * factor.divisor) for factor in factors]
+        return self._group(MUL, tuple(sorted(operands)))
+
+    def _group(self, op: int, operands: tuple[Operand, ...]) -> int:
+        """Return the symbols that derive a sum or a product of these, in any order and grouping."""
+        if len(operands) == 1:
+            return operands[0][0]
+        symbols = self._groups.get((op, operands))
+        if symbols is None:
+            symbols = 0
+            for some, others in _splits(operands, self._joins_groups[op]):
+                if left := self._group(op, some):
+                    right = self._group(op, others)
+                    symbols |= self._step(op, left, right) | self._step(op, right, left)
+            if all(divisor for _, divisor in operands):
+                divisors = tuple(sorted([(divisor, 0) for _, divisor in operands]))
+                symbols |= self._reciprocal(self._group(MUL, divisors))
+            self._groups[op, operands] = symbols
+        return symbols
+
+    def _step(self, op: int, *operands: int) -> int:
+        """Return the symbols that derive `op` of operands with these symbols, in this order."""
+        key = (op, *operands)
+        if key not in self._steps:
+            reached = 0
+            for bit, wanted in self._transitions.get(op, []):
+                if all(have & want for have, want in zip(operands, wanted, strict=True)):
+                    reached |= bit
+            self._steps[key] = self._close(reached)
+        return self._steps[key]
+
+    def _close(self, symbols: int) -> int:
+        """Return these symbols with all that derive one of them by renaming."""
+        before = 0
+        while symbols != before:  # each round adds a symbol
+            before = symbols
+            for above, below in self._renamings:
+                if symbols & below:
+                    symbols |= above
+        return symbols
+
+    # Reading the grammar
+
     def _learn(self, template: Node) -> int:
-        """A symbol that derives just this production's template."""
+        """Return a new symbol that derives just this part of a production."""
         if template.op == HOLE:
             return 1 << template.index
-        bit = 1 << self._symbols
-        self._symbols += 1
+        bit = 1 << self._symbol_count
+        self._symbol_count += 1
         if template.op == NUMBER:
             return self._numbers.setdefault(template.value, bit)
         if not template.args:
@@ -93,114 +279,29 @@ class Membership:
         return bit
 
     def _groups_of(self, op: int) -> int:
-        """The symbols that can derive several operands of `op`."""
+        """Return the symbols that can derive several operands of `op`."""
         return self._close(sum(bit for bit, _ in self._transitions.get(op, [])))
 
     def _reciprocal_groups(self) -> int:
-        """The symbols that can derive one over a product."""
+        """Return the symbols that can derive one over a product."""
         products, inverse = self._groups_of(MUL), self._close(self._numbers.get(-1.0, 0))
         powers = self._transitions.get(POW, [])
         return self._close(sum(bit for bit, (base, k) in powers if base & products and k & inverse))
 
     def _can_join_groups(self, op: int) -> bool:
-        """Whether both sides of some `op` can hold several operands. If not, few splits matter."""
+        """Return whether both sides of some `op` can hold several operands."""
         groups = self._groups_of(op) | (self._reciprocal_groups() if op == MUL else 0)
         return any(a & groups and b & groups for _, (a, b) in self._transitions.get(op, []))
 
-    def _close(self, state: int) -> int:
-        while True:
-            before = state
-            for above, below in self._units:
-                if state & below:
-                    state |= above
-            if state == before:
-                return state
 
-    def _step(self, op: int, *states: int) -> int:
-        key = (op, *states)
-        if key not in self._steps:
-            reached = 0
-            for bit, operands in self._transitions.get(op, []):
-                if all(state & operand for state, operand in zip(states, operands, strict=True)):
-                    reached |= bit
-            self._steps[key] = self._close(reached)
-        return self._steps[key]
-
-    def _find_state(self, tree: Node) -> int:
-        if tree.op == VARIABLE:
-            return self._close(self._leaves[VARIABLE])
-        if is_scalar(tree):
-            literal = self._numbers.get(tree.value, 0) if tree.op == NUMBER else 0
-            return self._close(self._leaves[COEFFICIENT] | literal)
-        if tree.op == ADD:
-            return self._group(ADD, tuple(sorted([(self.state(term), 0) for term in tree.args])))
-        state = 0
-        if tree.op == MUL:
-            state = self._product(tree.args)
-        else:
-            state = self._step(tree.op, *[self.state(arg) for arg in tree.args])
-        if tree.op == POW and (divisor := self._divisor(tree)):
-            state |= self._reciprocal(divisor)
-        if tree.op == POW or (tree.op == MUL and not all(map(self._is_literal, tree.args))):
-            spelled = [copy for factor in factors(tree) for copy in _copies(factor)]
-            if len(factors(tree)) < len(spelled) <= 2 * _MOST_COPIES:
-                state |= self._product(spelled)
-        return state
-
-    def _is_literal(self, factor: Node) -> bool:
-        """Whether the grammar can write a factor without repeating its base."""
-        return factor.op != POW or bool(self._step(POW, *map(self.state, factor.args)))
-
-    def _divisor(self, factor: Node) -> int:
-        """The state of what a factor divides by, if it is a divisor."""
-        base, exponent = split_power(factor)
-        is_divisor = exponent.op == NUMBER and exponent.value < 0
-        return self.state(_raised(base, -exponent.value)) if is_divisor else 0
-
-    def _reciprocal(self, state: int) -> int:
-        return self._step(POW, state, self.state(MINUS_ONE))
-
-    def _product(self, parts: Sequence[Node]) -> int:
-        divides = self._divides_by_groups
-        operands = [(self.state(part), divides and self._divisor(part)) for part in parts]
-        return self._group(MUL, tuple(sorted(operands)))
-
-    def _group(self, op: int, operands: tuple[Operand, ...]) -> int:
-        if len(operands) == 1:
-            return operands[0][0]
-        state = self._groups.get((op, operands))
-        if state is None:
-            state = 0
-            for some, others in _splits(operands, self._joins_groups[op]):
-                if left := self._group(op, some):
-                    right = self._group(op, others)
-                    state |= self._step(op, left, right) | self._step(op, right, left)
-            if all(divisor for _, divisor in operands):
-                state |= self._reciprocal(
-                    self._group(MUL, tuple(sorted([(d, 0) for _, d in operands])))
-                )
-            self._groups[op, operands] = state
-        return state
-
-
-def _raised(base: Node, exponent: float) -> Node:
-    return base if exponent == 1 else branch(POW, (base, number(exponent)))
-
-
-def _copies(factor: Node) -> list[Node]:
-    """`x**-2.5` as `1/x, 1/x, 1/sqrt(x)`: how a grammar without that exponent would write it."""
-    base, exponent = split_power(factor)
-    if factor.unknowns or not 1 < abs(exponent.value) <= _MOST_COPIES:
-        return [factor]
-    sign = 1 if exponent.value > 0 else -1
-    whole, rest = divmod(abs(exponent.value), 1)
-    return [_raised(base, sign)] * int(whole) + ([_raised(base, sign * rest)] if rest else [])
+def _fixed_exponent(node: Node) -> float | None:
+    return node.args[1].value if node.op == POW and node.args[1].op == NUMBER else None
 
 
 def _splits(
     operands: tuple[Operand, ...], into_groups: bool
 ) -> Iterator[tuple[tuple[Operand, ...], tuple[Operand, ...]]]:
-    """The ways to take one operand, or any group, out of a sorted multiset."""
+    """Yield the ways to take one operand, or any group, out of a sorted multiset."""
     runs = [tuple(run) for _, run in itertools.groupby(operands)]
     if not into_groups:
         choices = [[int(run is other) for other in runs] for run in runs]
@@ -216,5 +317,5 @@ def _splits(
 
 @lru_cache(maxsize=16)
 def membership(grammar: Grammar) -> Membership:
-    """One automaton for each grammar, so that what it has worked out serves later searches."""
+    """Return the grammar's one automaton, so that what it has worked out serves later searches."""
     return Membership(grammar)

@@ -8,10 +8,12 @@ from operator import itemgetter
 from enumsr.fitting.fits import Fit
 from enumsr.search.scoring import quick_score, spelling_adjustment
 
-_MOST_ADJUSTMENT = 10.0
+_MOST_ADJUSTMENT = 10.0  # nats that `spelling_adjustment` is taken to save at most
 
 
 class Archive:
+    """Keeps fits by their quick score, with one fit of each sentence."""
+
     def __init__(self, rows: int, per_size: int, bars: Mapping[int, float] | None = None) -> None:
         """`bars` are those of an archive that this one will be merged into."""
         self._rows, self.per_size = rows, per_size
@@ -21,19 +23,19 @@ class Archive:
         self._best_rank = math.inf, 0
 
     def offer(self, fit: Fit) -> bool:
-        """Returns whether it was kept."""
-        score, size = quick_score(fit.shape, fit.loss, self._rows), fit.shape.size
+        """Keep a fit if it is among the best of its size, and return whether it is."""
+        score, size = quick_score(fit, self._rows), fit.shape.size
         to_beat = self.bars.get(size, math.inf)
         if not score - _MOST_ADJUSTMENT < to_beat:
             return False
         if (score := score + spelling_adjustment(fit.shape)) >= to_beat:
             return False
         kept = self._by_size.setdefault(size, [])
-        for at, (other_score, other) in enumerate(kept):
+        for position, (other_score, other) in enumerate(kept):
             if other.shape.key == fit.shape.key:
                 if other_score <= score:
                     return False
-                del kept[at]
+                del kept[position]
                 break
         insort(kept, (score, fit), key=itemgetter(0))
         del kept[self.per_size :]
@@ -44,13 +46,13 @@ class Archive:
         return True
 
     def ranked(self, per_size: int | None = None) -> list[Fit]:
-        """Best score first."""
+        """Return the fits, or so many of each size, with the best score first."""
         sizes = sorted(self._by_size)
         entries = [entry for size in sizes for entry in self._by_size[size][:per_size]]
         return [fit for _, fit in sorted(entries, key=itemgetter(0))]
 
     def front(self) -> list[Fit]:
-        """By growing size, each sentence that fits better than all before it."""
+        """Return, by growing size, each sentence that fits better than all before it."""
         front: list[Fit] = []
         for size in sorted(self._by_size):
             for _, fit in self._by_size[size]:

@@ -1,9 +1,9 @@
-"""What every part of a search works with: the current rows, the meter and the archive."""
+"""What every part of a search works with: the current rows, the work counter and the archive."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from enumsr.expression.editing import Path
 from enumsr.expression.tree import Node
@@ -17,75 +17,64 @@ from enumsr.runtime.work import WorkCounter
 from enumsr.search.archive import Archive
 
 
-class Inside(NamedTuple):
-    """The hole in which sentences are fitted, and the values that it should take."""
+class FormHole(NamedTuple):
+    """The hole of a form in which sentences are fitted, and the values that it should take."""
 
     path: Path
     data: Data
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
-    """What a search's jobs share, until its rows or weights change."""
+class Problem:
+    """What all jobs of a search share, until its rows or weights change."""
 
     grammar: Grammar
     max_size: int | None
     memory: Memory
     data: Data
-    wider: Data  # more rows, if those are few
+    more_rows: Data  # for symmetries, if `data` has few
     noisy: bool  # whether the best fit so far leaves mostly noise
-    inside: Inside | None
+    form_hole: FormHole | None
 
 
 @dataclass
 class SearchContext:
-    table: Table
+    """A problem, with the archive that keeps its best fits and the counter that pays for them."""
+
+    problem: Problem
     archive: Archive
     cache: CandidateCache
-    meter: WorkCounter
-    # Whether the grammar takes a kind of piece at a kind of place, by a hash of the two.
-    verdicts: dict[int, bool] = field(default_factory=dict)
+    counter: WorkCounter
 
     def __post_init__(self) -> None:
-        self.membership = membership(self.table.grammar)
+        self.membership = membership(self.problem.grammar)
 
     @property
     def data(self) -> Data:
-        return self.table.data
+        return self.problem.data
 
     @property
     def rows(self) -> int:
-        return len(self.table.data.target)
+        return len(self.problem.data.target)
 
     @property
     def variables(self) -> int:
-        return len(self.table.data.columns)
+        return len(self.problem.data.columns)
 
-    def has_room(self, tree: Node) -> bool:
-        """Whether a tree is within the size limit, and leaves a row to test it on."""
-        return tree.size <= (self.table.max_size or MOST_NODES) and tree.unknowns < self.rows
+    def has_room(self, tree: Node, more_nodes: int = 0) -> bool:
+        """Return whether a tree is within the size limit, and leaves a row to test it on."""
+        largest = self.problem.max_size or MOST_NODES
+        return tree.size + more_nodes <= largest and tree.unknowns < self.rows
 
     def try_fits(self, trees: Sequence[Node], data: Data, effort: Effort) -> list[Fit]:
+        """Return the trees' fits, and count their work."""
         fits = fit_trees(trees, data, effort)
-        self.meter.charge_fits(fits, self.rows)
+        self.counter.charge_fits(fits, self.rows)
         return fits
 
     def fit_sentences(self, trees: Sequence[Node], effort: Effort) -> list[Fit]:
-        """Fit to the target, and offer to the archive. Undefined formulas are left out."""
+        """Fit to the target and offer to the archive. Return the fits that are defined."""
         fits = [fit for fit in self.try_fits(trees, self.data, effort) if fit.loss < math.inf]
         for fit in fits:
             self.archive.offer(fit)
         return fits
-
-
-class Priority(Protocol):
-    """An order in which to search, beside the fixed share that goes to the shortest sentences."""
-
-    def restart(self, seeds: Sequence[Node]) -> None:
-        """Begin from these sentences. Called first, and whenever the rows or weights change."""
-
-    def notice(self, fits: Sequence[Fit]) -> None:
-        """Learn of sentences that were fitted elsewhere."""
-
-    def step(self) -> bool:
-        """Work or wait for a moment. False if there is nothing to do."""

@@ -15,9 +15,10 @@ class Forecast(NamedTuple):
     seconds: float  # on one core
 
     def sentence(self, cores: int) -> str:
+        """Return the estimate in words."""
         seconds = max(self.seconds / cores, 1)
-        unit, length = next(own for own in _PERIODS if seconds >= 2 * own[1] or own[1] == 1)
-        count, time = map(_roughly, (self.formulas, seconds / length))
+        unit, period = next(((u, p) for u, p in _PERIODS if seconds >= 2 * p), _PERIODS[-1])
+        count, time = map(_roughly, (self.formulas, seconds / period))
         return f"About {count} formulas to fit, in roughly {time} {unit} on {cores} core(s)."
 
 
@@ -27,7 +28,7 @@ def _roughly(value: float) -> str:
 
 
 def forecast(items: Iterable[Item], effort: Effort, rows: int, max_size: int) -> Forecast:
-    """From the smallest sizes, as if the totals kept growing at the same rate."""
+    """Return an estimate from the smallest sizes, as if the totals kept growing at that rate."""
     totals, formulas, price, steps = {0: (0, 0.0)}, 0, 0.0, 0
     for item in items:
         if item.is_finished:

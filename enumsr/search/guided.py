@@ -1,197 +1,207 @@
-"""The default priority: reopen the best sentences of each size, and fit what screens best."""
+"""The guided search in one piece: expand the phrases whose turn it is, and fit the best children."""
 
-import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-import numpy as np
-
-from enumsr.expression.canonical import add, multiply
+from enumsr.expression.canonical import add
 from enumsr.expression.editing import columns_used
-from enumsr.expression.tree import Node, coefficient, variable
-from enumsr.fitting.fits import QUICK, STEADY, Fit, Trace, trace
+from enumsr.expression.tree import Node, coefficient
+from enumsr.fitting.fits import QUICK, STEADY, Fit, trace
+from enumsr.search import tuning
 from enumsr.search.context import SearchContext
 from enumsr.search.expand import edits
-from enumsr.search.expand.completions import Library
+from enumsr.search.expand.arguments import inner_parts
+from enumsr.search.expand.completions import CompletionTables
 from enumsr.search.expand.factors import FactorFinder
-from enumsr.search.expand.phrases import own_arguments
-from enumsr.search.expand.screening import Reopening
-from enumsr.search.lanes import Child, Lane
-from enumsr.search.queue import NO_VISITS, Queue, Ticket, identities
+from enumsr.search.expand.screening import Expansion
+from enumsr.search.history import Child, History
+from enumsr.search.queue import NO_VISITS, Queue, QueueEntry, Visits, semantic_hashes
 from enumsr.search.scoring import complexity, quick_score
 from enumsr.search.seeds.schedule import rounds_of_seeds
-from enumsr.search.transforms import loss_of_constant, outer_functions
-from enumsr.search.tuning import BREADTHS, MOST_FREE_EXPONENTS
+from enumsr.search.transforms import loss_of_constant, transforms_for
 
 _FEW_ROWS = 50  # fits are then cheap, and slow to converge
-_HEAD_START = 30  # work for the shortcuts, before the first visit
-_EARLY = 1500  # until this much work they get as much as the visits, and then a quarter
+_PROMISING, _MOST_ROUNDED = 0.5, 4  # of its parent's loss; and so many get rounded exponents
+_TARGET = 0  # the number of the transform that leaves the target as it is
 
 
-class Guided:
-    def __init__(self, bench: SearchContext, is_seasoned: bool = False) -> None:
-        """`is_seasoned`: earlier searches of this table have probably filled the cache."""
-        self._bench, self._is_seasoned = bench, is_seasoned
-        self._library = Library(bench, is_seasoned)
+class GuidedSearch:
+    """Searches one problem, from its seed sources and from what earlier jobs left."""
 
-    def restart(self, seeds: Sequence[Node]) -> None:
-        if self._library.columns.shape != self._bench.data.columns.shape:
-            self._library = Library(self._bench, self._is_seasoned)
-        self.go_on([], NO_VISITS, 1.0, slice(0, None))
-        self._shortcut_credit: float = _HEAD_START
-        self._fit(self._main, [Child(seed, 0.0) for seed in seeds])
-
-    def go_on(
-        self, tickets: list[Ticket], visits: np.ndarray, least_loss: float, shortcuts: slice | None
+    def __init__(
+        self,
+        context: SearchContext,
+        tables: CompletionTables,
+        seed_share: slice | None = slice(0, None),
+        visits: Visits = NO_VISITS,
+        least_loss: float = 1.0,
     ) -> None:
-        """From these earlier visits: first these of the shortcuts, and then the tickets."""
-        bench = self._bench
-        self._factors = FactorFinder(self._library, bench.data, bench.meter)
-        self.queue = Queue(bench.rows, loss_of_constant(bench.data), visits, least_loss)
-        self._lanes: list[Lane] = []
-        line = add(multiply(coefficient(), variable(0)), coefficient())
-        for outer in outer_functions(bench.data, bench.table.noisy):
-            lane = Lane(len(self._lanes), outer, bench)
-            if outer.function is None or lane.admit(line) is not None:
-                self._lanes.append(lane)
-        self._main = self._lanes[0]
-        for number, length, _, fingerprint in identities(visits):
-            self._lanes[number].is_shortest(fingerprint, length)
-        for ticket in tickets:
-            self._lanes[ticket.lane].is_new(ticket.fit)
-            self.queue.push(ticket)
-        # A constant is where reopening starts, whether or not it is a sentence.
-        for lane in self._lanes if shortcuts and not shortcuts.start else ():
-            (level,) = bench.try_fits([coefficient()], lane.outer.data, QUICK)
-            self.queue.push(Ticket(level, lane.number, 0))
-        self._shortcuts = (
-            rounds_of_seeds(self._lanes, self._library, bench, shortcuts) if shortcuts else None
-        )
-        self._shortcut_credit = math.inf
+        """`seed_share` selects the seed sources. The share that begins at 0 starts the queue."""
+        self._context, self.tables = context, tables
+        self._factors = FactorFinder(tables, context)
+        self._transforms = transforms_for(context.data, context.problem.noisy, context.membership)
+        self._histories = [History() for _ in self._transforms]
+        self.queue = Queue(context.rows, loss_of_constant(context.data), visits, least_loss)
+        for transform, semantic_hash, level, _ in visits.identities():
+            self._histories[int(transform)].is_shortest(semantic_hash, level)
+        self._seeds = seed_share and rounds_of_seeds(self._transforms, tables, context, seed_share)
+        self._seed_credit: float = tuning.SEEDS_HEAD_START
+        if seed_share and not seed_share.start:  # from a constant, be it a sentence or not
+            for number, transform in enumerate(self._transforms):
+                self._enqueue(number, context.try_fits([coefficient()], transform.data, QUICK))
 
     @property
-    def has_shortcuts(self) -> bool:
-        return self._shortcuts is not None
+    def has_seeds(self) -> bool:
+        return self._seeds is not None
 
-    def adopt(self, trees: list[Node]) -> None:
-        """Fit those that the grammar takes, though they may have been tried."""
-        self._fit(self._main, self._admitted(self._main, trees, 0.0))
+    def take_over(self, entries: Sequence[QueueEntry]) -> None:
+        """Queue entries that another job left."""
+        for entry in entries:
+            history = self._histories[entry.transform]
+            history.note(entry.fit)
+            history.is_shortest(entry.semantic_hash, complexity(entry.fit.shape))
+            self.queue.push(entry)
+
+    def add_sentences(self, trees: Sequence[Node]) -> None:
+        """Fit and queue sentences, though they may have been tried."""
+        self._fit(_TARGET, [Child(tree, 0.0) for tree in trees])
+
+    def add_seeds(self, trees: list[Node]) -> None:
+        """The same for formulas that the grammar may not derive."""
+        self._fit(_TARGET, self._checked(_TARGET, trees, 0.0))
 
     def notice(self, fits: Sequence[Fit]) -> None:
-        self._enqueue(self._main, fits)
+        """Queue sentences that were fitted elsewhere."""
+        self._enqueue(_TARGET, fits)
 
     def step(self) -> bool:
-        if self._shortcut_credit >= 0 and self._take_shortcut():
+        """Fit a round of seeds, or visit one entry. Return False if nothing is left."""
+        if self._seed_credit >= 0 and self.fit_next_seeds():
             return True
-        ticket, meter = self.queue.pop(), self._bench.meter
-        if ticket is None:
-            return self._take_shortcut()
-        self._visit(ticket)
-        self._shortcut_credit += meter.unbilled_work * (1 if meter.work < _EARLY else 0.25)
+        if (entry := self.queue.pop()) is None:
+            return self.fit_next_seeds()
+        self._visit(entry)
+        counter = self._context.counter
+        share = 1 if counter.work < tuning.EARLY_WORK else tuning.LATE_SEEDS_SHARE
+        self._seed_credit += share * counter.unbilled_work
         return True
 
-    def _take_shortcut(self) -> bool:
-        if self._shortcuts is None or (found := next(self._shortcuts, None)) is None:
-            self._shortcuts = None
+    def fit_next_seeds(self) -> bool:
+        """Fit one round of one seed source. Return False if none is left."""
+        if self._seeds is None or (round_of_seeds := next(self._seeds, None)) is None:
+            self._seeds = None
             return False
-        lane, seeds = found
+        number, seeds = round_of_seeds
         # The grammar may take a seed only with intercepts, or with its exponents rounded.
-        seeds = [lane.admit(seed) or edits.with_inner_intercepts(seed) for seed in seeds]
-        self._fit(lane, self._admitted(lane, [*seeds, *self._rounded(seeds)]))
-        self._shortcut_credit -= self._bench.meter.unbilled_work
+        seeds = [self._admit(number, seed) or edits.with_inner_intercepts(seed) for seed in seeds]
+        self._fit(number, self._checked(number, [*seeds, *self._rounded(seeds)]))
+        self._seed_credit -= self._context.counter.unbilled_work
         return True
 
-    def _score(self, fit: Fit) -> float:
-        return quick_score(fit.shape, fit.loss, self._bench.rows)
-
-    def _visit(self, ticket: Ticket) -> None:
-        lane, breadth = self._lanes[ticket.lane], BREADTHS[ticket.visits]
-        fit = ticket.fit if ticket.visits else self._polished(lane, ticket.fit)
-        tree = fit.tree()
-        traced, free = trace(tree, lane.outer.data), self._library.positive
-        if len(free) > MOST_FREE_EXPONENTS:
+    def _visit(self, entry: QueueEntry) -> None:
+        """Fit the children of an entry, and queue it again for a wider look."""
+        context, number, breadth = self._context, entry.transform, tuning.BREADTHS[entry.breadth]
+        if not entry.breadth:
+            entry = entry._replace(fit=self._polished(number, entry.fit))
+        tree, transform = entry.fit.tree(), self._transforms[number]
+        traced, free = trace(tree, transform.data), self.tables.positive
+        if len(free) > tuning.MOST_FREE_EXPONENTS:
             free = [column for column in columns_used(tree) if column in free]
-        children = Reopening(tree, traced, lane, self._library, self._bench, breadth).children()
-        if lane is self._main:
+        children = Expansion(tree, traced, transform, context, breadth).children(self.tables)
+        if number == _TARGET:
             children += self._also_rounded(self._factors.extended(tree, traced, free, breadth))
-        rebuilt = self._factors.rebuilt(own_arguments(tree), free, breadth)
-        self._fit(self._main, self._also_rounded(rebuilt))
-        children += self._admitted(lane, self._edits(ticket, tree, traced, free))
-        self._fit(lane, children, fit)
-        if ticket.visits + 1 < len(BREADTHS):
-            self.queue.push(Ticket(fit, lane.number, ticket.visits + 1))
+        rebuilt = self._factors.rebuilt(inner_parts(tree), free, breadth)
+        self._fit(_TARGET, self._also_rounded(rebuilt))
+        if not entry.breadth:
+            sentence = edits.Sentence(tree, traced, free, self.tables.magnitudes)
+            children += self._checked(number, edits.edited(sentence))
+        self._fit(number, children, entry.fit)
+        if entry.breadth + 1 < len(tuning.BREADTHS):
+            self.queue.push(entry._replace(breadth=entry.breadth + 1))
 
-    def _polished(self, lane: Lane, fit: Fit) -> Fit:
-        (better,) = self._bench.try_fits([fit.tree()], lane.outer.data, STEADY)
-        if better.loss >= 0.99 * fit.loss or lane.admit(fit.shape) is not fit.shape:
+    def _polished(self, number: int, fit: Fit) -> Fit:
+        """Return a quick fit carried on to convergence."""
+        (better,) = self._context.try_fits([fit.tree()], self._transforms[number].data, STEADY)
+        if better.loss >= 0.99 * fit.loss:
             return fit
-        self._publish(lane, [better])
+        self._publish(number, [better])
         return better
 
-    def _edits(self, ticket: Ticket, tree: Node, traced: Trace, free: list[int]) -> list[Node]:
-        found: list[Node] = []
-        # Pairs of variables are many, and are not screened.
-        if not ticket.lane and tree.size <= 5 and self._bench.variables <= 2 + 3 * ticket.visits:
-            found += edits.with_variable_exponent(tree, free, self._library.magnitudes)
-        if not ticket.visits:
-            found += itertools.chain(
-                edits.with_part_dropped(tree, traced),
-                edits.with_function_dropped(tree),
-                edits.expanded(tree),
-                self._rounded([tree]),
-                edits.with_free_exponents(tree, free),
-            )
-        return found
+    def _fit(self, number: int, children: list[Child], parent: Fit | None = None) -> None:
+        """Fit and queue children. Good ones with free exponents are tried with round ones too."""
+        context, history = self._context, self._histories[number]
+        trees = [child.tree for child in children if history.is_worth_fitting(child)]
+        effort = STEADY if context.rows < _FEW_ROWS else QUICK
+        fits = context.try_fits(trees, self._transforms[number].data, effort)
+        leaders = self._enqueue(number, fits, parent)
+        self._publish(number, fits if number == _TARGET else leaders)
+        promising = [fit for fit in fits if parent and fit.loss < _PROMISING * parent.loss]
+        best = *leaders, *sorted(promising, key=self._score)[:_MOST_ROUNDED]
+        # This ends, since each round of rounding gives new sentences with fewer coefficients.
+        if rounded := self._rounded(fit.tree() for fit in best if edits.has_free_exponent(fit.shape)):
+            self._fit(number, self._checked(number, rounded))
+
+    def _enqueue(self, number: int, fits: Sequence[Fit], parent: Fit | None = None) -> list[Fit]:
+        """Queue the fits that are new functions, unless they are longer and worse than `parent`.
+
+        Return those that lead: nothing as short scores as well.
+        """
+        history, leaders = self._histories[number], []
+        longest, to_beat = (complexity(parent.shape), self._score(parent)) if parent else (0, math.inf)
+        for fit in fits:
+            history.note(fit)
+        worthy = [
+            fit
+            for fit in sorted(fits, key=lambda fit: complexity(fit.shape))
+            if fit.loss < math.inf and (complexity(fit.shape) <= longest or self._score(fit) <= to_beat)
+        ]
+        hashes = semantic_hashes(worthy, self._transforms[number].data)
+        for fit, semantic_hash in zip(worthy, hashes, strict=True):
+            if history.is_shortest(semantic_hash, complexity(fit.shape)):
+                self.queue.push(QueueEntry(fit, number, 0, semantic_hash))
+                if history.takes_lead(fit, self._score(fit)):
+                    leaders.append(fit)
+        return leaders
+
+    def _publish(self, number: int, fits: Sequence[Fit]) -> None:
+        """Offer fits to the archive. Those of a transformed target are first fitted as a whole."""
+        if number == _TARGET:
+            for fit in fits:
+                self._context.archive.offer(fit)
+            return
+        around = self._transforms[number].around
+        wholes = [Child(around(fit.tree()), fit.loss) for fit in fits if fit.shape.args]
+        self._fit(_TARGET, [whole for whole in wholes if self._context.has_room(whole.tree)])
+
+    def _score(self, fit: Fit) -> float:
+        return quick_score(fit, self._context.rows)
+
+    # Seeds and edits do not come from the grammar, so it has to check them.
+
+    def _admit(self, number: int, tree: Node) -> Node | None:
+        """Return the tree, with a zero intercept if need be, if it makes a sentence."""
+        for inner in _with_and_without_intercept(tree):
+            whole = self._transforms[number].around(inner)
+            if self._context.membership.derives(whole):
+                return inner if self._context.has_room(whole) else None
+        return None
+
+    def _checked(self, number: int, trees: list[Node], loss: float = math.inf) -> list[Child]:
+        self._context.counter.charge_trees(trees)
+        return [Child(sentence, loss) for tree in trees if (sentence := self._admit(number, tree))]
 
     def _rounded(self, trees: Iterable[Node]) -> list[Node]:
-        return [
-            rounded
-            for tree in trees
-            if edits.has_free_exponent(tree)
-            for rounded in edits.with_rounded_exponents(tree, self._library.magnitudes)
-        ]
+        magnitudes = self.tables.magnitudes
+        return [rounded for tree in trees for rounded in edits.roundings(tree, magnitudes)]
 
     def _also_rounded(self, children: Iterable[Child]) -> list[Child]:
         both = []
         for tree, loss in children:
-            rounded = edits.rounded_exponents(tree, self._library.magnitudes, 0.5, 0.25)
-            both += self._admitted(self._main, [tree, rounded], loss)
+            rounded = edits.rounded_exponents(tree, self.tables.magnitudes, 0.5, 0.25)
+            both += self._checked(_TARGET, [tree, rounded], loss)
         return both
 
-    def _admitted(self, lane: Lane, trees: list[Node], loss: float = math.inf) -> list[Child]:
-        self._bench.meter.charge_trees(trees)
-        return [Child(tree, loss) for tree in map(lane.admit, trees) if tree is not None]
 
-    def _fit(self, lane: Lane, children: list[Child], parent: Fit | None = None) -> None:
-        """Fit and enqueue. Good fits with free exponents are at once tried with round ones."""
-        trees = [child.tree for child in children if lane.is_worth_fitting(child)]
-        effort = STEADY if self._bench.rows < _FEW_ROWS else QUICK
-        fits = self._bench.try_fits(trees, lane.outer.data, effort)
-        leaders = self._enqueue(lane, fits, parent)
-        self._publish(lane, fits if lane is self._main else leaders)
-        promising = [fit for fit in fits if parent and fit.loss < 0.5 * parent.loss]
-        best = (*leaders, *sorted(promising, key=self._score)[:4])
-        if rounded := self._rounded(f.tree() for f in best if edits.has_free_exponent(f.shape)):
-            self._fit(lane, self._admitted(lane, rounded))
-
-    def _enqueue(self, lane: Lane, fits: Sequence[Fit], parent: Fit | None = None) -> list[Fit]:
-        """Returns the fits that lead their lane: nothing as short scores as well."""
-        leaders = []
-        to_beat = self._score(parent) if parent else math.inf
-        for fit in sorted(fits, key=lambda fit: complexity(fit.shape)):
-            score = self._score(fit)
-            grew = parent is not None and complexity(fit.shape) > complexity(parent.shape)
-            if lane.is_new(fit) and not (grew and score > to_beat):
-                self.queue.push(Ticket(fit, lane.number, 0))
-                if lane.takes_lead(fit, score):
-                    leaders.append(fit)
-        return leaders
-
-    def _publish(self, lane: Lane, fits: Sequence[Fit]) -> None:
-        """Offer fits to the archive, as formulas for the target itself."""
-        if lane is self._main:
-            for fit in fits:
-                self._bench.archive.offer(fit)
-            return
-        sentences = [(lane.sentence(fit.tree()), fit.loss) for fit in fits]
-        self._fit(self._main, [Child(tree, loss) for tree, loss in sentences if tree])
+def _with_and_without_intercept(tree: Node) -> Iterator[Node]:
+    yield tree
+    yield add(tree, coefficient(0.0))

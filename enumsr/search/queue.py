@@ -1,132 +1,176 @@
-"""The queue of fitted sentences that wait to be reopened.
+"""The priority queue of phrases.
 
-One score mixing size and error starves one of the two. Here a sentence waits for as long as
-others that are both shorter and better have been served, so the best of each size take turns.
-Turns come less often for those that are costly to reopen or fit poorly for their length.
+The phrases of one fitted sentence share an entry, since one matrix product screens them all. A
+single score that mixed size and error would starve one of the two. Here an entry waits for as long
+as others that are both shorter and better have been served, so the best of each size take turns.
+Turns come less often for those that are costly to expand, or fit poorly for their size.
 """
 
 import heapq
 import itertools
-import math
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from enumsr.fitting.fits import Fit
+from enumsr.fitting.fits import Fit, fitted_values
+from enumsr.fitting.kernels.least_squares import Data
 from enumsr.fitting.likelihoods import EXACT_LOSS
 from enumsr.search.scoring import complexity, quick_score
 from enumsr.search.tuning import BREADTHS
 
-_OTHER_LANE = 0.3  # what a better sentence counts for if it has another outer function
-_OUTER_PRICE = 1.5
-_MOST_WAITING = 40  # of one kind; more could not be served by one queue
-
-_LANE, _COMPLEXITY, _BREADTH, _SCORE, _LOSS, _PRICE, _AHEAD = range(7)
-NO_VISITS = np.empty((_PRICE, 0))
+_OTHER_TRANSFORM = 0.3  # what a better entry counts for, if its target is transformed otherwise
+_TRANSFORM_PRICE = 1.5
+_MOST_WAITING = 40  # in one heap; more would never be served
+_NORM_STEP, _DIRECTION_STEP = 5e-5, 0.25  # about as far as two fits of one function may differ
 
 
-class Ticket(NamedTuple):
+class QueueEntry(NamedTuple):
+    """The phrases of one fitted sentence, to be expanded at one breadth."""
+
     fit: Fit
-    lane: int
-    visits: int  # so far
+    transform: int  # of the target
+    breadth: int
+    semantic_hash: int
 
 
-def fingerprint(loss: float) -> int:
-    """Two fits with the same one are the same function in disguise."""
-    return round(2e4 * math.log(max(loss, EXACT_LOSS)))
+def semantic_hashes(fits: Sequence[Fit], data: Data) -> list[int]:
+    """Return a hash of the function that each fit computes on the rows, however it is spelled.
+
+    It holds the residual's direction, as three random projections, and its norm. All exact fits
+    are one function.
+    """
+    if not fits:
+        return []
+    residuals = data.weights * (data.target - fitted_values(fits, data.columns))
+    losses = np.array([max(fit.loss, EXACT_LOSS) for fit in fits])
+    directions = residuals * ((losses > EXACT_LOSS) / np.sqrt(losses))[:, None]
+    projections = np.nan_to_num(directions @ _random_directions(len(data.target))).clip(-60, 60)
+    digits = np.column_stack([np.log(losses) / _NORM_STEP, projections / _DIRECTION_STEP])
+    return list((digits.round() @ 512.0 ** np.arange(3, -1, -1)).astype(np.int64).tolist())
 
 
-def visits_to(tickets: Sequence[Ticket], rows: int) -> np.ndarray:
-    """A column for each, as in `Queue.visits`."""
-    columns = [
-        (lane, complexity(fit.shape), visits, quick_score(fit.shape, fit.loss, rows), fit.loss)
-        for fit, lane, visits in tickets
-    ]
-    return np.array(columns, float).reshape(-1, _PRICE).T
+@cache
+def _random_directions(rows: int) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal((rows, 3))
 
 
-def identities(visits: np.ndarray) -> list[tuple[int, int, int, int]]:
-    """Each visit's lane, complexity, breadth and fingerprint."""
-    kinds = visits[:_SCORE].astype(int).tolist()
-    return list(zip(*kinds, map(fingerprint, visits[_LOSS].tolist()), strict=True))
+class Visits(NamedTuple):
+    """Queue entries without their trees, as one array for each trait."""
+
+    transform: np.ndarray
+    complexity: np.ndarray
+    breadth: np.ndarray
+    score: np.ndarray
+    loss: np.ndarray
+    semantic_hash: np.ndarray
+
+    @classmethod
+    def of(cls, entries: Sequence[QueueEntry], rows: int) -> "Visits":
+        traits = [
+            (transform, complexity(fit.shape), breadth, quick_score(fit, rows), fit.loss, hashed)
+            for fit, transform, breadth, hashed in entries
+        ]
+        return cls(*np.array(traits, float).reshape(-1, len(cls._fields)).T)
+
+    @property
+    def size(self) -> int:
+        return len(self.score)
+
+    def take(self, which: slice | np.ndarray | list[int]) -> "Visits":
+        return Visits(*[trait[which] for trait in self])
+
+    def plus(self, later: "Visits") -> "Visits":
+        return Visits(*map(np.concatenate, zip(self, later, strict=True)))
+
+    def identities(self) -> list[tuple[float, float, float, float]]:
+        """Return what makes each a different set of phrases."""
+        traits = self.transform, self.semantic_hash, self.complexity, self.breadth
+        return list(zip(*[trait.tolist() for trait in traits], strict=True))
+
+
+NO_VISITS = Visits.of([], 1)
 
 
 class Queue:
-    def __init__(
-        self, rows: int, baseline: float, visits: np.ndarray = NO_VISITS, least_loss: float = 1.0
-    ) -> None:
-        self._rows, self._baseline = rows, baseline  # the loss of a constant
-        self.visits, self.least_loss = visits, least_loss  # a column for each that was served
-        self._ties = itertools.count()
-        self._slots: dict[tuple[int, int, int], int] = {}
-        self._heaps: list[list[tuple[float, int, Ticket]]] = []
-        self._changed: dict[int, None] = {}
-        self._heads = np.empty((_AHEAD + 1, 0))  # a column for each heap's first ticket
+    """Keeps a heap for each transform, complexity and breadth, and chooses among their heads."""
 
-    def push(self, ticket: Ticket) -> None:
-        fit = ticket.fit
-        slot = self._slots.setdefault(
-            (ticket.lane, complexity(fit.shape), ticket.visits), len(self._heaps)
-        )
-        if slot == len(self._heaps):
+    def __init__(
+        self, rows: int, constant_loss: float, visits: Visits = NO_VISITS, least_loss: float = 1.0
+    ) -> None:
+        self._rows, self._constant_loss = rows, constant_loss
+        self.visits, self.least_loss = visits, least_loss  # of all that were served, and pushed
+        self._ties = itertools.count()
+        self._heap_numbers: dict[tuple[int, int, int], int] = {}
+        self._heaps: list[list[tuple[float, int, QueueEntry]]] = []
+        self._changed: dict[int, None] = {}  # the heaps that have a new head
+        self._heads = NO_VISITS
+        self._ahead = np.empty(0)  # for each head, how many better ones were served; inf if empty
+
+    def push(self, entry: QueueEntry) -> None:
+        """Add an entry. The worst of a crowded heap are forgotten."""
+        kind = entry.transform, complexity(entry.fit.shape), entry.breadth
+        number = self._heap_numbers.setdefault(kind, len(self._heaps))
+        if number == len(self._heaps):
             self._heaps.append([])
-        heap = self._heaps[slot]
-        entry = quick_score(fit.shape, fit.loss, self._rows), next(self._ties), ticket
-        heapq.heappush(heap, entry)
-        if heap[0] is entry:
-            self._changed[slot] = None
+        heap = self._heaps[number]
+        heapq.heappush(heap, (quick_score(entry.fit, self._rows), next(self._ties), entry))
+        if heap[0][2] is entry:
+            self._changed[number] = None
         if len(heap) > 2 * _MOST_WAITING:
             heap[:] = heapq.nsmallest(_MOST_WAITING, heap)
-        if not ticket.lane:
-            self.least_loss = min(self.least_loss, fit.loss)
+        if not entry.transform:
+            self.least_loss = min(self.least_loss, entry.fit.loss)
 
-    def pop(self) -> Ticket | None:
-        heads = self._updated_heads()
-        waiting = np.flatnonzero(heads[_AHEAD] < np.inf)
-        if not len(waiting):
+    def pop(self) -> QueueEntry | None:
+        """Remove and return the entry whose turn it is, if there is any."""
+        self._update_heads()
+        if not len(waiting := np.flatnonzero(self._ahead < np.inf)):
             return None
-        slot = int(waiting[np.argmin(self._waits(heads[:, waiting]))])
-        self.visits = np.column_stack([self.visits, heads[:_PRICE, slot]])
-        heads[_AHEAD] += _precedence(heads[:, slot], heads)
-        self._changed[slot] = None
-        return heapq.heappop(self._heaps[slot])[2]
+        number = int(waiting[np.argmin(self._waits()[waiting])])
+        served = self._heads.take([number])
+        self.visits = self.visits.plus(served)
+        self._ahead += _count_ahead(served, self._heads)
+        self._changed[number] = None
+        return heapq.heappop(self._heaps[number])[2]
 
-    def waiting(self, per_kind: int) -> list[Ticket]:
-        return [entry[2] for heap in self._heaps for entry in sorted(heap)[:per_kind]]
+    def waiting(self, per_heap: int) -> list[QueueEntry]:
+        """Return the best few entries of each heap."""
+        return [entry for heap in self._heaps for _, _, entry in sorted(heap)[:per_heap]]
 
-    def _updated_heads(self) -> np.ndarray:
-        if (known := self._heads.shape[1]) < len(self._slots):
-            new = [
-                (lane, length, visits, np.inf, 1, _price(lane, length, visits), np.inf)
-                for lane, length, visits in itertools.islice(self._slots, known, None)
-            ]
-            self._heads = np.hstack([self._heads, np.transpose(new)])
-        heads = self._heads
-        heads[_AHEAD, list(self._changed)] = np.inf
-        if slots := [slot for slot in self._changed if self._heaps[slot]]:
-            firsts = [self._heaps[slot][0] for slot in slots]
-            heads[_SCORE, slots] = [score for score, _, _ in firsts]
-            heads[_LOSS, slots] = [ticket.fit.loss for _, _, ticket in firsts]
-            heads[_AHEAD, slots] = _precedence(self.visits, heads[:, slots, None]).sum(axis=1)
+    def _update_heads(self) -> None:
+        if added := len(self._heaps) - self._heads.size:
+            self._heads = self._heads.plus(Visits(*np.zeros((len(Visits._fields), added))))
+            self._ahead = np.r_[self._ahead, np.zeros(added)]
+        self._ahead[list(self._changed)] = np.inf
+        if numbers := [number for number in self._changed if self._heaps[number]]:
+            heads = Visits.of([self._heaps[number][0][2] for number in numbers], self._rows)
+            for trait, values in zip(self._heads, heads, strict=True):
+                trait[numbers] = values
+            self._ahead[numbers] = _count_ahead(self.visits, heads)
         self._changed.clear()
-        return heads
 
-    def _waits(self, heads: np.ndarray) -> np.ndarray:
+    def _waits(self) -> np.ndarray:
+        """Return how long each head has to wait: its turns so far, times its price, over its merit.
+
+        Long formulas can fit anything, so size is priced far more steeply than error.
+        """
+        heads, floor = self._heads, self.least_loss
+        prices = np.array([breadth.price for breadth in BREADTHS])[heads.breadth.astype(int)]
+        prices = prices * (10 + heads.complexity) ** 4 * np.where(heads.transform, _TRANSFORM_PRICE, 1)
         # What the best fit leaves is mostly noise, which nothing can remove.
-        floor = self.least_loss
-        misfit = np.maximum(heads[_LOSS] - 0.97 * floor, 0.03 * floor + EXACT_LOSS)
-        digits = 1.5 + np.log(np.maximum(self._baseline / misfit, 1.0))
-        waits = (1 + heads[_AHEAD]) * heads[_PRICE] / digits**2
+        misfit = np.maximum(heads.loss - 0.97 * floor, 0.03 * floor + EXACT_LOSS)
+        merits = (1.5 + np.log(np.maximum(self._constant_loss / misfit, 1.0))) ** 2
+        waits = (1 + self._ahead) * prices / merits
         # The shortest exact fit goes first, as it may have spare parts.
-        return np.where((heads[_LOSS] <= EXACT_LOSS) & (heads[_AHEAD] < 1), -1 / waits, waits)
+        return np.where((heads.loss <= EXACT_LOSS) & (self._ahead < 1), -1 / waits, waits)
 
 
-def _price(lane: int, length: int, visits: int) -> float:
-    """Long formulas can fit anything, so length is priced far more steeply than error."""
-    return BREADTHS[visits].price * (10 + length) ** 4 * (_OUTER_PRICE if lane else 1)
-
-
-def _precedence(served: np.ndarray, waiting: np.ndarray) -> np.ndarray:
-    better = (served[_COMPLEXITY] <= waiting[_COMPLEXITY]) & (served[_SCORE] <= waiting[_SCORE])
-    return better * np.where(served[_LANE] == waiting[_LANE], 1.0, _OTHER_LANE)
+def _count_ahead(served: Visits, waiting: Visits) -> np.ndarray:
+    """Return how many of the served are at least as short and as good as each that waits."""
+    is_better = (served.complexity <= waiting.complexity[:, None]) & (
+        served.score <= waiting.score[:, None]
+    )
+    counts = np.where(served.transform == waiting.transform[:, None], 1.0, _OTHER_TRANSFORM)
+    return np.asarray((is_better * counts).sum(axis=1))

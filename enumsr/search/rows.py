@@ -2,15 +2,19 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.tree import Node
-from enumsr.fitting.fits import norm
+from enumsr.fitting.fits import Fit, norm
+from enumsr.fitting.kernels.least_squares import Data
 from enumsr.fitting.likelihoods import Likelihood, Observations
 from enumsr.runtime.memory import Memory
+from enumsr.search.state import LoopState
+from enumsr.search.tuning import REVIEW_GROWTH
 
 
 class Stage(NamedTuple):
@@ -21,16 +25,20 @@ class Stage(NamedTuple):
     work: int  # and this much has been done
 
     def fits_in(self, memory: Memory, variables: int) -> bool:
-        """Whether the smallest useful table of candidates does, on this many rows."""
+        """Return whether the smallest useful table of candidates does, on this many rows."""
         return self.rows * max(1500, 15 * variables) <= memory.cells
 
 
 STAGES = (Stage(64, 1.0, 0), Stage(256, 0.5, 0), Stage(1024, 0.3, 10_000), Stage(4096, 0.3, 40_000))
 _POOR_FIT = 0.5  # a residual of this share of the target says nothing about the noise
+# Nats a row by which another noise model must win. Until the misfit is down to the noise, the
+# weights matter little, and a restart costs.
+_MARGIN_UNDER_NOISE, _MARGIN_UNDER_MISFIT = 0.08, 0.7
+_OUTGROWN = 0.15  # the scatter of the weights' logarithms that is worth a restart
 
 
 def well_spread(observations: Observations, count: int) -> Observations:
-    """Rows at even steps through the sorted target, and those with a column's extremes or a 0."""
+    """Return rows at even steps through the target, and those with a column's extremes or a 0."""
     total = len(observations.target)
     if total <= 1.25 * count:
         return observations
@@ -55,41 +63,97 @@ class NoiseGauge:
         self._neighbours = distances.argmin(axis=1)
 
     def smoothness(self, tree: Node) -> float:
-        """The correlation of neighbouring residuals: 0 if they are all noise."""
+        """Return the correlation of neighbouring residuals: 0 if they are all noise."""
         residual = _centred_ranks(self._sample.target - evaluate(tree, self._sample.columns))
-        own, nearest = residual[self._asked], residual[self._neighbours]
-        return float(own @ nearest / max(own @ own, 1.0))
+        asked, nearest = residual[self._asked], residual[self._neighbours]
+        return float(asked @ nearest / max(asked @ asked, 1.0))
 
 
 def _centred_ranks(values: np.ndarray) -> np.ndarray:
-    """Along the last axis; equal values share theirs."""
+    """Return ranks along the last axis, less their mean. Equal values share theirs."""
     ranks = [np.searchsorted(np.sort(row), row) for row in np.atleast_2d(values)]
     centred = np.reshape(ranks, values.shape)
     return centred - centred.mean(axis=-1, keepdims=True)
 
 
-def likeliest(
-    likelihoods: Sequence[Likelihood],
-    current: Likelihood,
-    sample: Observations,
-    tree: Node,
-    margin: float,
-) -> Likelihood:
-    """The noise model that best explains a formula's residuals, if it clearly beats the current."""
-    residual = sample.target - evaluate(tree, sample.columns)
-    if current.follows_fit or not np.isfinite(residual).all():
-        return current
+class RowSchedule:
+    """Chooses a search's rows and noise model, and keeps that choice in the loop's state."""
 
-    def cost(likelihood: Likelihood) -> float:
-        spread = likelihood.spread(sample, sample.target)
-        size = norm(residual / spread)
-        if (
-            likelihood is not likelihoods[0]
-            and likelihood.name == "relative"
-            and size > _POOR_FIT * norm(sample.target / spread)
-        ):
-            return math.inf
-        misfit = math.log(max(size, 1e-300))
-        return misfit + float(np.mean(np.log(spread))) - (margin if likelihood is current else 0.0)
+    def __init__(
+        self,
+        observations: Observations,
+        likelihoods: Sequence[Likelihood],
+        memory: Memory,
+        state: LoopState,
+    ) -> None:
+        self.observations = observations
+        self._likelihoods, self._memory, self._state = likelihoods, memory, state
+        self.sample = well_spread(observations, STAGES[state.stage].rows)
 
-    return min(likelihoods, key=cost)
+    @property
+    def likelihood(self) -> Likelihood:
+        return self._likelihoods[self._state.likelihood]
+
+    def weighted(self, best: Node | None = None) -> Data:
+        """Return the sample with its weights, which for some noise models follow the best fit."""
+        level = evaluate(best, self.sample.columns) if best and self.likelihood.follows_fit else None
+        is_usable = level is not None and np.isfinite(level).all()
+        return self.likelihood.rough_rows(self.sample, level if is_usable else None)
+
+    def more_rows_than(self, data: Data) -> Data:
+        """Return the next stage's rows if these are the first stage's, and otherwise these."""
+        if self._state.stage:
+            return data
+        return self.likelihood.rough_rows(well_spread(self.observations, STAGES[1].rows))
+
+    def review(self, best: Fit | None, data: Data, work: int) -> Data | None:
+        """Return new rows, if the best fit's residual calls for more or for other weights."""
+        state = self._state
+        state.next_review = REVIEW_GROWTH * work
+        if best is None or state.exact:
+            return None
+        smoothness = self._gauge.smoothness(tree := best.tree())
+        noisy = smoothness < STAGES[1].smoothness
+        likelihood = self._likeliest(tree, _MARGIN_UNDER_NOISE if noisy else _MARGIN_UNDER_MISFIT)
+        more_rows = self._wants_more_rows(smoothness, work)
+        if likelihood == state.likelihood and not (more_rows or self._has_outgrown(data, tree)):
+            return None
+        state.stage, state.likelihood, state.noisy = state.stage + more_rows, likelihood, noisy
+        if more_rows:
+            self.sample = well_spread(self.observations, STAGES[state.stage].rows)
+        return self.weighted(tree)
+
+    @cached_property
+    def _gauge(self) -> NoiseGauge:
+        return NoiseGauge(self.observations)
+
+    def _wants_more_rows(self, smoothness: float, work: int) -> bool:
+        if self.sample is self.observations or self._state.stage + 1 == len(STAGES):
+            return False
+        stage = STAGES[self._state.stage + 1]
+        is_due = smoothness < stage.smoothness and work >= stage.work
+        return is_due and stage.fits_in(self._memory, len(self.sample.columns))
+
+    def _has_outgrown(self, data: Data, best: Node) -> bool:
+        """Return whether weights that follow the fit have moved far from those in `data`."""
+        if not self.likelihood.follows_fit:
+            return False
+        return bool(np.log(self.weighted(best).weights / data.weights).std() > _OUTGROWN)
+
+    def _likeliest(self, best: Node, margin: float) -> int:
+        """Return the noise model that explains the residual best, if by `margin` nats a row."""
+        sample, current = self.sample, self._state.likelihood
+        residual = sample.target - evaluate(best, sample.columns)
+        if self.likelihood.follows_fit or not np.isfinite(residual).all():
+            return current
+
+        def cost(number: int) -> float:
+            spread = self._likelihoods[number].spread(sample, sample.target)
+            misfit = norm(residual / spread)
+            grows = number and self._likelihoods[number].knee is not None
+            if grows and misfit > _POOR_FIT * norm(sample.target / spread):
+                return math.inf
+            mean_log_spread = float(np.mean(np.log(spread)))
+            return math.log(max(misfit, 1e-300)) + mean_log_spread - margin * (number == current)
+
+        return min(range(len(self._likelihoods)), key=cost)

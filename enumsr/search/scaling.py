@@ -12,7 +12,7 @@ from enumsr.fitting.likelihoods import Gaussian, Observations
 from enumsr.grammar.membership import membership
 from enumsr.grammar.productions import Grammar
 from enumsr.grammar.scaling import is_unit_free
-from enumsr.search.context import Inside
+from enumsr.search.context import FormHole
 
 
 class Wrapping(NamedTuple):
@@ -23,6 +23,8 @@ class Wrapping(NamedTuple):
 
 
 class Scaling:
+    """Scales each column to a mean magnitude of 1, and takes a faint variation off its level."""
+
     def __init__(
         self, given: Observations, grammar: Grammar, keeps_level: bool, wrapping: Wrapping | None
     ) -> None:
@@ -37,33 +39,34 @@ class Scaling:
         self.observations = given._replace(
             columns=given.columns / self._units[:, None], target=given.target - self._offset
         )
-        self.inside = None
+        self.form_hole = None
         if wrapping:
             solved = wrapping.solved._replace(
                 columns=wrapping.solved.columns / self._units[:, None]
             )
-            self.inside = Inside(self._path, Gaussian().rough_rows(solved))
+            self.form_hole = FormHole(self._path, Gaussian().rough_rows(solved))
 
     def wrapped(self, sentence: Node) -> Node:
+        """Return a sentence inside the form, if there is one."""
         return grafted(self._outer, self._path, sentence)
 
     def entered(self, sentence: Node) -> Node:
-        """From the user's units."""
+        """Return a sentence of the user's in the search's units, inside the form if any."""
         shifted = add(sentence, coefficient(-self._offset)) if self._offset else sentence
         return self.wrapped(of_scaled_variables(shifted, self._units))
 
     def shown(self, fitted: Node) -> Node:
-        """In the user's units."""
+        """Return a fitted tree in the user's units."""
         tree = of_scaled_variables(fitted, 1 / self._units)
         return add(tree, coefficient(self._offset)) if self._offset else tree
 
     def sentence(self, fitted: Node) -> Node:
-        """The same, without the outer tree."""
+        """Return the same without the form around it."""
         return self.shown(part_at(fitted, self._path))
 
 
 def _offset(target: np.ndarray, grammar: Grammar) -> float:
-    """What to take off a target that barely varies, lest its variation pass for rounding."""
+    """Return what to take off a target whose variation could pass for rounding error."""
     middle = float(np.median(target))
     line = add(multiply(coefficient(), variable(0)), coefficient())
     faint = 0 < np.ptp(target) < 1e-7 * abs(middle)

@@ -5,19 +5,30 @@ import math
 from enumsr.expression.canonical import split_scale
 from enumsr.expression.operators import ADD, FUNCTIONS, MUL, POW
 from enumsr.expression.tree import Node
+from enumsr.fitting.fits import Fit
 from enumsr.fitting.likelihoods import EXACT_LOSS
+from enumsr.search.tuning import NATS_PER_COMPLEXITY
 
-NATS_PER_COMPLEXITY = 1.2
-_SPARE_SCALE = 5.0
+_SPARE_SCALE = 5.0  # nats
 
 
 def complexity(tree: Node) -> int:
-    """A quick stand-in for the cost of the structure: a free exponent is more than a square."""
+    """Return the size, with each coefficient counted thrice: a free exponent is more than a 2."""
     return tree.size + 2 * tree.unknowns
 
 
+def quick_score(fit: Fit, rows: int) -> float:
+    """Return an estimate of the description length, good enough to order the search.
+
+    Each coefficient uses up a row: it is stated to the precision that the residual allows.
+    """
+    unknowns = fit.shape.unknowns
+    misfit = 0.5 * max(rows - unknowns, 0) * math.log(max(fit.loss, EXACT_LOSS))
+    return misfit + 0.25 * math.log(rows) * unknowns + NATS_PER_COMPLEXITY * complexity(fit.shape)
+
+
 def spelling_adjustment(tree: Node) -> float:
-    """What `quick_score` misses: functions are dear, and tidying takes a bracket's spare scale."""
+    """Return the nats that `quick_score` misses: functions cost more, and spare scales will go."""
     nats = 0.0
     for node in tree.walk():
         if node.op in FUNCTIONS:
@@ -29,14 +40,3 @@ def spelling_adjustment(tree: Node) -> float:
 
 def _scales_freely(part: Node) -> bool:
     return part.op == ADD and all(split_scale(term)[0].unknowns for term in part.args)
-
-
-def quick_score(tree: Node, loss: float, rows: int) -> float:
-    """An estimate of the description length, good enough to order the search.
-
-    Each coefficient uses up a row: it is stated to the precision that the residual allows.
-    """
-    freedom = max(rows - tree.unknowns, 0)
-    precision = 0.25 * math.log(rows) * tree.unknowns
-    fit = 0.5 * freedom * math.log(max(loss, EXACT_LOSS))
-    return fit + precision + NATS_PER_COMPLEXITY * complexity(tree)

@@ -5,36 +5,62 @@ import math
 import numpy as np
 
 from enumsr.fitting.fits import QUICK, Fit, fit_trees
-from enumsr.fitting.likelihoods import EXACT_LOSS, Likelihood, Observations
+from enumsr.fitting.likelihoods import EXACT_LOSS
+from enumsr.search.archive import Archive
+from enumsr.search.rows import RowSchedule
 from enumsr.search.scoring import complexity
+from enumsr.search.state import LoopState
 
 _DOUBT = 10_000  # work after an exact fit that so few digits could give by chance
 _FIRST_ROWS = 4096  # on which a fit must be exact before it is tried on all
+_ROUNDING_LOSS, _FAR_FROM_EXACT = 1e-28, 1e-12
 
 
-def is_exact_on(observations: Observations, likelihood: Likelihood, fit: Fit) -> bool:
-    tables = [observations]
-    if len(observations.target) > _FIRST_ROWS:
-        tables.insert(0, observations.thinned(_FIRST_ROWS))
-    refits = (fit_trees([fit.tree()], likelihood.rough_rows(rows), QUICK)[0] for rows in tables)
-    return all(refit.loss <= EXACT_LOSS for refit in refits)
+class ExactFitWatch:
+    """Notes in the loop's state when the best fit is exact, and when the search may then stop."""
 
+    def __init__(self, rows: RowSchedule, state: LoopState) -> None:
+        self._rows, self._state = rows, state
+        self._refuted: Fit | None = None  # exact on the sample alone
 
-def is_convincing(observations: Observations, exact: Fit) -> bool:
-    """Whether the target's recorded digits hold much more than it takes to state the fit."""
-    target, steps = observations.target, observations.steps
-    if steps is None or not np.ptp(target):
+    def watch(self, archive: Archive, work: int) -> None:
+        """Set the time to stop, if the archive has a shorter exact fit than before."""
+        best, exact = archive.best, self._state.exact
+        if best and not (exact and exact[0] <= complexity(best.shape)) and self._is_exact(best):
+            self._state.exact = complexity(best.shape), work + self._patience(best, archive.front())
+
+    def is_law(self, fit: Fit) -> bool:
+        """Return whether a fit is exact, and not by chance."""
+        return self._is_exact(fit) and self._is_convincing(fit)
+
+    def _is_exact(self, fit: Fit) -> bool:
+        """Return whether a fit is exact on all rows, with at least one row to spare."""
+        rows, everything = self._rows, self._rows.observations
+        spare_rows = len(rows.sample.target) - fit.shape.unknowns
+        if fit.loss > EXACT_LOSS or spare_rows < 1 or fit is self._refuted:
+            return False
+        if rows.sample is everything and not rows.likelihood.follows_fit:
+            return True
+        some = [everything.thinned(_FIRST_ROWS)] * (len(everything.target) > _FIRST_ROWS)
+        for table in (*some, everything):
+            if fit_trees([fit.tree()], rows.likelihood.rough_rows(table), QUICK)[0].loss > EXACT_LOSS:
+                self._refuted = fit
+                return False
         return True
-    return bool(np.log1p(np.ptp(target) / steps).sum() > 2 * complexity(exact.shape))
 
+    def _is_convincing(self, exact: Fit) -> bool:
+        """Return whether the target's recorded digits hold much more than the fit's description."""
+        target, steps = self._rows.observations.target, self._rows.observations.steps
+        if steps is None or not np.ptp(target):
+            return True
+        return bool(np.log1p(np.ptp(target) / steps).sum() > 2 * complexity(exact.shape))
 
-def patience_after(observations: Observations, exact: Fit, front: list[Fit]) -> int:
-    """An exact fit may be a long stand-in for a short law, so the search goes on for this work."""
-    # A series creeps up on the target; a law beats all shorter formulas by far.
-    shorter = [fit.loss for fit in front if fit.loss > EXACT_LOSS]
-    patience = 15 * math.exp(min(complexity(exact.shape) / 7, 30))
-    if min(shorter, default=1.0) > 1e-12 and exact.loss < 1e-28:
-        patience = min(patience, 30 * complexity(exact.shape))
-    elif exact.loss > 1e-28:  # a law would leave nothing but rounding error
-        patience *= 4
-    return int(patience if is_convincing(observations, exact) else max(patience, _DOUBT))
+    def _patience(self, exact: Fit, front: list[Fit]) -> int:
+        """Return how much more to work, since an exact fit may be a long stand-in for a law."""
+        patience = 15 * math.exp(min(complexity(exact.shape) / 7, 30))
+        shorter_loss = min([fit.loss for fit in front if fit.loss > EXACT_LOSS], default=1.0)
+        if exact.loss > _ROUNDING_LOSS:  # a law would leave nothing but rounding error
+            patience *= 4
+        elif shorter_loss > _FAR_FROM_EXACT:  # and a series would creep up on the target
+            patience = min(patience, 30 * complexity(exact.shape))
+        return int(patience if self._is_convincing(exact) else max(patience, _DOUBT))

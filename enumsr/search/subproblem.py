@@ -17,16 +17,16 @@ class Solution(NamedTuple):
 
 @dataclass(frozen=True)
 class Subproblem:
-    """A `Job` that shares no table."""
+    """A `Job` that brings its rows with it."""
 
     rows: Observations
     plan: Plan
     allowance: int
     is_compiled = False
 
-    def __call__(self, table: None, context: WorkerContext) -> Solution:
-        search = Search(self.rows, self.plan, Workers(context))
+    def __call__(self, shared: None, worker: WorkerContext, /) -> Solution:
+        search = Search(self.rows, self.plan, Workers(worker))
         while search.work < self.allowance and not search.ending:
-            context.check()
+            worker.check()
             search.step()
         return Solution(search.best, search.spent)

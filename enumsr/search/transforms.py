@@ -1,61 +1,73 @@
-"""Outer functions, searched through the transformed target: exp(e) as e = log y, and so on.
+"""Outer functions, searched through a transformed target: exp(e) as e = log y, and so on.
 
 Their coefficients are then linear, and screening is exact. The weights carry the error through.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from enumsr.expression.canonical import apply, invert, multiply, power
-from enumsr.expression.operators import EXP
-from enumsr.expression.tree import HALF, Node, coefficient
+from enumsr.expression.canonical import add, apply, invert, multiply, power
+from enumsr.expression.operators import ADD, EXP
+from enumsr.expression.tree import HALF, Node, coefficient, hole, variable
 from enumsr.fitting.fits import QUICK, fit_trees
 from enumsr.fitting.kernels.least_squares import Data
+from enumsr.grammar.membership import Membership
+
+_MOST_NEGATIVE_ROWS, _DEEPEST_DIP = 0.4, 0.2  # that noise may give a positive law
+_MOST_FLATTERY = 9  # by which a transformed loss is scaled up
 
 
-class Outer(NamedTuple):
-    function: Callable[[Node], Node] | None
-    scale: float  # the target is scale * function(e)
+class TargetTransform(NamedTuple):
+    """A target for the inside of a formula, and the way from that inside to the whole."""
+
     data: Data
+    around: Callable[[Node], Node] = lambda inner: inner
     in_logs: bool = False
 
-    def around(self, inner: Node) -> Node:
-        if self.function is None:
-            return inner
-        return multiply(self.function(inner), coefficient(self.scale))
+    @property
+    def template(self) -> Node:
+        """The whole formula, with a hole for its inside."""
+        return self.around(hole(0))
 
 
 def loss_of_constant(data: Data) -> float:
+    """Return the loss of the best constant."""
     return fit_trees([coefficient()], data, QUICK)[0].loss
 
 
-def outer_functions(data: Data, noisy: bool) -> Iterator[Outer]:
-    """No function at all, then each that can give the target."""
-    yield Outer(None, 1.0, data)
+def transforms_for(data: Data, noisy: bool, membership: Membership) -> list[TargetTransform]:
+    """Return the target as it is, and under each outer function that can give it."""
+    transforms = [TargetTransform(data)]
     peak = float(data.target[np.argmax(np.abs(data.target))])
-    if peak == 0:
-        return
-    level, weights = data.target / peak, data.weights * abs(peak)
+    level = data.target / (peak or 1.0)
+    if not peak or np.mean(level < 0) > _MOST_NEGATIVE_ROWS * noisy or level.min() < -_DEEPEST_DIP:
+        return transforms
+    line = add(multiply(coefficient(), variable(0)), coefficient())
+    exp = partial(apply, EXP)
+    for function, inner, slope in (
+        (invert, 1 / level, level**2),
+        (exp, np.log(level), level),
+        (partial(power, exponent=HALF), level**2, np.sqrt(level) ** -2 / 2),
+    ):
+        if sentence := membership.admit(multiply(function(line), coefficient())):
+            intercept = [coefficient(0.0)] * (sentence.op == ADD)
+            around = partial(_wrapped, function, peak, intercept)
+            transforms.append(TargetTransform(_rows(data, inner, peak * slope), around, function is exp))
+    return transforms
 
-    def outer(function: Callable[[Node], Node], inner: np.ndarray, slope: np.ndarray) -> Outer:
-        usable = np.isfinite(inner) & np.isfinite(slope) & (slope != 0)
-        carried = np.where(usable, weights * np.abs(slope), 0.0)
-        own = Data(data.columns, np.where(usable, inner, 0.0), carried)
-        # Far from the target a transformed loss flatters, so it is gauged on the constant.
-        flattery = loss_of_constant(data) / max(loss_of_constant(own), 1e-300)
-        return Outer(
-            function, peak, own._replace(weights=carried * np.sqrt(np.clip(flattery, 1, 9)))
-        )
 
-    # Noise may push a few rows of a positive law below zero.
-    if np.mean(level < 0) > 0.4 * noisy or level.min() < -0.2:
-        return
-    with np.errstate(all="ignore"):
-        found = [
-            outer(invert, 1 / level, level**2),
-            outer(lambda e: apply(EXP, e), np.log(level), level)._replace(in_logs=True),
-            outer(lambda e: power(e, HALF), level**2, np.sqrt(level) ** -2 / 2),
-        ]
-    yield from found
+def _wrapped(function: Callable[[Node], Node], peak: float, intercept: list[Node], inner: Node) -> Node:
+    return add(multiply(function(inner), coefficient(peak)), *intercept)
+
+
+def _rows(data: Data, inner: np.ndarray, slope: np.ndarray) -> Data:
+    """Return the rows for an inner target, of which the true one changes at this slope."""
+    usable = np.isfinite(inner) & np.isfinite(slope) & (slope != 0)
+    weights = np.where(usable, data.weights * np.abs(slope), 0.0)
+    rows = Data(data.columns, np.where(usable, inner, 0.0), weights)
+    # Far from the target a transformed loss flatters, so it is gauged on the constant.
+    flattery = loss_of_constant(data) / max(loss_of_constant(rows), 1e-300)
+    return rows._replace(weights=weights * np.sqrt(np.clip(flattery, 1, _MOST_FLATTERY)))

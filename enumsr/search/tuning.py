@@ -1,27 +1,67 @@
-"""How widely a visit to a sentence looks. One that stays good is visited again, more widely."""
+"""The settings that decide how the guided search spends its work, and what each trades off.
+
+Work is in the units of `runtime/work.py`: about 0.1 ms. `benchmarks/recovery.py` measures a change.
+"""
 
 from typing import NamedTuple
 
-MOST_FREE_EXPONENTS = 10  # in one term
+# The share that fits the shortest sentences in order. More raises the size up to which the search
+# is complete, and leaves less for long laws.
+SHORTEST_FIRST_SHARE = 0.1
+
+# Seeds get this much work before the first visit, then as much as the visits until `EARLY_WORK`,
+# and then this share of it. They find most simple laws at once, and little after that.
+SEEDS_HEAD_START, EARLY_WORK, LATE_SEEDS_SHARE = 30, 1500, 0.25
+
+# Until this much work the search runs in one piece, which always follows the best fit so far.
+# After it, in jobs, which can use more cores and be saved, but learn of each other late.
+OPENING_WORK = 10_000
+
+# The least and the most work in one job: short jobs stay up to date, and long ones cost less to send.
+LEAST_JOB_WORK, MOST_JOB_WORK = 2500, 40_000
+
+# The rows and the noise model are reviewed after this work, and then whenever it has grown by this
+# factor. A change restarts the queue, so frequent reviews cost, and rare ones fit the wrong noise.
+FIRST_REVIEW, REVIEW_GROWTH = 400, 1.6
+
+# What a unit of `scoring.complexity` costs in nats. More favours short formulas over close ones.
+NATS_PER_COMPLEXITY = 1.2
+
+# A term with more free exponents than this is too slow to fit, and can imitate too much.
+MOST_FREE_EXPONENTS = 10
+
+
+class Grid(NamedTuple):
+    """How finely the shapes of one argument are screened."""
+
+    level: int  # of the starting values: each takes faster waves
+    shapes: int  # how many of the grammar's simplest
+    points: int  # starting values for each shape
+
+
+COARSE, MEDIUM, FINE = Grid(0, 26, 40), Grid(1, 26, 80), Grid(2, 46, 240)
+BASES_OF_PRODUCT, BASES_OF_VARIABLE = Grid(0, 46, 40), Grid(0, 46, 80)  # of factors, in logarithms
 
 
 class Breadth(NamedTuple):
+    """How widely a visit looks. A sentence that stays good is visited again, more widely."""
+
     price: float  # in the queue
     # What is screened:
     monomials: int
-    variables: int  # at most this many single variables are arguments of functions
+    variables: int  # at most this many single variables are arguments of shapes
     promising: int  # so are this many monomials that screened well,
     compounds: int  # and this many products, ratios, sums and differences
-    rich: int  # arguments that also get peaks and fast waves
+    fine: int  # arguments that get the fine grid
     # What is fitted:
     children: int  # the best overall
-    per_probe: int
+    per_phrase: int
     factors: int  # the best of those screened in logarithms
-    sweeps: int  # pairs of place and argument at which every shape is fitted
+    thorough: int  # pairs of phrase and argument for which every shape is fitted
 
 
 BREADTHS = (
-    Breadth(1, 1700, 10, 3, 0, 0, children=10, per_probe=1, factors=6, sweeps=1),
-    Breadth(5, 6000, 20, 8, 40, 8, children=50, per_probe=3, factors=20, sweeps=4),
-    Breadth(40, 24000, 100, 30, 300, 80, children=200, per_probe=10, factors=60, sweeps=12),
+    Breadth(1, 1700, 10, 3, 0, 0, children=10, per_phrase=1, factors=6, thorough=1),
+    Breadth(5, 6000, 20, 8, 40, 8, children=50, per_phrase=3, factors=20, thorough=4),
+    Breadth(40, 24000, 100, 30, 300, 80, children=200, per_phrase=10, factors=60, thorough=12),
 )

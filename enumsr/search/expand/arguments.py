@@ -1,51 +1,55 @@
-"""Which arguments a visit tries functions of."""
+"""Which arguments a visit tries the grammar's shapes of."""
 
 import itertools
 from collections.abc import Iterator
 
 import numpy as np
 
-from enumsr.expression.canonical import add, invert, monomial, multiply
+from enumsr.expression.canonical import add, invert, monomial, multiply, split_scale
 from enumsr.expression.editing import columns_used
 from enumsr.expression.tree import Node, coefficient, variable
-from enumsr.search.expand.completions import Library, Monomials
-from enumsr.search.expand.phrases import own_arguments
-from enumsr.search.tuning import Breadth
+from enumsr.search.expand.completions import Monomials
+from enumsr.search.expand.phrases import is_variable_power
+from enumsr.search.tuning import COARSE, FINE, MEDIUM, Breadth, Grid
 
-_SHORT = 16  # nodes
+_SHORT = 16  # nodes in a part that the first visit takes as an argument
+_RANKED_MONOMIALS = 200  # whose variables come first
 
 
 def arguments_for(
-    tree: Node, library: Library, monomials: Monomials, scores: np.ndarray, breadth: Breadth
-) -> Iterator[tuple[Node, int]]:
-    """Each argument, with the detail of its grid. `scores` say how well the monomials screened."""
-    variables = len(library.columns)
-    ranking = np.argsort(scores, kind="stable")[:200]
+    tree: Node, columns: np.ndarray, monomials: Monomials, scores: np.ndarray, breadth: Breadth
+) -> Iterator[tuple[Node, Grid]]:
+    """Yield each argument with its grid. `scores` say how well the monomials screened."""
+    ranking = np.argsort(scores, kind="stable")[:_RANKED_MONOMIALS]
     by_promise = np.nonzero(monomials.exponents[ranking])[1].tolist()
-    singles = [*dict.fromkeys([*columns_used(tree), *by_promise, *range(variables)])]
-    pieces = [monomials.piece(group, group) for group in ranking[: 2 * breadth.promising]]
+    singles = [*dict.fromkeys([*columns_used(tree), *by_promise, *range(len(columns))])]
+    promising = map(monomials.tree, ranking[: 2 * breadth.promising])
     arguments = [
         *map(variable, singles[: breadth.variables]),
-        *[piece for piece in pieces if piece.args][: breadth.promising],
-        *[part for part in own_arguments(tree) if breadth.compounds or part.size < _SHORT],
-        *itertools.islice(_compounds(singles, library.columns), breadth.compounds),
+        *[product for product in promising if product.args][: breadth.promising],
+        *[part for part in inner_parts(tree) if breadth.compounds or part.size < _SHORT],
+        *itertools.islice(_compounds(singles, columns), breadth.compounds),
     ]
     distinct = {(argument.key, argument.scalars): argument for argument in arguments}
     for rank, argument in enumerate(distinct.values()):
         if argument.args and not breadth.compounds:
-            yield argument, 0  # it screened well by itself, so its function is a slow one
+            yield argument, COARSE  # it screened well by itself, so its function is a slow one
         else:
-            yield argument, 2 if rank < max(breadth.rich, variables == 1) else 1
+            yield argument, FINE if rank < max(breadth.fine, len(columns) == 1) else MEDIUM
+
+
+def inner_parts(tree: Node) -> list[Node]:
+    """Return the parts of a sentence that may serve as an argument, the outermost first."""
+    parts = [multiply(*split_scale(node)[1]) for node in tree.walk() if node.args]
+    return [part for part in reversed(parts) if part.args and not is_variable_power(part)]
 
 
 def _compounds(singles: list[int], columns: np.ndarray) -> Iterator[Node]:
-    """Sums are in units of each column's range, so that they do not depend on the user's."""
+    """Yield products, ratios, sums and differences of two variables, then products of three.
+
+    Sums are in units of each column's range, so that they do not depend on the user's units.
+    """
     units = (1 / np.ptp(columns, axis=1).clip(1e-300)).tolist()
-
-    def shifted(column: int, share: float) -> Node:
-        origin = float(columns[column].min()) * units[column] + share
-        return add(multiply(variable(column), coefficient(units[column])), coefficient(-origin))
-
     for later, second in enumerate(singles):
         for first in singles[:later]:
             a, b = variable(min(first, second)), variable(max(first, second))
@@ -55,9 +59,20 @@ def _compounds(singles: list[int], columns: np.ndarray) -> Iterator[Node]:
                     multiply(a, coefficient(units[a.index])),
                     multiply(b, coefficient(sign * units[b.index])),
                 )
-    for first, second in itertools.combinations(sorted(singles[:3]), 2):
-        for shares in itertools.product((1 / 2, 1 / 3, 2 / 3, 1 / 6, 5 / 6), repeat=2):
-            yield multiply(*map(shifted, (first, second), shares))
+    yield from shifted_products(singles, columns)
     for chosen in itertools.combinations(sorted(singles[:7]), 3):
         for signs in itertools.product((1, -1), repeat=3):
             yield monomial(zip(map(variable, chosen), signs, strict=True))
+
+
+def shifted_products(singles: list[int], columns: np.ndarray) -> Iterator[Node]:
+    """Yield (a - a0)*(b - b0), with the origins on a grid inside the columns' ranges."""
+    units = (1 / np.ptp(columns, axis=1).clip(1e-300)).tolist()
+
+    def shifted(column: int, share: float) -> Node:
+        origin = float(columns[column].min()) * units[column] + share
+        return add(multiply(variable(column), coefficient(units[column])), coefficient(-origin))
+
+    for first, second in itertools.combinations(sorted(singles[:3]), 2):
+        for shares in itertools.product((1 / 2, 1 / 3, 2 / 3, 1 / 6, 5 / 6), repeat=2):
+            yield multiply(*map(shifted, (first, second), shares))

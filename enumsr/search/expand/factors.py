@@ -1,7 +1,7 @@
 """New factors for a term, screened in logarithms.
 
 A factor takes over part of what the term's powers of the variables stood for, so it fits only
-together with new exponents. In logarithms those exponents and the factor's own are all linear.
+together with new exponents. In logarithms those exponents, and the factor's, are all linear.
 """
 
 import dataclasses
@@ -17,18 +17,17 @@ from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import ADD, EXP
 from enumsr.expression.tree import ONE, Node, coefficient, number, variable
 from enumsr.fitting.fits import Trace, trace
-from enumsr.fitting.kernels.least_squares import Data
 from enumsr.fitting.screening import Screen
 from enumsr.runtime import work
-from enumsr.runtime.work import WorkCounter
-from enumsr.search.expand.completions import Library
-from enumsr.search.expand.phrases import Site, root_site
-from enumsr.search.lanes import Child
-from enumsr.search.scoring import NATS_PER_COMPLEXITY
-from enumsr.search.tuning import Breadth
+from enumsr.search.context import SearchContext
+from enumsr.search.expand.completions import CompletionTables
+from enumsr.search.expand.phrases import Site
+from enumsr.search.history import Child
+from enumsr.search.tuning import BASES_OF_PRODUCT, BASES_OF_VARIABLE, NATS_PER_COMPLEXITY, Breadth
 
-_MOST_TERMS = 3
-_EVIDENCE = 16
+_MOST_TERMS = 3  # of a sum whose terms get factors one by one
+_EVIDENCE = 16  # nats for each factor of e in the loss
+_LARGEST_EXPONENT, _LARGEST_LOGARITHM = 20, 600
 
 
 class _Term(NamedTuple):
@@ -44,48 +43,49 @@ class _Term(NamedTuple):
 
 
 class FactorFinder:
-    def __init__(self, library: Library, data: Data, meter: WorkCounter) -> None:
-        self._library, self._data, self._meter = library, data, meter
+    """Proposes a term times a power of one of the grammar's shapes, with new exponents."""
+
+    def __init__(self, tables: CompletionTables, context: SearchContext) -> None:
+        self._tables, self._data, self._counter = tables, context.data, context.counter
+        self._exponents = context.membership.exponents
         self._tried_alone: set[bytes] = set()
 
     def extended(
         self, tree: Node, traced: Trace, free: list[int], breadth: Breadth
     ) -> Iterator[Child]:
-        """The formula, or one of its terms, times a function of a promising monomial."""
-        root = root_site(tree)
-        several = tree.op == ADD and len(tree.args) <= _MOST_TERMS
-        for site in [root, *(root.operands() if several else ())]:
-            term = self._term(tree, site, traced, free) if site is root or site.node.args else None
-            if term is None:
+        """Yield the formula, or one of its terms, times a shape of a promising monomial."""
+        root = Site.root(tree)
+        is_short_sum = tree.op == ADD and len(tree.args) <= _MOST_TERMS
+        terms = [site for site in root.operands() if site.node.args] if is_short_sum else []
+        for site in [root, *terms]:
+            if (term := self._term(tree, site, traced, free)) is None:
                 continue
-            monomials, count = self._library.monomials(breadth.monomials), 2 * breadth.promising
+            monomials, count = self._tables.monomials(breadth.monomials), 2 * breadth.promising
             losses = term.screen.best(monomials.candidates, 1)[0, 0]
             ranking = np.argsort(_scores(losses, monomials.complexities), kind="stable")[:count]
-            arguments = [monomials.piece(group, group) for group in ranking.tolist()]
+            arguments = list(map(monomials.tree, ranking.tolist()))
             arguments += map(variable, range(min(len(self._data.columns), count)))
-            yield from self._children(
-                term, arguments, breadth.factors // (1 if site is root else 2)
-            )
+            yield from self._children(term, arguments, breadth.factors // (1 if site is root else 2))
 
     def rebuilt(self, arguments: list[Node], free: list[int], breadth: Breadth) -> Iterator[Child]:
-        """A power law times a function of an argument that was found inside the wrong function."""
+        """Yield power laws times a shape of an argument that was found in the wrong function."""
         new = [argument for argument in arguments if argument.key not in self._tried_alone]
         self._tried_alone.update(argument.key for argument in new)
-        if new and (term := self._term(ONE, root_site(ONE), trace(ONE, self._data), free)):
+        if new and (term := self._term(ONE, Site.root(ONE), trace(ONE, self._data), free)):
             yield from self._children(term, new, breadth.factors // 2)
 
     def _term(self, tree: Node, site: Site, traced: Trace, free: list[int]) -> _Term | None:
+        """Return the regression for the logarithm of the factor that a term is short of."""
         columns, target, weights = self._data
-        own = traced.values[site.at]
-        with np.errstate(all="ignore"):
-            wanted = target - traced.values[-1] + own
-            logs = np.log(np.abs(np.vstack([columns[free], wanted / own])))
-            usable = np.isfinite(logs).all(axis=0)
-            weights, ratio = np.where(usable, [weights * wanted, wanted / own], 0.0)
-            logs = np.where(usable, logs, 0.0) * weights
-            limit = 5 * np.abs(ratio).mean()
-            inside = (site.first <= traced.coefficients) & (traced.coefficients <= site.at)
-            derivatives = traced.jacobian * np.where(inside[:, None], ratio.clip(-limit, limit), 1)
+        values = traced.values[site.last]
+        wanted = target - traced.values[-1] + values
+        logs = np.log(np.abs(np.vstack([columns[free], wanted / values])))
+        usable = np.isfinite(logs).all(axis=0)
+        weights, ratio = np.where(usable, [weights * wanted, wanted / values], 0.0)
+        logs = np.where(usable, logs, 0.0) * weights
+        limit = 5 * np.abs(ratio).mean()
+        inside = (site.first <= traced.coefficients) & (traced.coefficients <= site.last)
+        derivatives = traced.jacobian * np.where(inside[:, None], ratio.clip(-limit, limit), 1)
         powers = np.vstack([logs[:-1], weights])
         design = np.vstack([powers, derivatives])
         if not np.isfinite(design).all():
@@ -94,54 +94,55 @@ class FactorFinder:
         return _Term(tree, site, free, weights, logs[-1], np.linalg.pinv(powers.T), screen)
 
     def _children(self, term: _Term, arguments: list[Node], count: int) -> Iterator[Child]:
-        distinct = {argument.key: argument for argument in arguments if argument.key != ONE.key}
-        blocks, results = [], []
-        for block in filter(None, map(self._library.factors, distinct.values())):
-            results.append(term.screen.best(block.candidates, 1)[:, 0])
-            blocks.append(dataclasses.replace(block, candidates=block.candidates.spent()))
-        self._meter.charge(3 * work.PROBE + work.BLOCK * len(blocks))
-        self._meter.charge(work.MULTIPLICATION * term.screen.multiplications)
+        """Yield the formula with each of the best few bases, to the power that suits it."""
+        tables, results = [], []
+        for argument in {node.key: node for node in arguments if node.key != ONE.key}.values():
+            grid = BASES_OF_PRODUCT if argument.args else BASES_OF_VARIABLE
+            if bases := self._tables.shapes(argument, grid, in_logs=True):
+                results.append(term.screen.best(bases.candidates, 1)[:, 0])
+                tables.append(dataclasses.replace(bases, candidates=bases.candidates.spent()))
+        self._counter.charge(3 * work.PROBE + work.BLOCK * len(tables))
+        self._counter.charge(work.MULTIPLICATION * term.screen.multiplications)
         ranked = sorted(
             (score, which, group)
-            for which, block in enumerate(blocks)
-            for group, score in enumerate(_scores(results[which][0], block.complexities).tolist())
+            for which, bases in enumerate(tables)
+            for group, score in enumerate(_scores(results[which][0], bases.complexities).tolist())
         )
         for _, which, group in ranked[:count]:
-            block, (loss, winner, scaled) = blocks[which], results[which][:, group].tolist()
+            bases, (loss, candidate, scaled) = tables[which], results[which][:, group].tolist()
             if loss == math.inf:
                 break
-            exponent = term.screen.amplitude(scaled, 0, block.candidates, int(winner))
-            for factor in _raised(block.piece(group, int(winner)), exponent):
+            exponent = term.screen.amplitude(scaled, 0, bases.candidates, int(candidate))
+            for factor in self._raised(bases.tree(group, int(candidate)), exponent):
                 if child := self._with_factor(term, factor):
                     yield Child(child, loss)
 
+    def _raised(self, shape: Node, exponent: float) -> list[Node]:
+        """Return a shape to the nearest of the grammar's exponents, and a sum to ±1 too."""
+        if shape.op == EXP:
+            return [apply(EXP, scale_terms(shape.args[0], coefficient(exponent)))]
+        base, inner = split_power(shape)
+        exponent *= inner.value
+        options = [k for k in (-1, 1, *self._exponents) if (k % 1 == 0 or base.op == ADD)]
+        options = [k for k in options if abs(k) <= 2 or base.op != ADD]
+        chosen = {min(options, key=lambda option: abs(option - exponent))}
+        if base.op == ADD:
+            chosen.add(math.copysign(1, exponent))
+        return [power(base, number(option)) for option in sorted(chosen)]
+
     def _with_factor(self, term: _Term, factor: Node) -> Node | None:
-        """The formula with this factor in the term, and the exponents that go with it."""
-        self._meter.charge(3 * work.CHILD)
-        with np.errstate(all="ignore"):
-            logs = np.log(np.abs(evaluate(factor, self._data.columns)))
-            rest = np.where(term.weights != 0, term.residual - term.weights * logs, 0.0)
+        """Return the formula with this factor in the term, and the exponents that go with it."""
+        self._counter.charge(3 * work.CHILD)
+        logs = np.log(np.abs(evaluate(factor, self._data.columns)))
+        rest = np.where(term.weights != 0, term.residual - term.weights * logs, 0.0)
         if not np.isfinite(rest).all():
             return None
         *exponents, level = (term.solver @ rest).tolist()
-        if max(map(abs, exponents), default=0) > 20 or abs(level) > 600:
+        if max(map(abs, exponents), default=0) > _LARGEST_EXPONENT or abs(level) > _LARGEST_LOGARITHM:
             return None
         powers = map(power, map(variable, term.free), map(coefficient, exponents))
         product = multiply(term.site.node, factor, *powers, coefficient(math.exp(level)))
         return replace(term.tree, term.site.path, product)
-
-
-def _raised(piece: Node, exponent: float) -> list[Node]:
-    """A piece to the simple power that is nearest to this one, and a sum to the plainest too."""
-    if piece.op == EXP:
-        return [apply(EXP, scale_terms(piece.args[0], coefficient(exponent)))]
-    base, own = split_power(piece)
-    exponent *= own.value
-    options = (-2, -1, -0.5, 0.5, 1, 2) if base.op == ADD else (-4, -2, -1, 1, 2, 4)
-    chosen = {min(options, key=lambda option: abs(option - exponent))}
-    if base.op == ADD:
-        chosen.add(math.copysign(1, exponent))
-    return [power(base, number(option)) for option in sorted(chosen)]
 
 
 def _scores(losses: np.ndarray, complexities: np.ndarray) -> np.ndarray:

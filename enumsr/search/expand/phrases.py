@@ -1,4 +1,4 @@
-"""The places at which a fitted sentence can be reopened, and the children that a piece gives."""
+"""The phrases of a fitted sentence: that sentence with a hole opened at one place."""
 
 from collections.abc import Iterator
 from enum import Enum
@@ -7,122 +7,132 @@ from typing import NamedTuple
 import numpy as np
 
 from enumsr.expression.canonical import add, is_scalar, multiply, split_power, split_scale
-from enumsr.expression.editing import Path, replace, scale_terms
+from enumsr.expression.editing import Path, scale_terms
 from enumsr.expression.operators import ADD, MUL, POW, VARIABLE
 from enumsr.expression.tree import ONE, TOKEN_BYTES, Node, coefficient
 from enumsr.fitting.fits import Trace
 
 
-class Move(Enum):
-    PLUS = "part + c*piece"
-    MODULATE = "part * (1 + c*piece)"
-    TIMES = "part * piece"
-    REPLACE = "piece in place of part"
+class Opening(Enum):
+    """How the hole stands to the part at which a sentence is opened."""
+
+    PLUS = "part + c*hole"
+    MODULATE = "part * (1 + c*hole)"
+    TIMES = "part * hole"
+    REPLACE = "hole in place of part"
 
 
 class Site(NamedTuple):
+    """A part of a sentence, with its place in the tree and in the sentence's `Trace`."""
+
     path: Path
     node: Node
-    at: int  # in the trace
+    last: int  # the part's root is its last node in the trace
+
+    @classmethod
+    def root(cls, tree: Node) -> "Site":
+        return cls((), tree, len(tree.code) // TOKEN_BYTES - 1)
 
     @property
     def first(self) -> int:
-        return self.at + 1 - len(self.node.code) // TOKEN_BYTES
+        return self.last + 1 - len(self.node.code) // TOKEN_BYTES
 
     def operands(self) -> Iterator["Site"]:
         end = self.first
         for position, arg in enumerate(self.node.args):
             end += len(arg.code) // TOKEN_BYTES
             yield Site((*self.path, position), arg, end - 1)
-            end += position > 0  # the operator's own token
+            end += position > 0  # the operator's token
 
 
-def root_site(tree: Node) -> Site:
-    return Site((), tree, len(tree.code) // TOKEN_BYTES - 1)
+class Phrase(NamedTuple):
+    """A sentence with one hole. The sentence itself is kept by whoever expands it."""
 
-
-class Probe(NamedTuple):
-    move: Move
+    opening: Opening
     site: Site
     term: Site  # the term that holds the site
 
-    def vectors(self, trace: Trace, residual: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Which coefficients adjust, what multiplies the piece, and what it has to explain."""
-        adjoint = trace.adjoints[self.site.at]
-        share = adjoint * trace.values[self.site.at]
-        multiplier = share if self.move in (Move.MODULATE, Move.TIMES) else adjoint
-        if self.move in (Move.PLUS, Move.MODULATE):
+    def linearised(self, trace: Trace, residual: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Return which coefficients adjust, what multiplies the hole, and what it must explain."""
+        adjoint = trace.adjoints[self.site.last]
+        share = adjoint * trace.values[self.site.last]
+        multiplier = share if self.opening in (Opening.MODULATE, Opening.TIMES) else adjoint
+        if self.opening in (Opening.PLUS, Opening.MODULATE):
             return trace.coefficients >= 0, multiplier, residual
-        outside = (trace.coefficients < self.term.first) | (trace.coefficients > self.term.at)
+        outside = (trace.coefficients < self.term.first) | (trace.coefficients > self.term.last)
         return outside, multiplier, residual + share
 
-    def children(self, tree: Node, piece: Node, amplitude: float) -> Iterator[Node]:
-        """Additions start from zero, so that the first step of their fit is the screened one."""
-        path, part, zero = self.site.path, self.site.node, coefficient(0.0)
-        if self.move is Move.PLUS:
-            yield replace(tree, path, add(part, _scaled(piece, zero)))
-        elif self.move is Move.MODULATE:
-            yield replace(tree, path, _times(part, add(coefficient(1.0), _scaled(piece, zero))))
+    def spellings(self, filling: Node, amplitude: float) -> Iterator[Node]:
+        """Yield what may stand at the site with the hole filled, the most general first.
+
+        Grammars differ in where they allow brackets and coefficients, and some insist on an
+        intercept. An addition starts from zero, so that its fit's first step is the screened one.
+        """
+        part, zero = self.site.node, coefficient(0.0)
+        one = coefficient(1.0) if part.op == ADD else ONE
+        if self.opening is Opening.PLUS:
+            yield add(part, multiply(filling, zero))
+            yield add(part, filling)
+        elif self.opening is Opening.MODULATE:
+            yield multiply(part, add(coefficient(1.0), multiply(filling, zero)), one)
             if part.op != ADD:
-                yield replace(tree, path, add(part, multiply(part, piece, zero)))
-        elif self.move is Move.TIMES:
-            yield replace(tree, path, _times(part, multiply(piece, coefficient(amplitude))))
-            if part.op == ADD:
-                yield replace(
-                    tree, path, scale_terms(part, multiply(piece, coefficient(amplitude)))
-                )
+                yield add(part, multiply(part, filling, zero))
         else:
-            yield replace(tree, path, multiply(piece, coefficient(amplitude)))
+            kept = part if self.opening is Opening.TIMES else ONE
+            scaled = multiply(filling, coefficient(amplitude))
+            yield multiply(kept, scaled)
+            if not self.site.path:
+                yield add(scale_terms(kept, scaled), zero)
+            if kept.op == ADD:
+                yield scale_terms(kept, scaled)
+            yield multiply(kept, filling)
 
-    def plain_children(self, tree: Node, piece: Node) -> Iterator[Node]:
-        """The same without a new coefficient, for a grammar that allows none here."""
-        path, part = self.site.path, self.site.node
-        if self.move is Move.PLUS:
-            yield replace(tree, path, add(part, piece))
-        elif self.move is not Move.MODULATE:
-            yield replace(tree, path, multiply(part, piece) if self.move is Move.TIMES else piece)
-
-
-def _scaled(piece: Node, factor: Node) -> Node:
-    return scale_terms(piece, factor) if piece.op == ADD else multiply(piece, factor)
-
-
-def _times(part: Node, factor: Node) -> Node:
-    return multiply(part, factor, coefficient(1.0) if part.op == ADD else ONE)
+    @property
+    def growth(self) -> int:
+        """About how much complexity it adds to the sentence, beside that of the filling."""
+        if self.opening is Opening.REPLACE:
+            return -min(self.site.node.size + 2 * self.site.node.unknowns, 6)
+        return {Opening.PLUS: 3, Opening.MODULATE: 6, Opening.TIMES: 0}[self.opening]
 
 
-def _is_variable_power(factor: Node) -> bool:
+def phrases_of(total: Site, every_factor: bool = False) -> Iterator[Phrase]:
+    """Yield the phrases of a formula or an argument, and of all sums inside it.
+
+    A variable's power is opened by itself only with `every_factor`.
+    """
+    yield Phrase(Opening.PLUS, total, total)
+    is_sum = total.node.op == ADD
+    if is_sum and not total.path:
+        for opening in (Opening.MODULATE, Opening.TIMES, Opening.REPLACE):
+            yield Phrase(opening, total, total)
+    for term in total.operands() if is_sum else [total]:
+        if is_scalar(term.node):
+            if is_sum:
+                yield Phrase(Opening.REPLACE, term, term)
+            continue
+        yield Phrase(Opening.MODULATE, term, term)
+        yield Phrase(Opening.TIMES, term, term)
+        factors = split_scale(term.node)[1]
+        if len(factors) > 1 or is_variable_power(factors[0]):
+            yield Phrase(Opening.REPLACE, term, term)
+        for factor in term.operands() if term.node.op == MUL else [term]:
+            if is_scalar(factor.node):
+                continue
+            if not is_variable_power(factor.node):
+                yield Phrase(Opening.REPLACE, factor, term)
+                for inner in _sums_inside(factor):
+                    yield from phrases_of(inner, every_factor)
+            elif every_factor and len(factors) > 1:
+                yield Phrase(Opening.REPLACE, factor, term)
+
+
+def is_variable_power(factor: Node) -> bool:
+    """Return whether a factor is a variable, or a constant power of one."""
     return split_power(factor)[0].op == VARIABLE
 
 
-def probes_of_sum(total: Site, every_factor: bool = False) -> Iterator[Probe]:
-    """The probes of a formula or an argument, and of all inside it."""
-    yield Probe(Move.PLUS, total, total)
-    several = total.node.op == ADD
-    if several and not total.path:
-        yield Probe(Move.MODULATE, total, total)
-        yield Probe(Move.TIMES, total, total)
-        yield Probe(Move.REPLACE, total, total)
-    for term in total.operands() if several else [total]:
-        if is_scalar(term.node):
-            if several:
-                yield Probe(Move.REPLACE, term, term)
-            continue
-        yield Probe(Move.MODULATE, term, term)
-        yield Probe(Move.TIMES, term, term)
-        others = split_scale(term.node)[1]
-        if len(others) > 1 or _is_variable_power(others[0]):
-            yield Probe(Move.REPLACE, term, term)
-        for factor in term.operands() if term.node.op == MUL else [term]:
-            if not is_scalar(factor.node) and not _is_variable_power(factor.node):
-                yield Probe(Move.REPLACE, factor, term)
-                for inner in _sums_inside(factor):
-                    yield from probes_of_sum(inner, every_factor)
-            elif every_factor and len(others) > 1 and not is_scalar(factor.node):
-                yield Probe(Move.REPLACE, factor, term)
-
-
 def _sums_inside(factor: Site) -> Iterator[Site]:
+    """Yield a bracket itself, or the arguments of a function or a power."""
     if factor.node.op == ADD:
         yield factor
         return
@@ -131,9 +141,3 @@ def _sums_inside(factor: Site) -> Iterator[Site]:
             yield from _sums_inside(operand)
         elif not is_scalar(operand.node):
             yield operand
-
-
-def own_arguments(tree: Node) -> list[Node]:
-    """Parts of a sentence that may serve as another function's argument, outermost first."""
-    parts = [multiply(*split_scale(node)[1]) for node in tree.walk() if node.args]
-    return [part for part in reversed(parts) if part.args and not _is_variable_power(part)]

@@ -1,1 +1,1 @@
-"""Ways to guess at a whole formula from the data. Their guesses seed the queue."""
+"""Ways to guess at a whole formula from the data. Their results seed the queue."""

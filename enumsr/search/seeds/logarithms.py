@@ -11,7 +11,7 @@ from enumsr.expression.canonical import add, apply, multiply, power
 from enumsr.expression.operators import LOG
 from enumsr.expression.tree import Node, coefficient, number, variable
 from enumsr.runtime import work
-from enumsr.search.context import SearchContext
+from enumsr.search.seeds.target import Target
 
 _SPANS = np.geomspace(0.5, 30, 40)  # of log(P) over the rows
 _REFINEMENTS = 20
@@ -35,8 +35,8 @@ def _best_polynomial(powers: np.ndarray, levels: np.ndarray, weights: np.ndarray
     return solved(minimize_scalar(lambda s: solved(s)[0], bounds=around, options=options).x)[1]
 
 
-def logarithms_of_polynomials(bench: SearchContext) -> Iterator[list[Node]]:
-    columns, target, weights = bench.data
+def logarithms_of_polynomials(goal: Target) -> Iterator[list[Node]]:
+    columns, target, weights = goal.data
     if len(columns) > 1 or not np.ptp(target):
         return
     levels = (target - target.mean()) / np.ptp(target)
@@ -44,7 +44,7 @@ def logarithms_of_polynomials(bench: SearchContext) -> Iterator[list[Node]]:
         powers = columns[0] ** np.arange(degree + 1)[:, None]
         if not np.isfinite(powers).all() or degree + 3 > len(target):
             return
-        bench.meter.charge(2 * _TRIALS * (work.BLOCK + 10 * work.TABLE_CELL * powers.size))
+        goal.context.counter.charge(2 * _TRIALS * (work.BLOCK + 10 * work.TABLE_CELL * powers.size))
         seeds = []
         for sign in (1, -1):
             solution = _best_polynomial(powers, sign * levels, weights)

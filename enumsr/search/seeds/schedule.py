@@ -1,50 +1,46 @@
-"""The order in which the shortcuts run."""
+"""The seed sources, and the order in which they run."""
 
-from collections.abc import Iterator, Sequence
-
-import numpy as np
+from collections.abc import Callable, Iterator, Sequence
 
 from enumsr.expression.tree import Node
 from enumsr.search.context import SearchContext
-from enumsr.search.expand.completions import Library
-from enumsr.search.lanes import Lane
-from enumsr.search.seeds import linear
-from enumsr.search.seeds.bends import bent_power_laws
+from enumsr.search.expand.completions import CompletionTables
+from enumsr.search.seeds import linear, powers, shapes
 from enumsr.search.seeds.logarithms import logarithms_of_polynomials
-from enumsr.search.seeds.pairs import pairs_of_functions
-from enumsr.search.seeds.power_sums import sums_of_power_laws
-from enumsr.search.seeds.series import series
-from enumsr.search.tuning import BREADTHS, MOST_FREE_EXPONENTS
+from enumsr.search.seeds.target import Target
+from enumsr.search.transforms import TargetTransform
+
+Source = Callable[[Target], Iterator[list[Node]]]  # it yields a moment's worth of seeds at a time
+
+# By name, so that `benchmarks/ablation.py` can switch each off.
+FIRST: dict[str, Source] = {"power laws": powers.power_laws}
+FOR_EACH_TRANSFORM: dict[str, Source] = {
+    "sums of monomials": linear.sums_of_monomials,
+    "polynomials": linear.polynomials,
+    "sums of power laws": powers.sums_of_power_laws,
+}
+FOR_THE_TARGET: dict[str, Source] = {
+    "rational functions": linear.rational_functions,
+    "bent power laws": powers.bent_power_laws,
+    "series": shapes.series,
+    "pairs": shapes.pairs,
+    "logarithms": logarithms_of_polynomials,
+}
 
 
 def rounds_of_seeds(
-    lanes: Sequence[Lane], library: Library, bench: SearchContext, share: slice
-) -> Iterator[tuple[Lane, list[Node]]]:
-    """Power laws first. Then a share of the others take turns, a moment each."""
-    main, meter = lanes[0], bench.meter
-    sources = [(main, linear.rational_functions(bench.data, meter))]
-    for lane in lanes:
-        laws = linear.power_law_exponents(lane.outer.data, meter)
-        yield lane, [linear.power_law(exponents) for exponents in laws]
-        if laws and lane is main:
-            sources.append((lane, bent_power_laws(laws[0])))
-        sources.append((lane, _sums_of_monomials(lane, laws, library, bench)))
-        sources.append((lane, linear.polynomials(lane.outer.data, meter)))
-    sources += [(main, series(bench)), (main, pairs_of_functions(bench.variables))]
-    sources.append((main, logarithms_of_polynomials(bench)))
-    sources = sources[share]
-    for lane, source in sources:
+    transforms: Sequence[TargetTransform],
+    tables: CompletionTables,
+    context: SearchContext,
+    share: slice,
+) -> Iterator[tuple[int, list[Node]]]:
+    """Yield rounds of seeds, each with its transform's number. The sources take turns."""
+    targets = list(enumerate(Target(transform, tables, context) for transform in transforms))
+    first = [(n, source(target)) for n, target in targets for source in FIRST.values()]
+    others = [(0, source(targets[0][1])) for source in FOR_THE_TARGET.values()]
+    others[1:1] = [(n, source(t)) for n, t in targets for source in FOR_EACH_TRANSFORM.values()]
+    turns = first + others[share]
+    for number, source in turns:
         if (seeds := next(source, None)) is not None:
-            sources.append((lane, source))
-            yield lane, seeds
-
-
-def _sums_of_monomials(
-    lane: Lane, laws: list[np.ndarray], library: Library, bench: SearchContext
-) -> Iterator[list[Node]]:
-    data, in_logs = lane.outer.data, lane.outer.in_logs
-    monomials = library.monomials(BREADTHS[0].monomials)
-    yield from linear.sparse_sums(data, monomials, [] if in_logs else laws, in_logs, bench.meter)
-    if laws and 1 <= len(library.positive) <= MOST_FREE_EXPONENTS:
-        first = linear.power_law(laws[0])
-        yield from sums_of_power_laws(first, library.positive, monomials, data, bench)
+            turns.append((number, source))
+            yield number, seeds

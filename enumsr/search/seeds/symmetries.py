@@ -23,6 +23,7 @@ from enumsr.fitting.kernels.least_squares import Data
 MOST_VARIABLES = 12
 _MOST_PARTNERS = 3  # of a variable that is taken into products
 _LARGEST_EXPONENT = 6
+_TOLERANCES = (1.5, 0.3, 5.0)  # times the guide's misfit: how much a merger may change it
 _MOST_ERROR, _POOREST_GUIDE = 0.04, 0.02  # of the target, and of its square
 
 
@@ -34,16 +35,18 @@ class Reduction(NamedTuple):
 
     @property
     def name(self) -> str:
-        return b"".join(own.key[:4] for own in (self.factor, *self.groups)).hex()
+        """A hash that is blind to coefficients."""
+        return b"".join(tree.key[:4] for tree in (self.factor, *self.groups)).hex()
 
-    def table(self, data: Data) -> Data | None:
+    def rows(self, data: Data) -> Data | None:
+        """Return the rows of the reduced problem, if it is defined on all."""
         columns = np.array([evaluate(group, data.columns) for group in self.groups])
         factor = evaluate(self.factor, data.columns)
         reduced = Data(columns, data.target / factor, data.weights * np.abs(factor))
         return reduced if all(np.isfinite(part).all() for part in reduced) else None
 
     def restored(self, tree: Node) -> list[Node]:
-        """Ways to write a formula of the groups in the variables."""
+        """Return ways to write a formula of the groups in the variables."""
         inner = self._substituted(tree)
         return [scale_terms(inner, self.factor), multiply(inner, self.factor, coefficient(1.0))]
 
@@ -58,10 +61,12 @@ def _raised(product: Node, exponent: Node) -> Node:
     if product.op not in (MUL, POW):
         return power(product, exponent)
     powers = map(split_power, factors(product))
-    return multiply(*[power(base, multiply(own, exponent)) for base, own in powers])
+    return multiply(*[power(base, multiply(inner, exponent)) for base, inner in powers])
 
 
 class _Group(NamedTuple):
+    """A combination of variables through which they enter the law."""
+
     tree: Node
     values: np.ndarray
     slopes: np.ndarray  # of the weighted fit
@@ -76,17 +81,19 @@ class _Merger(NamedTuple):
 
 
 def _sums(groups: list[_Group]) -> Iterator[_Merger]:
+    """Yield each pair of groups as one sum, in which their slopes would be proportional."""
     for first, second in itertools.combinations(groups, 2):
         ratio = first.slopes @ second.slopes / (second.slopes @ second.slopes)
         error = norm(first.slopes - ratio * second.slopes) * first.values.std()
         tree = add(multiply(first.tree, coefficient(ratio)), multiply(second.tree, coefficient(1)))
         merged = _Group(tree, ratio * first.values + second.values, second.slopes)
-        others = [own for own in groups if own is not first and own is not second]
+        others = [group for group in groups if group is not first and group is not second]
         yield _Merger(error, ONE, [*others, merged])
 
 
 def _products(groups: list[_Group], level: np.ndarray, partners: int) -> Iterator[_Merger]:
-    elasticities = np.array([own.values * own.slopes for own in groups] + [level])
+    """Yield each group taken into products with so many others, and into the factor in front."""
+    elasticities = np.array([group.values * group.slopes for group in groups] + [level])
     for at, taken in enumerate(groups):
         others = [other for other in range(len(groups)) if other != at]
         for chosen in itertools.combinations(others, partners) if taken.values.min() > 0 else ():
@@ -97,9 +104,9 @@ def _products(groups: list[_Group], level: np.ndarray, partners: int) -> Iterato
             error = norm(elasticities[at] - exponents @ design) * np.log(taken.values).std()
             merged = [groups[other] for other in others if other not in chosen]
             for other, exponent in zip(chosen, exponents.tolist(), strict=False):
-                own, scale = groups[other], taken.values**exponent
-                tree = multiply(own.tree, _raised(taken.tree, number(exponent)))
-                merged.append(_Group(tree, own.values * scale, own.slopes / scale))
+                group, scale = groups[other], taken.values**exponent
+                tree = multiply(group.tree, _raised(taken.tree, number(exponent)))
+                merged.append(_Group(tree, group.values * scale, group.slopes / scale))
             # Of the spellings of one relation, that without roots is the likeliest.
             error *= 1.5 if (exponents % 1).any() else 1
             yield _Merger(error, _raised(taken.tree, number(exponents[-1])), merged)
@@ -110,7 +117,7 @@ def _renamed(old: Node, new: Node, node: Node) -> Node:
 
 
 def _with_wave_as_variable(tree: Node, variables: int) -> tuple[Node, list[Node]]:
-    """The tree in new variables, and those. A law is often algebraic in one wave."""
+    """Return the tree in new variables, and those. A law is often algebraic in one wave."""
     old = [variable(at) for at in range(variables)]
     for wave in (node for node in tree.walk() if node.op in (SIN, COS)):
         outer = rewrite(tree, partial(_renamed, wave, variable(variables)))
@@ -119,30 +126,30 @@ def _with_wave_as_variable(tree: Node, variables: int) -> tuple[Node, list[Node]
     return tree, old
 
 
-def reductions_of(guide: Node, data: Data, tolerances: Sequence[float]) -> list[Reduction]:
-    """Each merger may change the guide by a tolerance times as much as it misses the target."""
+def reductions_of(guide: Node, data: Data) -> list[Reduction]:
+    """Return the ways to fewer variables that the guide's slopes suggest."""
     (fit,) = fit_trees([guide], data, STEADY)
     if not fit.loss < _POOREST_GUIDE:
         return []
     tree, inputs = _with_wave_as_variable(fit.tree(), len(data.columns))
-    columns = np.array([evaluate(own, data.columns) for own in inputs])
+    columns = np.array([evaluate(part, data.columns) for part in inputs])
     hidden = columns_used(inputs[-1]) if inputs[-1].args else []
     level = data.weights * evaluate(tree, columns)
     groups = [
-        _Group(own, columns[at], data.weights * slope(tree, columns, at))
-        for at, own in enumerate(inputs)
+        _Group(part, columns[at], data.weights * slope(tree, columns, at))
+        for at, part in enumerate(inputs)
         if at not in hidden
     ]
-    if not np.isfinite([level, *[own.slopes for own in groups]]).all():
+    if not np.isfinite([level, *[group.slopes for group in groups]]).all():
         return []
     misfit = max(fit.loss, 1e-18) ** 0.5
-    errors = dict.fromkeys(min(tolerance * misfit, _MOST_ERROR) for tolerance in tolerances)
-    found = [_merged(groups, level, allowed) for allowed in errors]
-    return [own for own in found if hidden or len(own.groups) < len(data.columns)]
+    errors = dict.fromkeys(min(tolerance * misfit, _MOST_ERROR) for tolerance in _TOLERANCES)
+    reductions = [_merged(groups, level, allowed) for allowed in errors]
+    return [way for way in reductions if hidden or len(way.groups) < len(data.columns)]
 
 
 def _merged(groups: list[_Group], level: np.ndarray, allowed: float) -> Reduction:
-    """The simplest kind of merger first, for as long as any makes less than the allowed error."""
+    """Return the groups merged, the simplest way first, while a merger errs less than allowed."""
     factor = ONE
     while len(groups) > 1:
         stages = [
@@ -150,9 +157,9 @@ def _merged(groups: list[_Group], level: np.ndarray, allowed: float) -> Reductio
             itertools.chain(_sums(groups), _products(groups, level, 1)),
             *[_products(groups, level, count) for count in range(2, _MOST_PARTNERS + 1)],
         ]
-        close = ([own for own in stage if own.error < allowed] for stage in stages)
+        close = ([merger for merger in stage if merger.error < allowed] for stage in stages)
         if (mergers := next(filter(None, close), None)) is None:
             break
-        best = min(mergers, key=lambda own: own.error)
+        best = min(mergers, key=lambda merger: merger.error)
         factor, groups = multiply(factor, best.factor), best.groups
-    return Reduction(factor, sorted([own.tree for own in groups], key=lambda own: own.key))
+    return Reduction(factor, sorted([group.tree for group in groups], key=lambda tree: tree.key))
