@@ -108,7 +108,9 @@ class Membership:
         """Return a phrase's state with each of these in its hole."""
         if phrase.op == HOLE:
             return fillings
-        args = [self.fill(arg, fillings) if arg.has_hole else self.state(arg) for arg in phrase.args]
+        args = [
+            self.fill(arg, fillings) if arg.has_hole else self.state(arg) for arg in phrase.args
+        ]
         return self._for_each(phrase, args)
 
     def are_sentences(self, states: States) -> list[bool]:
@@ -217,7 +219,9 @@ class Membership:
         return self._step(POW, symbols | scaled, self._symbols_of_number(-1))
 
     def _product(self, factors: Sequence[State]) -> int:
-        operands = [(factor.symbols, self._divides_by_groups * factor.divisor) for factor in factors]
+        operands = [
+            (factor.symbols, self._divides_by_groups * factor.divisor) for factor in factors
+        ]
         return self._group(MUL, tuple(sorted(operands)))
 
     def _group(self, op: int, operands: tuple[Operand, ...]) -> int:

@@ -12,7 +12,16 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from enumsr.expression.canonical import add, apply, is_scalar, multiply, power, split_power, split_scale, terms
+from enumsr.expression.canonical import (
+    add,
+    apply,
+    is_scalar,
+    multiply,
+    power,
+    split_power,
+    split_scale,
+    terms,
+)
 from enumsr.expression.editing import rewrite
 from enumsr.expression.operators import (
     ADD,
@@ -182,7 +191,9 @@ def _family(tree: Node) -> Node:
             return apply(LOG, multiply(split_power(body)[0], scale))
         if node.op == POW and is_scalar(last) and not is_scalar(first):
             base, exponent = split_power(body)
-            return body if body.op == EXP and body.unknowns else power(base, multiply(exponent, last))
+            return (
+                body if body.op == EXP and body.unknowns else power(base, multiply(exponent, last))
+            )
         if len(node.args) == 2 and last.op == COEFFICIENT and first.unknowns:
             if node.op == MUL and is_shifted:
                 return first

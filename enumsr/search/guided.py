@@ -1,4 +1,4 @@
-"""The guided search in one piece: expand the phrases whose turn it is, and fit the best children."""
+"""The guided search in one piece: expand the next phrases, and fit their best children."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -42,8 +42,8 @@ class GuidedSearch:
         self._transforms = transforms_for(context.data, context.problem.noisy, context.membership)
         self._histories = [History() for _ in self._transforms]
         self.queue = Queue(context.rows, loss_of_constant(context.data), visits, least_loss)
-        for transform, semantic_hash, level, _ in visits.identities():
-            self._histories[int(transform)].is_shortest(semantic_hash, level)
+        for kind, semantic_hash, level, _ in visits.identities():
+            self._histories[int(kind)].is_shortest(semantic_hash, level)
         self._seeds = seed_share and rounds_of_seeds(self._transforms, tables, context, seed_share)
         self._seed_credit: float = tuning.SEEDS_HEAD_START
         if seed_share and not seed_share.start:  # from a constant, be it a sentence or not
@@ -138,7 +138,9 @@ class GuidedSearch:
         promising = [fit for fit in fits if parent and fit.loss < _PROMISING * parent.loss]
         best = *leaders, *sorted(promising, key=self._score)[:_MOST_ROUNDED]
         # This ends, since each round of rounding gives new sentences with fewer coefficients.
-        if rounded := self._rounded(fit.tree() for fit in best if edits.has_free_exponent(fit.shape)):
+        if rounded := self._rounded(
+            fit.tree() for fit in best if edits.has_free_exponent(fit.shape)
+        ):
             self._fit(number, self._checked(number, rounded))
 
     def _enqueue(self, number: int, fits: Sequence[Fit], parent: Fit | None = None) -> list[Fit]:
@@ -147,13 +149,16 @@ class GuidedSearch:
         Return those that lead: nothing as short scores as well.
         """
         history, leaders = self._histories[number], []
-        longest, to_beat = (complexity(parent.shape), self._score(parent)) if parent else (0, math.inf)
+        longest, to_beat = (
+            (complexity(parent.shape), self._score(parent)) if parent else (0, math.inf)
+        )
         for fit in fits:
             history.note(fit)
         worthy = [
             fit
             for fit in sorted(fits, key=lambda fit: complexity(fit.shape))
-            if fit.loss < math.inf and (complexity(fit.shape) <= longest or self._score(fit) <= to_beat)
+            if fit.loss < math.inf
+            and (complexity(fit.shape) <= longest or self._score(fit) <= to_beat)
         ]
         hashes = semantic_hashes(worthy, self._transforms[number].data)
         for fit, semantic_hash in zip(worthy, hashes, strict=True):

@@ -144,7 +144,16 @@ def _plan_jobs(shared: SharedState, context: SearchContext) -> None:
             break
         bars, guide = dict(context.archive.bars), _guide(shared.jobs_sent, context)
         shared.under_way.append(
-            JobSpec(entries, allowance, visits, shared.least_loss, bars, share, guide, {**shared.reductions})
+            JobSpec(
+                entries,
+                allowance,
+                visits,
+                shared.least_loss,
+                bars,
+                share,
+                guide,
+                {**shared.reductions},
+            )
         )
         shared.seed_shares_sent += share is not None
         shared.jobs_sent += 1
@@ -256,5 +265,9 @@ def _run(search: GuidedSearch, context: SearchContext, until: int) -> None:
     best, counter = None, context.counter
     while counter.work < until and search.step():
         counter.close_step()
-        if context.archive.best is not best and (best := context.archive.best) and best.loss <= EXACT_LOSS:
+        if (
+            context.archive.best is not best
+            and (best := context.archive.best)
+            and best.loss <= EXACT_LOSS
+        ):
             until = min(counter.work, until) + _AFTER_EXACT

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from enumsr.expression.canonical import add, terms
 from enumsr.expression.tree import Node, coefficient
-from enumsr.fitting.fits import QUICK, Fit
+from enumsr.fitting.fits import QUICK
 from enumsr.grammar.derivation import Deriver, Phrase, first_hole
 from enumsr.grammar.productions import MOST_NODES
 from enumsr.runtime import work

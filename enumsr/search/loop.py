@@ -105,7 +105,9 @@ class Search:
             self._fit_seeds()
         elif counter.work >= state.next_review:
             self._review_rows()
-        elif (is_behind and not self._shortest.cursor.is_full) or not self._priority.step(ends_soon):
+        elif (is_behind and not self._shortest.cursor.is_full) or not self._priority.step(
+            ends_soon
+        ):
             self._fit_shortest()
             state.shortest_first_work += counter.close_step()
         counter.close_step()

@@ -158,7 +158,9 @@ class Queue:
         """
         heads, floor = self._heads, self.least_loss
         prices = np.array([breadth.price for breadth in BREADTHS])[heads.breadth.astype(int)]
-        prices = prices * (10 + heads.complexity) ** 4 * np.where(heads.transform, _TRANSFORM_PRICE, 1)
+        prices = (
+            prices * (10 + heads.complexity) ** 4 * np.where(heads.transform, _TRANSFORM_PRICE, 1)
+        )
         # What the best fit leaves is mostly noise, which nothing can remove.
         misfit = np.maximum(heads.loss - 0.97 * floor, 0.03 * floor + EXACT_LOSS)
         merits = (1.5 + np.log(np.maximum(self._constant_loss / misfit, 1.0))) ** 2

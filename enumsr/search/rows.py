@@ -96,7 +96,9 @@ class RowSchedule:
 
     def weighted(self, best: Node | None = None) -> Data:
         """Return the sample with its weights, which for some noise models follow the best fit."""
-        level = evaluate(best, self.sample.columns) if best and self.likelihood.follows_fit else None
+        level = (
+            evaluate(best, self.sample.columns) if best and self.likelihood.follows_fit else None
+        )
         is_usable = level is not None and np.isfinite(level).all()
         return self.likelihood.rough_rows(self.sample, level if is_usable else None)
 

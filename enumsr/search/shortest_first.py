@@ -18,8 +18,8 @@ from enumsr.fitting.likelihoods import EXACT_LOSS
 from enumsr.grammar.enumeration import Enumerator
 from enumsr.runtime import work
 from enumsr.runtime.jobs import PendingJob, WorkerContext, Workers
+from enumsr.search.context import FormHole, Problem, SearchContext
 from enumsr.search.state import Cursor
-from enumsr.search.context import FormHole, SearchContext, Problem
 
 # In nanoseconds. A batch is an eighth of all before it, so small budgets are still met closely.
 _LEAST_BATCH, _MOST_BESIDE_GUIDANCE, _MOST_BATCH = 1.2e6, 2e7, 4e8
@@ -62,7 +62,11 @@ class _Fits:
         for start in range(0, len(self.trees), self.per_chunk):
             chunk = self.trees[start : start + self.per_chunk]
             fits = fit_trees(chunk, problem.data, self.effort)
-            fits = _with_second_start(fits, problem.form_hole, problem.data) if problem.form_hole else fits
+            fits = (
+                _with_second_start(fits, problem.form_hole, problem.data)
+                if problem.form_hole
+                else fits
+            )
             fitted += [fit[1:] for fit in fits]
             worker.check()
         return fitted

@@ -43,7 +43,10 @@ class ExactFitWatch:
             return True
         some = [everything.thinned(_FIRST_ROWS)] * (len(everything.target) > _FIRST_ROWS)
         for table in (*some, everything):
-            if fit_trees([fit.tree()], rows.likelihood.rough_rows(table), QUICK)[0].loss > EXACT_LOSS:
+            if (
+                fit_trees([fit.tree()], rows.likelihood.rough_rows(table), QUICK)[0].loss
+                > EXACT_LOSS
+            ):
                 self._refuted = fit
                 return False
         return True

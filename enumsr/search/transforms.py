@@ -55,11 +55,15 @@ def transforms_for(data: Data, noisy: bool, membership: Membership) -> list[Targ
         if sentence := membership.admit(multiply(function(line), coefficient())):
             intercept = [coefficient(0.0)] * (sentence.op == ADD)
             around = partial(_wrapped, function, peak, intercept)
-            transforms.append(TargetTransform(_rows(data, inner, peak * slope), around, function is exp))
+            transforms.append(
+                TargetTransform(_rows(data, inner, peak * slope), around, function is exp)
+            )
     return transforms
 
 
-def _wrapped(function: Callable[[Node], Node], peak: float, intercept: list[Node], inner: Node) -> Node:
+def _wrapped(
+    function: Callable[[Node], Node], peak: float, intercept: list[Node], inner: Node
+) -> Node:
     return add(multiply(function(inner), coefficient(peak)), *intercept)
 
 

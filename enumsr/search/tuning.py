@@ -17,7 +17,7 @@ SEEDS_HEAD_START, EARLY_WORK, LATE_SEEDS_SHARE = 30, 1500, 0.25
 # After it, in jobs, which can use more cores and be saved, but learn of each other late.
 OPENING_WORK = 10_000
 
-# The least and the most work in one job: short jobs stay up to date, and long ones cost less to send.
+# The work in one job. Short jobs stay up to date, and long ones cost less to send.
 LEAST_JOB_WORK, MOST_JOB_WORK = 2500, 40_000
 
 # The rows and the noise model are reviewed after this work, and then whenever it has grown by this
@@ -39,8 +39,8 @@ class Grid(NamedTuple):
     points: int  # starting values for each shape
 
 
-COARSE, MEDIUM, FINE = Grid(0, 26, 40), Grid(1, 26, 80), Grid(2, 46, 240)
-BASES_OF_PRODUCT, BASES_OF_VARIABLE = Grid(0, 46, 40), Grid(0, 46, 80)  # of factors, in logarithms
+COARSE, MEDIUM, FINE = Grid(0, 30, 40), Grid(1, 30, 80), Grid(2, 52, 240)
+BASES_OF_PRODUCT, BASES_OF_VARIABLE = Grid(0, 52, 40), Grid(0, 52, 80)  # of factors, in logarithms
 
 
 class Breadth(NamedTuple):

@@ -2,20 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from cachetools import LRUCache
 from xxhash import xxh3_128_digest
 
-from enumsr.expression.canonical import build, split_power
-from enumsr.expression.editing import scale_terms
+from enumsr.expression.canonical import build, multiply, split_power
+from enumsr.expression.editing import rewrite, scale_terms, with_variables
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import ADD, COEFFICIENT, FUNCTIONS, MUL, VARIABLE
-from enumsr.expression.tree import Node, coefficient
+from enumsr.expression.tree import Node, coefficient, hole, variable
 from enumsr.fitting import screening
 from enumsr.fitting.screening import Candidates, on_grid
-from enumsr.grammar.membership import State, States
+from enumsr.grammar.membership import State, States, membership
+from enumsr.grammar.productions import Grammar
 from enumsr.grammar.shapes import shapes_of
 from enumsr.runtime import work
 from enumsr.search.context import SearchContext
@@ -111,7 +113,6 @@ class CompletionTables:
         self._cells = context.problem.memory.cells
         self._price = _LATER_JOBS_PRICE if follows_other_jobs else 1
         self._paid: LRUCache[object, int] = LRUCache(3 * self._cells, getsizeof=int)
-        self._derivable: dict[tuple[State, int, bool], _Derivable] = {}
 
     def monomials(self, most: int) -> Monomials:
         """Return about so many monomials, of those that are defined on every row."""
@@ -126,7 +127,9 @@ class CompletionTables:
 
         `in_logs` gives the logarithms of those that can be the base of a factor.
         """
-        derivable = self._derivable_shapes(argument, grid.shapes, in_logs)
+        state = self._context.membership.state
+        plain, scaled = state(argument), state(scale_terms(argument, coefficient()))
+        derivable = _derivable_shapes(self._grammar, plain, scaled, grid.shapes, in_logs)
         if not derivable.shapes:
             return None
         key = argument.key, argument.scalars, grid, in_logs
@@ -134,7 +137,9 @@ class CompletionTables:
             (self._name, key), lambda: self._tabulated(argument, derivable.shapes, grid, in_logs)
         )
         cells, defined = table.candidates.values.size, table.formulas
-        self._pay(key, cells, (4 + len(derivable.shapes) / 10) * work.BLOCK + work.TABLE_CELL * cells)
+        self._pay(
+            key, cells, (4 + len(derivable.shapes) / 10) * work.BLOCK + work.TABLE_CELL * cells
+        )
         if not len(defined):
             return None
         return Shapes(
@@ -171,17 +176,28 @@ class CompletionTables:
         points = max(min(grid.points, self._cells // (len(shapes) * values.size)), 1)
         return on_grid(shapes, values, points, grid.level, in_logs)
 
-    def _derivable_shapes(self, argument: Node, count: int, in_logs: bool) -> _Derivable:
-        membership = self._context.membership
-        key = membership.state(argument), count, in_logs
-        if key not in self._derivable:
-            shapes = [s for s in shapes_of(self._grammar, count) if not in_logs or _is_base(s)]
-            trees = [substitute(shape, iter(shape.scalars), argument) for shape in shapes]
-            states = dict(zip(shapes, map(membership.state, trees), strict=True))
-            shapes = [shape for shape in shapes if states[shape].symbols]
-            complexities = np.array([complexity(shape) for shape in shapes])
-            self._derivable[key] = _Derivable(shapes, tuple(map(states.get, shapes)), complexities)
-        return self._derivable[key]
+
+@lru_cache(maxsize=4096)
+def _derivable_shapes(
+    grammar: Grammar, argument: State, scaled: State, count: int, in_logs: bool
+) -> _Derivable:
+    """Return the shapes that the grammar derives for an argument u, given the state of c*u too."""
+    shapes, states = [], []
+    for shape in shapes_of(grammar, count):
+        phrase, is_scaled = _as_phrase(shape)
+        (state,) = membership(grammar).fill(phrase, (scaled if is_scaled else argument,))
+        if state.symbols and (_is_base(shape) or not in_logs):
+            shapes.append(shape)
+            states.append(state)
+    return _Derivable(shapes, tuple(states), np.array([complexity(shape) for shape in shapes]))
+
+
+@lru_cache(maxsize=1024)
+def _as_phrase(shape: Node) -> tuple[Node, bool]:
+    """Return a shape with a hole for its argument u, and whether the hole stands for c*u."""
+    scaled = multiply(variable(0), coefficient())
+    phrase = rewrite(shape, lambda node: hole(0) if node.key == scaled.key else node)
+    return with_variables(phrase, [hole(0)]), phrase.has_hole
 
 
 def _is_base(shape: Node) -> bool:

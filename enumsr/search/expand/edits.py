@@ -1,4 +1,4 @@
-"""Neighbours of a fitted sentence that need no screening: parts dropped, exponents freed or fixed."""
+"""Neighbours of a fitted sentence that need no screening, such as it with a part dropped."""
 
 import itertools
 import math

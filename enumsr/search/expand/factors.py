@@ -65,7 +65,9 @@ class FactorFinder:
             ranking = np.argsort(_scores(losses, monomials.complexities), kind="stable")[:count]
             arguments = list(map(monomials.tree, ranking.tolist()))
             arguments += map(variable, range(min(len(self._data.columns), count)))
-            yield from self._children(term, arguments, breadth.factors // (1 if site is root else 2))
+            yield from self._children(
+                term, arguments, breadth.factors // (1 if site is root else 2)
+            )
 
     def rebuilt(self, arguments: list[Node], free: list[int], breadth: Breadth) -> Iterator[Child]:
         """Yield power laws times a shape of an argument that was found in the wrong function."""
@@ -138,7 +140,10 @@ class FactorFinder:
         if not np.isfinite(rest).all():
             return None
         *exponents, level = (term.solver @ rest).tolist()
-        if max(map(abs, exponents), default=0) > _LARGEST_EXPONENT or abs(level) > _LARGEST_LOGARITHM:
+        if (
+            max(map(abs, exponents), default=0) > _LARGEST_EXPONENT
+            or abs(level) > _LARGEST_LOGARITHM
+        ):
             return None
         powers = map(power, map(variable, term.free), map(coefficient, exponents))
         product = multiply(term.site.node, factor, *powers, coefficient(math.exp(level)))

@@ -16,7 +16,7 @@ from enumsr.runtime import work
 from enumsr.search.context import SearchContext
 from enumsr.search.expand.arguments import arguments_for
 from enumsr.search.expand.completions import Completions, CompletionTables
-from enumsr.search.expand.phrases import Opening, Phrase, Site, phrases_of
+from enumsr.search.expand.phrases import Opening, Site, phrases_of
 from enumsr.search.history import Child
 from enumsr.search.transforms import TargetTransform
 from enumsr.search.tuning import NATS_PER_COMPLEXITY, Breadth, Grid
@@ -50,7 +50,9 @@ class Expansion:
         self._shallow = len(shallow)
         self._spelled = [list(phrase.spellings(hole(0), 1.0)) for phrase in self.phrases]
         residual = data.weights * (data.target - traced.values[-1])
-        vectors = zip(*[phrase.linearised(traced, residual) for phrase in self.phrases], strict=True)
+        vectors = zip(
+            *[phrase.linearised(traced, residual) for phrase in self.phrases], strict=True
+        )
         self._screen = Screen(traced.jacobian, *map(np.array, vectors))
 
     def children(self, tables: CompletionTables) -> list[Child]:
@@ -60,7 +62,9 @@ class Expansion:
         results = self._screened(monomials, len(self.phrases))
         spellings, scores = self._scored([monomials], results)
         children = [*self._built([monomials], results, spellings, _best_cells(scores, breadth))]
-        arguments = arguments_for(self._tree, tables.columns, monomials, scores.min(axis=0), breadth)
+        arguments = arguments_for(
+            self._tree, tables.columns, monomials, scores.min(axis=0), breadth
+        )
         if screened := list(self._screened_shapes(tables, arguments)):
             shapes = [completions for completions, _ in screened]
             results = np.concatenate([result for _, result in screened], axis=2)
@@ -125,11 +129,18 @@ class Expansion:
     ) -> Iterator[Child]:
         ends = _group_ends(tables)
         for number, group in dict.fromkeys(cells):
-            phrase, (loss, candidate, scaled) = self.phrases[number], results[:, number, group].tolist()
+            phrase, (loss, candidate, scaled) = (
+                self.phrases[number],
+                results[:, number, group].tolist(),
+            )
             which = bisect_right(ends, group) - 1
             filling = tables[which].tree(group - ends[which], int(candidate))
-            amplitude = self._screen.amplitude(scaled, number, tables[which].candidates, int(candidate))
-            parts = itertools.islice(phrase.spellings(filling, amplitude), spellings[number, group], None)
+            amplitude = self._screen.amplitude(
+                scaled, number, tables[which].candidates, int(candidate)
+            )
+            parts = itertools.islice(
+                phrase.spellings(filling, amplitude), spellings[number, group], None
+            )
             child = editing.replace(self._tree, phrase.site.path, next(parts))
             self._context.counter.charge_trees([child])
             if self._context.has_room(child, self._template.size - 1):

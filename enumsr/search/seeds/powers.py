@@ -55,7 +55,9 @@ def sums_of_power_laws(target: Target) -> Iterator[list[Node]]:
         if not EXACT_LOSS < best.loss < math.inf:
             return
         total, zero = best.tree(), coefficient(0.0)
-        starts = [add(total, multiply(term, free, zero)) for term in _likeliest_terms(total, target)]
+        starts = [
+            add(total, multiply(term, free, zero)) for term in _likeliest_terms(total, target)
+        ]
 
 
 def _likeliest_terms(total: Node, target: Target) -> Iterator[Node]:

@@ -57,7 +57,7 @@ def _sums_of(shape: Node, target: Target) -> Iterator[Node]:
 
 
 def pairs(target: Target) -> Iterator[list[Node]]:
-    """For one or two variables, yield all sums and products of two simple shapes of their powers."""
+    """For one or two variables, yield all sums and products of two shapes of their powers."""
     if (variables := target.context.variables) > _MOST_PAIRED_VARIABLES:
         return
     c, exponents = coefficient(), (1, 2, 3, -1) if variables == 1 else (1, 2)

@@ -6,7 +6,7 @@ one variable only in products with others and as a power in front, as in dimensi
 """
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 

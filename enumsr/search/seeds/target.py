@@ -37,7 +37,9 @@ class Target:
             return 0.5 * (len(values) - count) * log_loss + _NATS_PER_TERM * count
 
         subsets = list(backward_elimination(candidates, values))
-        self.context.counter.charge(sum(60_000 + 40 * len(s.kept) * len(candidates) for s in subsets))
+        self.context.counter.charge(
+            sum(60_000 + 40 * len(s.kept) * len(candidates) for s in subsets)
+        )
         return sorted([subset for subset in subsets if len(subset.kept) <= most], key=score)[:2]
 
     @cached_property
