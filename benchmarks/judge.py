@@ -19,7 +19,7 @@ def widened_box(problem, X):
     return points[defined], truth[defined]
 
 
-def _agrees(values, truth):
+def agrees(values, truth):
     with np.errstate(all="ignore"):
         close = np.abs(values - truth) <= 1e-9 * (np.abs(truth) + np.median(np.abs(truth)))
     return np.mean(close) >= 0.99
@@ -79,7 +79,7 @@ def is_recovered(expression, problem, X, clean, refit, kind=False):
     def holds(candidate):
         if candidate.has(sympy.zoo, sympy.nan):
             return False
-        return _agrees(numeric(candidate, problem.variables)(points), truth)
+        return agrees(numeric(candidate, problem.variables)(points), truth)
 
     if expression.has(sympy.zoo, sympy.nan):
         return False

@@ -13,8 +13,7 @@ from benchmarks.suites import load_suite
 from enumsr.fitting import fits, screening
 from enumsr.fitting.likelihoods import likelihoods_for
 from enumsr.fitting.observations import observe
-from enumsr.search import sweep, workbench
-from enumsr.search.guided import Guided
+from enumsr.search import context, shortest_first
 from enumsr.search.loop import Plan, Search
 from enumsr.search.options import SearchOptions
 from enumsr.search.running import running
@@ -29,7 +28,7 @@ COMPILED = [
 ]
 
 
-def measured(X, y, options, priority):
+def measured(X, y, options, exhaustive=False):
     """The share of the time in kernels and BLAS, and the share of the fits that were repeats."""
     compiled, fitted = [0.0], Counter()
 
@@ -47,39 +46,34 @@ def measured(X, y, options, priority):
         return fits.fit_trees(trees, data, effort)
 
     rows, grammar = observe(X.T, y), options.loaded_grammar()
+    noise, memory = likelihoods_for("auto", rows), options.memory_plan
     plan = Plan(
-        grammar,
-        likelihoods_for("auto", rows),
-        options.memory_plan,
-        (),
-        priority,
-        options.max_size,
-        10,
+        grammar, noise, memory, exhaustive=exhaustive, max_size=options.max_size, kept_per_size=10
     )
     with running(options, rows) as runner, ExitStack() as patches:
         for owner, name in COMPILED:
             patches.enter_context(patch.object(owner, name, timed(getattr(owner, name))))
-        for owner in (sweep, workbench):
+        for owner in (shortest_first, context):
             patches.enter_context(patch.object(owner, "fit_trees", counted))
         start = time.perf_counter()
         runner.run(search := Search(rows, plan, runner.workers))
         seconds = time.perf_counter() - start
     repeats = 1 - len(fitted) / fitted.total()
-    return search.bench.rows, f"{seconds:.0f}", f"{compiled[0] / seconds:.0%}", f"{repeats:.0%}"
+    return search.context.rows, f"{seconds:.0f}", f"{compiled[0] / seconds:.0%}", f"{repeats:.0%}"
 
 
 def rows(budget):
     problems = {problem.name: problem for problem in load_suite("feynman")}
     guided = SearchOptions(budget=budget, n_jobs=1)
     X, y, _ = problems["test_16"].table("train", 0)
-    yield "Guided, a law that it misses", *measured(X, y, guided, Guided)
+    yield "Guided, a law that it misses", *measured(X, y, guided)
     X, y, _ = problems["I.12.11"].table("train", 0, 0.05)
-    yield "Guided, 5% noise", *measured(X, y, guided, Guided)
+    yield "Guided, 5% noise", *measured(X, y, guided)
     X = np.random.default_rng(0).uniform(1, 3, (20_000, 3))
     y = X[:, 0] / (X[:, 1] + X[:, 2]) + np.random.default_rng(1).normal(0, 0.05, len(X))
-    yield "Guided, a long noisy table", *measured(X, y, guided, Guided)
+    yield "Guided, a long noisy table", *measured(X, y, guided)
     exhaustive = SearchOptions("trees", 9, budget // 3, n_jobs=1)
-    yield "Exhaustive, `trees`", *measured(X[:32, :1], y[:32], exhaustive, None)
+    yield "Exhaustive, `trees`", *measured(X[:32, :1], y[:32], exhaustive, True)
 
 
 def main():

@@ -198,7 +198,7 @@ class Membership:
             return base
         literal = self._step(POW, base.symbols, self._symbols_of_number(exponent))
         divisor = self._raised(base, -exponent).symbols if exponent < 0 else 0
-        symbols, copies = literal | self._reciprocal(divisor), []
+        symbols, copies = literal | self._reciprocal([divisor]), []
         if not base.has_coefficient and 1 < abs(exponent) <= _MOST_COPIES:
             whole, rest = divmod(abs(exponent), 1)  # x**-2.5 is 1/x * 1/x * 1/sqrt(x)
             powers = [1.0] * int(whole) + [rest] * bool(rest)
@@ -212,11 +212,12 @@ class Membership:
     def _symbols_of_number(self, value: float) -> int:
         return self._close(self._leaves[COEFFICIENT] | self._numbers.get(value, 0))
 
-    def _reciprocal(self, symbols: int) -> int:
-        """Return the symbols that derive 1/u, or 1/(c*u), whose coefficient moves to the front."""
-        scale = self._close(self._leaves[COEFFICIENT])
-        scaled = self._group(MUL, tuple(sorted([(symbols, 0), (scale, 0)])))
-        return self._step(POW, symbols | scaled, self._symbols_of_number(-1))
+    def _reciprocal(self, divisors: list[int]) -> int:
+        """Return the symbols that derive 1/(a*b*...), also with a coefficient moved to the front."""
+        plain = [(symbols, 0) for symbols in divisors]
+        scaled = [*plain, (self._close(self._leaves[COEFFICIENT]), 0)]
+        below = self._group(MUL, tuple(sorted(plain))) | self._group(MUL, tuple(sorted(scaled)))
+        return self._step(POW, below, self._symbols_of_number(-1))
 
     def _product(self, factors: Sequence[State]) -> int:
         operands = [
@@ -236,8 +237,7 @@ class Membership:
                     right = self._group(op, others)
                     symbols |= self._step(op, left, right) | self._step(op, right, left)
             if all(divisor for _, divisor in operands):
-                divisors = tuple(sorted([(divisor, 0) for _, divisor in operands]))
-                symbols |= self._reciprocal(self._group(MUL, divisors))
+                symbols |= self._reciprocal([divisor for _, divisor in operands])
             self._groups[op, operands] = symbols
         return symbols
 

@@ -44,7 +44,10 @@ class GuidedSearch:
         self.queue = Queue(context.rows, loss_of_constant(context.data), visits, least_loss)
         for kind, semantic_hash, level, _ in visits.identities():
             self._histories[int(kind)].is_shortest(semantic_hash, level)
-        self._seeds = seed_share and rounds_of_seeds(self._transforms, tables, context, seed_share)
+        self._seeds = seed_share and rounds_of_seeds(
+            self._transforms, tables, context, seed_share, lambda: self._last_seeds_work
+        )
+        self._last_seeds_work = 0.0
         self._seed_credit: float = tuning.SEEDS_HEAD_START
         if seed_share and not seed_share.start:  # from a constant, be it a sentence or not
             for number, transform in enumerate(self._transforms):
@@ -95,7 +98,8 @@ class GuidedSearch:
         # The grammar may take a seed only with intercepts, or with its exponents rounded.
         seeds = [self._admit(number, seed) or edits.with_inner_intercepts(seed) for seed in seeds]
         self._fit(number, self._checked(number, [*seeds, *self._rounded(seeds)]))
-        self._seed_credit -= self._context.counter.unbilled_work
+        self._last_seeds_work = self._context.counter.unbilled_work
+        self._seed_credit -= self._last_seeds_work
         return True
 
     def _visit(self, entry: QueueEntry) -> None:

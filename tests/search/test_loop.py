@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from enumsr import SymbolicRegressor
 from enumsr.expression.evaluation import evaluate
 from enumsr.fitting.fits import fit_trees
 from enumsr.fitting.likelihoods import Gaussian
@@ -11,8 +12,7 @@ from enumsr.fitting.observations import observe
 from enumsr.grammar.enumeration import Enumerator
 from enumsr.grammar.loading import load_grammar, parse_grammar
 from enumsr.grammar.membership import membership
-from enumsr.search import sweep, workbench
-from enumsr.search.length_against_error import LengthAgainstError
+from enumsr.search import context, guided, shortest_first
 from enumsr.search.loop import Plan, Search
 from enumsr.search.options import SearchOptions
 from enumsr.search.running import running
@@ -40,10 +40,10 @@ def fitted(monkeypatch):
     keys = []
 
     def recording(trees, data, effort):
-        keys.extend(own.key for own in trees)
+        keys.extend(sentence.key for sentence in trees)
         return fit_trees(trees, data, effort)
 
-    for module in (sweep, workbench):
+    for module in (shortest_first, context):
         monkeypatch.setattr(module, "fit_trees", recording)
     return keys
 
@@ -57,7 +57,7 @@ def test_every_formula_up_to_the_exhaustive_size_was_fitted(fitted):
 
 
 def test_an_exhaustive_search_fits_everything_even_after_an_exact_fit(fitted):
-    plan = replace(CLASSIC, priority=None, max_size=13)
+    plan = replace(CLASSIC, exhaustive=True, max_size=13)
     outcome = search(observations("2.0*x + 1.0"), plan, None)
     assert (outcome.stop_reason, outcome.exhaustive_size) == ("exhausted", 13)
     assert set(fitted) == {phrase.tree.key for phrase in Enumerator(plan.grammar, 2, 13)}
@@ -77,10 +77,9 @@ def test_the_order_does_not_depend_on_the_budget(fitted):
 def test_guided_search_stays_inside_the_grammar(name):
     grammar = load_grammar(name)
     outcome = search(observations("exp(sin(x))/y", 0.01), replace(CLASSIC, grammar=grammar))
-    short = {phrase.tree.key for phrase in Enumerator(grammar, 2, outcome.exhaustive_size + 1)}
     kept = outcome.ranked
     assert max(shape.size for shape in kept) > outcome.exhaustive_size + 5
-    assert all(shape.key in short or membership(grammar).derives(shape) for shape in kept)
+    assert all(membership(grammar).derives(shape) for shape in kept)
 
 
 def test_a_grammar_without_sums_is_searched_too():
@@ -104,7 +103,7 @@ def test_a_seed_is_fitted_first():
 
 
 def test_the_length_against_error_priority_finds_a_polynomial():
-    plan = replace(CLASSIC, priority=LengthAgainstError)
+    plan = replace(CLASSIC, priority="length-against-error")
     outcome = search(observations("x*x*y + 2.0*x + y"), plan, 50_000)
     assert outcome.stop_reason == "exact"
     assert outcome.ranked[0].size > outcome.exhaustive_size
@@ -132,3 +131,46 @@ def test_a_grammar_with_few_formulas_runs_out_at_the_default_size_limit():
     """)
     outcome = search(observations("x*y", 0.1), replace(CLASSIC, grammar=grammar), None)
     assert outcome.stop_reason == "exhausted"
+
+
+def test_a_shape_that_only_a_users_grammar_has_is_screened(tmp_path):
+    (tmp_path / "steps.lark").write_text("""
+        start: term | term "+" start -> add
+        term: c "*" step -> mul
+        step: "tanh(" stretched ")" -> tanh
+        stretched: c "*" logarithm -> mul
+        logarithm: "log(" scaled ")" -> log
+        scaled: c "*" x -> mul
+        c: "c" -> const
+        x: "x" -> var
+    """)
+
+    def law(X):
+        steps = [(1, 2.0, 1.5, 0.7), (4, -1.3, 2.2, 0.4), (6, 0.9, 0.8, 1.6), (9, 1.7, 3.0, 0.25)]
+        return sum(a * np.tanh(b * np.log(c * X[:, column])) for column, a, b, c in steps)
+
+    X, new = np.exp(np.random.default_rng(0).uniform(-1.5, 2.5, (2, 300, 10)))
+    model = SymbolicRegressor(tmp_path / "steps.lark", n_jobs=1).fit(X, law(X))
+    assert model.result_.stop_reason == "exact"
+    assert model.formula_.count("tanh") == 4
+    np.testing.assert_allclose(model.predict(3 * new), law(3 * new), atol=1e-9)
+
+
+def test_no_phrase_is_expanded_twice(monkeypatch):
+    expanded, visits = [], []
+
+    class Recording(guided.Expansion):
+        def __init__(self, sentence, traced, transform, context, breadth):
+            super().__init__(sentence, traced, transform, context, breadth)
+            problem = transform.data.target.tobytes(), transform.data.weights.tobytes(), breadth
+            values = tuple((traced.values[-1] / np.abs(traced.values[-1]).max()).round(5))
+            visits.append(sentence)
+            expanded.extend(
+                (problem, sentence.key, values, phrase.opening, phrase.site.path, phrase.term.path)
+                for phrase in self.phrases
+            )
+
+    monkeypatch.setattr(guided, "Expansion", Recording)
+    search(observations("exp(sin(3*x))/(y + x*x)", rows=40), budget=9000)
+    assert len(visits) > 30
+    assert len(set(expanded)) == len(expanded)

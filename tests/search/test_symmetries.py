@@ -24,13 +24,13 @@ def rows_of(law):
 )
 def test_a_formula_that_imitates_a_law_shows_its_groups(law, guide, groups, shape):
     data = rows_of(law)
-    (reduction,) = reductions_of(tree(guide), data, [1.5])
+    reduction = reductions_of(tree(guide), data)[0]
     assert [columns_used(group) for group in reduction.groups] == groups
     shapes = [tree(shape), tree(shape.replace("c*x", "c/x"))]  # a ratio may come either way up
-    inner = min(fit_trees(shapes, reduction.table(data), CAREFUL), key=lambda fit: fit.loss)
+    inner = min(fit_trees(shapes, reduction.rows(data), CAREFUL), key=lambda fit: fit.loss)
     assert fit_trees(reduction.restored(inner.tree()), data, CAREFUL)[0].loss < 1e-20
 
 
 def test_a_law_without_a_symmetry_keeps_its_variables():
     law = "1.0*x*y + 1.0*exp(1.0*z)*y**2 + 1.0*z*x**3"
-    assert reductions_of(tree(law), rows_of(law), [5.0]) == []
+    assert reductions_of(tree(law), rows_of(law)) == []

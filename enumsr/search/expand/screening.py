@@ -97,11 +97,11 @@ class Expansion:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return each child's spelling and its score, by phrase and group."""
         numbers = range(results.shape[1])
-        by_states = {
-            states: np.array([self._derivable_spellings(number, states) for number in numbers])
-            for states in dict.fromkeys(table.states for table in tables)
-        }
-        spellings = np.hstack([by_states[table.states][:, table.state_numbers] for table in tables])
+        states = tuple(sorted({state for table in tables for state in table.states}, key=id))
+        place = {state: number for number, state in enumerate(states)}
+        of_groups = [np.take([place[s] for s in t.states], t.state_numbers) for t in tables]
+        spellings = np.array([self._derivable_spellings(number, states) for number in numbers])
+        spellings = spellings[:, np.concatenate(of_groups)]
         growth = np.add.outer(
             [self.phrases[number].growth for number in numbers],
             np.concatenate([table.complexities for table in tables]),
@@ -114,10 +114,12 @@ class Expansion:
         """Return, for each filling of a phrase, the first spelling that the grammar derives."""
         membership, path = self._context.membership, self.phrases[number].site.path
         spellings = np.full(len(fillings), _UNDERIVABLE)
-        for spelling, part in reversed(list(enumerate(self._spelled[number]))):
+        for spelling, part in enumerate(self._spelled[number]):
             states = membership.fill(part, fillings)
             states = membership.fill(self._template, membership.replace(self._tree, path, states))
-            spellings[membership.are_sentences(states)] = spelling
+            spellings[(spellings == _UNDERIVABLE) & membership.are_sentences(states)] = spelling
+            if spellings.min() != _UNDERIVABLE:
+                break
         return spellings
 
     def _built(

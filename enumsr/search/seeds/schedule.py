@@ -1,5 +1,6 @@
 """The seed sources, and the order in which they run."""
 
+import heapq
 from collections.abc import Callable, Iterator, Sequence
 
 from enumsr.expression.tree import Node
@@ -33,14 +34,19 @@ def rounds_of_seeds(
     tables: CompletionTables,
     context: SearchContext,
     share: slice,
+    cost_of_round: Callable[[], float],
 ) -> Iterator[tuple[int, list[Node]]]:
-    """Yield rounds of seeds, each with its transform's number. The sources take turns."""
+    """Yield rounds of seeds, each with its transform's number.
+
+    The source that has had the least work goes next. That includes the fitting of its seeds.
+    """
     targets = list(enumerate(Target(transform, tables, context) for transform in transforms))
     first = [(n, source(target)) for n, target in targets for source in FIRST.values()]
     others = [(0, source(targets[0][1])) for source in FOR_THE_TARGET.values()]
     others[1:1] = [(n, source(t)) for n, t in targets for source in FOR_EACH_TRANSFORM.values()]
-    turns = first + others[share]
-    for number, source in turns:
+    turns = [(0.0, place, *turn) for place, turn in enumerate(first + others[share])]
+    while turns:
+        spent, place, number, source = heapq.heappop(turns)
         if (seeds := next(source, None)) is not None:
-            turns.append((number, source))
             yield number, seeds
+            heapq.heappush(turns, (spent + cost_of_round(), place, number, source))

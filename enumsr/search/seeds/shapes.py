@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 from enumsr.expression.canonical import add, multiply, power
 from enumsr.expression.editing import with_scalars, with_variables
+from enumsr.expression.operators import FUNCTIONS
 from enumsr.expression.tree import Node, coefficient, number, variable
 from enumsr.fitting.fits import CAREFUL, trace
 from enumsr.fitting.screening import Screen, on_grid
@@ -19,7 +20,7 @@ from enumsr.search.seeds.target import Target
 from enumsr.search.tuning import FINE
 
 _MOST_TERMS = 5  # of a series
-_PAIRED_SHAPES, _MOST_PAIRED_VARIABLES, _PAIRS_PER_ROUND = 7, 2, 40
+_PAIRED_SHAPES, _MOST_PAIRED_VARIABLES, _PAIRS_PER_ROUND = 6, 2, 40
 
 
 def _flexible_shapes(target: Target) -> list[Node]:
@@ -29,23 +30,27 @@ def _flexible_shapes(target: Target) -> list[Node]:
 
 
 def series(target: Target) -> Iterator[list[Node]]:
-    """For one variable, yield sums that repeat one shape, such as decays, waves or peaks."""
-    if target.context.variables == 1:
-        for shape in _flexible_shapes(target):
-            yield list(_sums_of(shape, target))
+    """For one variable, yield sums that repeat one shape, such as decays, waves or peaks.
+
+    Each stands on a constant, and then on the grammar's simplest function.
+    """
+    shapes = _flexible_shapes(target) if target.context.variables == 1 else []
+    functions = [multiply(shape, coefficient()) for shape in shapes if shape.op in FUNCTIONS]
+    for shape, background in itertools.product(shapes, [coefficient(), *functions[:1]]):
+        yield list(_sums_of(shape, background, target))
 
 
-def _sums_of(shape: Node, target: Target) -> Iterator[Node]:
-    """Yield a constant plus ever more terms of one shape, for as long as each halves the loss."""
+def _sums_of(shape: Node, background: Node, target: Target) -> Iterator[Node]:
+    """Yield a background plus ever more terms of one shape, for as long as each gains much."""
     data, context = target.data, target.context
     grid = on_grid([shape], data.columns, FINE.points, FINE.level)
     context.counter.charge(work.TABLE_CELL * grid.candidates.values.size)
-    start, last_loss = coefficient(), math.inf
+    start, last_loss = background, math.inf
     for count in range(_MOST_TERMS + 1):
         fit = context.try_fits([start], data, CAREFUL)[0]
         if not (fit.loss < last_loss and len(grid.formulas) and context.has_room(start)):
             return
-        total, last_loss = fit.tree(), fit.loss * (0.9 if count else 1)
+        total, last_loss = fit.tree(), fit.loss * (0.7 if count else 1)
         yield total
         traced = trace(total, data)
         residual = data.weights * (data.target - traced.values[-1])
@@ -62,7 +67,7 @@ def pairs(target: Target) -> Iterator[list[Node]]:
         return
     c, exponents = coefficient(), (1, 2, 3, -1) if variables == 1 else (1, 2)
     arguments = [power(variable(k), number(e)) for e in exponents for k in range(variables)]
-    shapes = _flexible_shapes(target)[: _PAIRED_SHAPES + 3]
+    shapes = _flexible_shapes(target)[:_PAIRED_SHAPES]
     parts = [with_variables(shape, [argument]) for argument in arguments for shape in shapes]
     trees = (
         tree
