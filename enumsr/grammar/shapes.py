@@ -162,6 +162,8 @@ def _cost(production: Production, operands: list[_Part]) -> float:
     exponent = _EXPONENTS.get(alias) or operands[1].tree.value or 1
     if exponent == -1:
         return _RECIPROCAL + nesting
+    if exponent == 2 and operands[0].tree.op in FUNCTIONS:  # such as an intensity, sin(u)**2
+        nesting = 0
     is_root, magnitude = not float(exponent).is_integer(), abs(math.log2(abs(exponent)))
     return _POWER + magnitude**2 + is_root + (exponent < 0) + nesting
 

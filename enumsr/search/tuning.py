@@ -39,8 +39,8 @@ class Grid(NamedTuple):
     points: int  # starting values for each shape
 
 
-COARSE, MEDIUM, FINE = Grid(0, 30, 40), Grid(1, 30, 80), Grid(2, 52, 240)
-BASES_OF_PRODUCT, BASES_OF_VARIABLE = Grid(0, 52, 40), Grid(0, 52, 80)  # of factors, in logarithms
+COARSE, MEDIUM, FINE = Grid(0, 34, 40), Grid(1, 34, 80), Grid(2, 48, 240)
+BASES_OF_PRODUCT, BASES_OF_VARIABLE = Grid(0, 56, 40), Grid(0, 56, 80)  # of factors, in logarithms
 
 
 class Breadth(NamedTuple):

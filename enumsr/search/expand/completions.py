@@ -129,7 +129,9 @@ class CompletionTables:
         """
         state = self._context.membership.state
         plain, scaled = state(argument), state(scale_terms(argument, coefficient()))
-        derivable = _derivable_shapes(self._grammar, plain, scaled, grid.shapes, in_logs)
+        derivable = _derivable_shapes(
+            self._grammar, plain, scaled, grid.shapes, in_logs, not argument.args
+        )
         if not derivable.shapes:
             return None
         key = argument.key, argument.scalars, grid, in_logs
@@ -179,14 +181,19 @@ class CompletionTables:
 
 @lru_cache(maxsize=4096)
 def _derivable_shapes(
-    grammar: Grammar, argument: State, scaled: State, count: int, in_logs: bool
+    grammar: Grammar,
+    argument: State,
+    scaled: State,
+    count: int,
+    in_logs: bool,
+    is_plain_variable: bool,
 ) -> _Derivable:
     """Return the shapes that the grammar derives for an argument u, given the state of c*u too."""
     shapes, states = [], []
     for shape in shapes_of(grammar, count):
         phrase, is_scaled = _as_phrase(shape)
         (state,) = membership(grammar).fill(phrase, (scaled if is_scaled else argument,))
-        if state.symbols and (_is_base(shape) or not in_logs):
+        if state.symbols and (not in_logs or _is_base(shape, is_plain_variable)):
             shapes.append(shape)
             states.append(state)
     return _Derivable(shapes, tuple(states), np.array([complexity(shape) for shape in shapes]))
@@ -200,7 +207,9 @@ def _as_phrase(shape: Node) -> tuple[Node, bool]:
     return with_variables(phrase, [hole(0)]), phrase.has_hole
 
 
-def _is_base(shape: Node) -> bool:
+def _is_base(shape: Node, may_be_shifted: bool) -> bool:
     """Return whether a shape stands for all its powers. For a sum, the reciprocal does."""
     base, exponent = split_power(shape)
-    return shape.op in FUNCTIONS or (base.op == ADD and exponent.value == -1)
+    is_shifted = any(node.op == ADD for part in base.args for node in part.walk())
+    is_base = shape.op in FUNCTIONS or (base.op == ADD and exponent.value == -1)
+    return is_base and (may_be_shifted or not is_shifted)
