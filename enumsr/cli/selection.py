@@ -11,10 +11,11 @@ import numpy as np
 from enumsr.density.sample import MOST_LEVELS, Draws, is_discrete
 from enumsr.errors import InputError
 from enumsr.fitting.likelihoods import Observations
+from enumsr.io.tables.cells import is_number
 from enumsr.io.tables.table import Column, Notify, Table, read_together
 from enumsr.regression.forms.parsing import symbols_in
 from enumsr.regression.naming import Names, symbols_for
-from enumsr.regression.observing import FEWEST_ROWS, observe
+from enumsr.regression.observing import FEWEST_ROWS, MOST_COLUMNS, observe
 from enumsr.search.options import SearchOptions, texts_of
 
 
@@ -38,6 +39,8 @@ def select(
     if target is None or inputs is None:
         free = [column for column in table.columns if all(c.place != column.place for c in given)]
         if inputs is None:
+            if not options.form:  # which may name a few
+                _check_count(free, MOST_COLUMNS + (target is None))
             free = _with_times(free, _asked_for(free, options), notify)
         free = _numeric(free, notify)
         if target is None:
@@ -65,6 +68,20 @@ def select(
         values, [*inputs, target], weights, sigma, table.row_numbers[rows], FEWEST_ROWS
     )
     return observations, _names(table, inputs, target.name)
+
+
+def _check_count(columns: list[Column], most: int) -> None:
+    """Refuse a table whose first and last rows show too many inputs, before reading the rest."""
+    if len(columns) <= most:
+        return
+    ends = map(columns[0].sheet.row, columns[0].rows[[0, -1]])
+    pairs = enumerate(zip(*ends, strict=False))
+    varying = {place for place, (a, b) in pairs if a != b and is_number(a) and is_number(b)}
+    if (count := sum(c.place in varying and not c.is_index for c in columns)) > most:
+        raise InputError(
+            f"at least {count:,} columns hold numbers, and the limit is {MOST_COLUMNS} inputs. "
+            "--columns picks some"
+        )
 
 
 def _default_target(columns: list[Column]) -> Column:
@@ -147,10 +164,8 @@ def select_sample(
     else:
         inputs = [column for column in table.columns if column.name != weights]
         inputs = _numeric(_with_times(inputs, _asked_for(inputs, options), notify), notify)
-        discrete = [is_discrete(column.rough[~np.isnan(column.rough)]) for column in inputs]
-        discrete = [
-            d and not np.isinf(c.rough).any() for d, c in zip(discrete, inputs, strict=True)
-        ]
+        present = (column.rough[~np.isnan(column.rough)] for column in inputs)
+        discrete = [is_discrete(values) and not np.isinf(values).any() for values in present]
         if not inputs:
             raise InputError("the file has no numeric column")
         if not all(discrete):  # else the error names the cause

@@ -192,6 +192,11 @@ def test_a_rounded_mean_is_skipped(read):
         "grade,x,y\nPoor,1,2\nFair,2,5\nGood,7,6\nAverage,4,9",
         "s,x,y\nA,1,2\nB,2,4\nC,3,6\nD,6,12",
         "s,x,y\nA,1,3\nB,2,5\nC,6,13\nD,3,7",
+        "run,a,b,y\nR1,10,1,1\nR2,10,3,3\nR3,20,1,5\nR4,20,3,7\nR5,15,2,4",
+        "x,y\n-2,-8\n-1,-1\n1,1\n2,8\n-3,-27\n3,27\n0,0",
+        "x,y\n1,1\n2,3\n3,4\n6,8",
+        "s,x,y\nA,-2,-4\nB,-1,-2\nC,1,2\nD,2,4\nE,3,6\nF,-3,-6\nG,0,0",
+        "firm,x,y\nBP,1,2\nShell,2,5\nEni,4,7\nTotal,3,4\nExxon,7,9",
         "a,b,y\n-1,-1,1\n-1,1,3\n1,-1,5\n1,1,7\n0,0,4",
     ],
 )
@@ -209,6 +214,10 @@ def test_a_record_that_happens_to_equal_a_statistic_stays(read, content):
         ("# time,voltage\n# s,V", ["time", "voltage"]),
         ("time,voltage\n# s,V", ["time", "voltage"]),
         ("x,y\nNA,NA", ["x", "y"]),
+        ("Zeit,Spannung\nSekunden,Volt", ["Zeit", "Spannung"]),
+        ("# 時間,電圧\n# 秒,ボルト", ["時間", "電圧"]),
+        ("time,voltage\ns,V\nelapsed,probe", ["time", "voltage"]),
+        ("Model,TDS\nLength,2500\nScale,2\nTIME,CH1", ["TIME", "CH1"]),
         ("x,10%", ["x", "10%"]),
         ("Operator,Smith\nt,V", ["t", "V"]),
     ],
@@ -227,6 +236,7 @@ def test_a_doubtful_header_is_told(read, top):
     ("content", "message"),
     [
         (f"x,y\n<0.5,<0.01\n{ROWS}", "row 2, column 'x': '<0.5'"),
+        (f"x,y\n{ROWS}blank,3", "row 8, column 'x': 'blank'"),
         (f"x,y\n{ROWS}n.d.,8", "row 8, column 'x': 'n.d.'"),
         ("x,z,y\n1,2,n.d.\n2,1,n.d.\n3,5,<0.01\n4,7,0.3\n", "row 2, column 'y': 'n.d.'"),
         (f'x,y\n{ROWS}7,"15\n{ROWS}', "row 8 opens a quotation mark"),
@@ -266,3 +276,29 @@ def test_a_long_table_with_odd_rows_in_the_middle(read, separator):
     assert read(text)[1] == np.insert(values, 49_999, [1, -2, 100], axis=0).T.tolist()
     with pytest.raises(InputError, match="row 50005, column 'b': 'two'"):
         read(text.replace("−2", "two"))
+
+
+@pytest.mark.parametrize(
+    ("content", "values"),
+    [
+        ("x\ty\n1\t1,234E-03\n2\t2,345E-03\n3\t3,456E-02\n", [0.001234, 0.002345, 0.03456]),
+        ("x;y\n0,5;1.234E3\n1,5;2.345E3\n2,5;3.456E2\n", [1234, 2345, 345.6]),
+        ("x,y\n1,\N{EN DASH}2\n2,\N{EN DASH}3\n3,4\n", [-2, -3, 4]),
+        ("x,y\n1,5%\n2,6\N{FULLWIDTH PERCENT SIGN}\n3,9%\n", [0.05, 0.06, 0.09]),
+        ("d;x;y\n13. 2. 2024;1;5\n14. 2. 2024;2;7\n15. 2. 2024;3;8\n", [5, 7, 8]),
+    ],
+)
+def test_numbers_as_other_countries_write_them(read, content, values):
+    assert read(content)[1][-1] == values
+
+
+def test_a_percentage_that_reads_both_ways_is_refused(read):
+    with pytest.raises(InputError, match="decimals or thousands"):
+        read("x\ty\n1\t12,345%\n2\t13,125%\n3\t14,500%\n")
+
+
+def test_too_many_columns_are_refused_unread(read):
+    content = "".join(",".join([cell] * 600) + "\n" for cell in ("1", "2", "3", "4"))
+    with pytest.raises(InputError, match="600 columns hold numbers, and the limit is 500"):
+        read(content)
+    assert read(content, columns="x0", target="x1")[0] == ["x0", "x1"]

@@ -93,3 +93,11 @@ def test_the_sheet_is_the_first_table_or_the_one_named(read, book):
         InputError, match=r"no sheet 'x'\. The sheets are 'Notes', 'Sheet', 'Other'"
     ):
         read(saved(book), sheet="x")
+
+
+def test_a_name_merged_over_two_header_rows(read, book):
+    book.active.insert_rows(1)
+    book.active["A1"], book.active["B1"] = "x", "Signal"
+    book.active.merge_cells("A1:A2")
+    book.active.merge_cells("B1:C1")
+    assert read(saved(book))[:2] == READ

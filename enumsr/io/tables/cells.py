@@ -5,10 +5,12 @@ import re
 import unicodedata
 
 _MISSING = {"", "-", "--", "–", "—", "?", ".", "na", "n/a", "n.a.", "nan", "-nan", "null", "none"}  # noqa: RUF001
-_MISSING |= {"#n/a", "<na>", "missing", "nan(ind)", "-nan(ind)"}
+_MISSING |= {"#n/a", "<na>", "nat", "missing", "nan(ind)", "-nan(ind)"}
 _NUMBER = {
     mark: re.compile(
-        rf"([+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+))"
+        # Digits before an exponent are never grouped.
+        rf"([+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+(?!.*[eEdD]))"
+        rf"(?:[{mark}]\d*)?|[{mark}]\d+))"
         r"(?:[eEdD]([+-]?\d{1,9}))?( ?%)?",  # Fortran writes D
         re.ASCII,
     )
@@ -36,7 +38,7 @@ def _ascii(cell: str) -> str:
     """Return the cell with full-width digits, no-break spaces and minus signs in ASCII."""
     if cell.isascii() or any(unicodedata.category(sign) == "No" for sign in cell):  # 10² is not 102
         return cell
-    return unicodedata.normalize("NFKC", cell).replace("−", "-")
+    return re.sub("[−\N{EN DASH}]", "-", unicodedata.normalize("NFKC", cell))
 
 
 def is_missing(cell: str) -> bool:

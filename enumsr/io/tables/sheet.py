@@ -3,6 +3,7 @@
 `pa.array` and `to_numpy` are avoided here, since they import pandas.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -11,6 +12,8 @@ import pyarrow as pa
 from pyarrow import compute
 
 from enumsr.io.tables.cells import read_number
+
+Notify = Callable[[str], None]
 
 MOST_CELLS_IN_ROW = 5000
 _PLAIN_NUMBER = r"^[+-]?\d+(\.\d*)?([eE][+-]?\d+)?$"

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -11,11 +11,10 @@ import numpy as np
 from enumsr.errors import InputError
 from enumsr.io.tables import times
 from enumsr.io.tables.cells import StoredNumber, is_missing, is_word, needed_mark
-from enumsr.io.tables.sheet import Sheet
-
-Notify = Callable[[str], None]
+from enumsr.io.tables.sheet import Notify, Sheet
 
 _SAMPLE = 200  # cells by which a column's kind is judged
+_PERCENT = ("%", "\N{FULLWIDTH PERCENT SIGN}")
 _NO_NUMBER = "is not a plain, finite number. Correct it, empty the cell, or leave the column out"
 _UNCALCULATED = "is a formula with no stored value. Open the file in a spreadsheet, and save it"
 _INDEX_NAME = re.compile(
@@ -102,8 +101,10 @@ class Column:
         values = self._read(self.mark or mark_of_others or self._usual_mark())
         for cell in self.sheet.cells(self.place, self.rows[np.isinf(values)][:1]):
             raise self.refusal(cell, _UNCALCULATED if cell.startswith("=") else _NO_NUMBER)
-        if any(cell.endswith("%") for cell in self.sample):
-            plain = self.rows[~self.sheet.find(self.place, "%")[self.rows] & (abs(values) > 0)]
+        if any(cell.endswith(_PERCENT) for cell in self.sample):
+            plain = self.rows[
+                ~self.sheet.find(self.place, *_PERCENT)[self.rows] & (abs(values) > 0)
+            ]
             for cell in self._some(plain):
                 if not isinstance(cell, StoredNumber):
                     raise self.refusal(cell, "has no % sign, and other cells have one")
@@ -117,7 +118,7 @@ class Column:
         is_grouped = separator == ";" and any(map(str.isdigit, self.sample))
         for cell in self._marked:
             if (is_grouped and re.search(r"\.\d\d0$", cell)) or (
-                re.search(r"\d,\d{3}$", cell) and separator not in (",", ";")
+                re.search(r"\d,\d{3}\W*$", cell) and separator not in (",", ";")
             ):
                 raise self.refusal(cell, f"may have decimals or thousands. {advice}")
         return "," if separator == ";" and "," in "".join(self._marked) else "."

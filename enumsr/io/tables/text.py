@@ -33,8 +33,8 @@ def read_text(text: str) -> Sheet:
     if cells > MOST_CELLS_IN_ROW:
         raise InputError(f"a row has {cells:,} cells, and the limit is {MOST_CELLS_IN_ROW:,}")
     trials = {separator: _trial("\n".join(sample), separator) for separator in _SEPARATORS}
-    separator = max(trials, key=lambda separator: trials[separator][:2])
-    sheet = _parse(text, separator, width := trials[separator][2])
+    separator = max(trials, key=lambda separator: trials[separator][:-1])
+    sheet = _parse(text, separator, width := trials[separator][-1])
     if is_quoted and sheet.lengths[-1]:
         raise InputError(f"row {sheet.count} opens a quotation mark that is never closed")
     if separator == " ":
@@ -50,16 +50,21 @@ def _comment(match: re.Match[str]) -> str:
     return match[0] if before.strip() else match[0].replace('"', "")
 
 
-def _trial(sample: str, separator: str) -> tuple[bool, int, int]:
-    """Return whether most lines get equally many cells, the digits freed, and that many cells."""
+def _trial(sample: str, separator: str) -> tuple[bool, bool, int, int]:
+    """Return how well a separator suits, and the usual number of cells in a line.
+
+    It suits if most lines get that many cells, if a line of words does, and by the digits freed.
+    """
     sheet = _parse(sample + "\n", separator, 1)
     rows = [row for row in sheet.lists.values() if any(map(is_number, row))]
     if not rows:
-        return False, 0, 1
+        return False, False, 0, 1
     width, count = Counter(map(len, rows)).most_common(1)[0]
     digits = sum(map(str.isdigit, "".join(c for row in rows for c in row if is_number(c))))
     uncut = sum(map(is_number, sheet.arrays[0].to_pylist()))
-    return 2 * count > len(rows) + uncut, digits, width
+    words = (row for row in sheet.lists.values() if not any(map(is_number, row)))
+    has_header = separator != " " and any(len(row) == width for row in words)
+    return 2 * count > len(rows) + uncut, has_header, digits, width
 
 
 def _parse(text: str, separator: str, width: int) -> Sheet:
@@ -79,9 +84,7 @@ def _parse(text: str, separator: str, width: int) -> Sheet:
         for row, *values in zip(rows, *(column.to_pylist() for column in columns), strict=False):
             lists[row.number - 1] = values
     sheet = Sheet(len(arrays[0]) + len(lists), lists, arrays, separator)
-    if not sheet.lengths[
-        : sheet.count - 2
-    ].all():  # Arrow gives a blank line the cells of an empty record
+    if not sheet.lengths[:-2].all():  # Arrow gives a blank line the cells of an empty record
         content = np.frombuffer(text.encode(), np.uint8)
         ends, quotes = (np.flatnonzero(content == ord(sign)) for sign in '\n"')
         if len(ends) != sheet.count:

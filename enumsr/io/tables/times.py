@@ -13,22 +13,23 @@ from enumsr.errors import InputError
 
 _SECONDS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
 _FEWEST_UNITS = 3  # that the column spans
-_CLOCK = r"(?:(\d+) days?, )?(\d+):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))? ?([AP]M)?"
+_CLOCK = r"(?:(\d+) days?,? )?(\d+):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))? ?([AP]M)?"
 _DATE = (
-    r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d{4}-\d\d|(?:\d\d?[-. ]+)?[a-z]{3,9}[-. ]+(?:\d\d?,? )?\d{2,4}"
+    r"\d{1,4}[-/.年] ?\d\d?[-/.月] ?\d{1,4}[.日]?|\d{4}-\d\d|\d\d/\d{4}"
+    r"|(?:\d\d?[-. ]+)?[a-z]{3,9}[-. ]+(?:\d\d?,? )?\d{2,4}"
 )
-_TIME = re.compile(rf"({_DATE})?[T, ]*(?:{_CLOCK} ?(Z|UTC|[+-]\d\d:?\d\d)?)?", re.I)
+_TIME = re.compile(rf"({_DATE})?[T, ]*(?:{_CLOCK} ?(Z|UTC|[+-]\d\d(?::?\d\d)?)?)?", re.I)
 _ORDERS = ["%Y %m %d", "%Y %m", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d"]
-_ORDERS += ["%d %b %Y", "%d %B %Y", "%d %b %y", "%b %d %Y", "%B %d %Y", "%b %Y", "%B %Y"]
+_ORDERS += ["%d %b %Y", "%d %B %Y", "%d %b %y", "%b %d %Y", "%B %d %Y", "%b %Y", "%B %Y", "%m %Y"]
+_MOST_SHORT_YEARS = 50  # that dates with two digits for the year can span without doubt
 _NO_DATE = datetime(1, 1, 1)
 ELAPSED = re.compile(rf".*?({'|'.join(_SECONDS)}) since ([-+:.\d ]+)[)\]]", re.S)
 
 
 def is_time(cell: str) -> bool:
     """Return whether the cell is a date, a time of day, or both."""
-    return bool(cell.strip("T, ") and _TIME.fullmatch(cell)) and any(
-        _read(cell, o) for o in _ORDERS
-    )
+    is_shaped = bool(_TIME.fullmatch(cell)) and any(map(str.isdigit, cell))
+    return is_shaped and any(_read(cell, order) for order in _ORDERS)
 
 
 def _read(cell: str, order: str) -> datetime | None:
@@ -40,8 +41,8 @@ def _read(cell: str, order: str) -> datetime | None:
         hour = int(hours) % 12 + 12 * (half.upper() == "PM") if half else int(hours or 0)
         clock = 3600 * hour + 60 * int(minutes or 0) + float(seconds.replace(",", ".") or 0)
         time = day + timedelta(int(days or 0), clock)
-        offset = datetime.strptime(zone.upper().replace("UTC", "Z"), "%z").tzinfo if zone else None
-        return time.replace(tzinfo=offset).astimezone(UTC) if zone else time
+        offset = zone.upper().replace("UTC", "Z")
+        return datetime.fromisoformat(f"{time}{offset}").astimezone(UTC) if zone else time
     return None
 
 
@@ -49,7 +50,7 @@ def _read(cell: str, order: str) -> datetime | None:
 def _day(date: str, order: str) -> datetime:
     if ("." in date and order[1] == "m") or ("-" not in date and order[1] == "y"):
         raise ValueError("no country writes these parts in this order")
-    return datetime.strptime(re.sub(r"\W+", " ", date), order)
+    return datetime.strptime(re.sub(r"[\W年月日]+", " ", date).strip(), order)
 
 
 def read_times(cells: list[str], refuse: Callable[[str, str], InputError]) -> dict[str, datetime]:
@@ -75,6 +76,10 @@ def read_times(cells: list[str], refuse: Callable[[str, str], InputError]) -> di
     for before, cell in pairwise(cells):
         if _kind(times[before]) != _kind(times[cell]):
             raise refuse(cell, f"cannot be compared with {before!r}: one lacks a date or a zone")
+    latest = max(cells, key=times.__getitem__)
+    years = times[latest].year - min(times.values()).year
+    if years > _MOST_SHORT_YEARS and str(times[latest].year) not in latest:
+        raise refuse(latest, "may be in another century. Write the year with four digits")
     falls = [(a, b) for a, b in pairwise(cells) if times[b] < times[a] and times[a].year == 1]
     if len(falls) == 1 and times[falls[0][0]] - times[falls[0][1]] > timedelta(hours=12):
         raise refuse(falls[0][1], "may be on the next day. Write the date with each time")
@@ -98,12 +103,9 @@ def choose_scale(times: list[datetime]) -> tuple[str, str]:
 
 def elapsed_name(name: str, unit: str, origin: str) -> str:
     """Return a name such as `date (days since 2020-01-01)`, which keeps the column's symbol."""
-    scale = f"{unit} since {origin}"
-    return (
-        f"{name[:-1]}, {scale}{name[-1]}"
-        if name.endswith((")", "]"))
-        else f"{name or 'time'} ({scale})"
-    )
+    if name.endswith((")", "]")):
+        return f"{name[:-1]}, {unit} since {origin}{name[-1]}"
+    return f"{name or 'time'} ({unit} since {origin})"
 
 
 def elapsed(times: list[datetime], unit: str, origin: str) -> np.ndarray:

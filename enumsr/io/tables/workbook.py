@@ -2,7 +2,6 @@
 
 import io
 import re
-from collections.abc import Callable
 from typing import Any
 from xml.etree import ElementTree
 from zipfile import ZipFile
@@ -11,14 +10,14 @@ from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVis
 
 from enumsr.errors import InputError
 from enumsr.io.tables.cells import StoredNumber, is_number
-from enumsr.io.tables.sheet import MOST_CELLS_IN_ROW, Sheet
+from enumsr.io.tables.sheet import MOST_CELLS_IN_ROW, Notify, Sheet
 
 _MOST_BYTES = 1_000_000_000  # unpacked
 _MOST_CELLS = 50_000_000  # in the rectangle around the values, all of which calamine allocates
 _FEWEST_NUMBERS = 6  # a sheet with fewer holds notes
 
 
-def read_workbook(content: bytes, name: str | None, notify: Callable[[str], None]) -> Sheet:
+def read_workbook(content: bytes, name: str | None, notify: Notify) -> Sheet:
     """Return the sheet of this name, or else the first visible one that holds a table."""
     try:
         archive = ZipFile(io.BytesIO(content))
@@ -96,7 +95,7 @@ def _scan(archive: ZipFile, title: str) -> tuple[list[int], dict[tuple[int, int]
         if record.get("hidden") in ("1", "true"):
             hidden.append(row)
         for cell in record:
-            place = _place(cell.get("r", ""), place + 1)
+            place = _place(cell.attrib["r"]) if "r" in cell.attrib else place + 1
             formula, value = cell.findtext(f"{space}f"), cell.findtext(f"{space}v", "")
             if formula is not None and value in unset and cell.get("t") != "str":
                 formulas[row, place] = f"={formula}"
@@ -107,11 +106,7 @@ def _scan(archive: ZipFile, title: str) -> tuple[list[int], dict[tuple[int, int]
     return hidden, formulas
 
 
-def _place(reference: str, default: int) -> int:
+def _place(reference: str) -> int:
     """Return the column of a reference such as `AB7`, counted from 0."""
-    digits = enumerate(reversed(reference.rstrip("0123456789")))
-    return (
-        sum((ord(letter) - ord("A") + 1) * 26**k for k, letter in digits) - 1
-        if reference
-        else default
-    )
+    letters = enumerate(reversed(reference.rstrip("0123456789")))
+    return sum((ord(letter) - ord("A") + 1) * 26**k for k, letter in letters) - 1
