@@ -18,14 +18,14 @@ class Phrase(NamedTuple):
 
 
 def first_hole(tree: Node) -> tuple[Path, Node] | None:
-    """The deepest hole, so that one part is finished before the next is begun."""
+    """Return the deepest hole, so that one part is finished before the next is begun."""
     if tree.op == HOLE:
         return (), tree
     best = None
     for position, arg in enumerate(tree.args):
-        found = first_hole(arg) if arg.unknowns else None
-        if found and (best is None or len(found[0]) >= len(best[0])):
-            best = (position, *found[0]), found[1]
+        inner = first_hole(arg) if arg.unknowns else None
+        if inner and (best is None or len(inner[0]) >= len(best[0])):
+            best = (position, *inner[0]), inner[1]
     return best
 
 
@@ -41,19 +41,20 @@ class Deriver:
         self._shortest: dict[bytes, int] = {}
 
     def _alternatives(self, symbol: int) -> list[Phrase]:
-        """What may replace a hole."""
+        """Return what may replace a hole."""
         sizes = self._grammar.minimum_sizes
-        found = []
+        alternatives = []
         for production in self._grammar.alternatives(symbol):
             operands = production.operands
             if production.alias == "var":
-                found += [Phrase(variable(column), 1) for column in range(self._variables)]
+                alternatives += [Phrase(variable(column), 1) for column in range(self._variables)]
             else:
                 below = sum(sizes[part.index] if part.op == HOLE else 1 for part in operands)
-                found.append(Phrase(production.build(operands), production.nodes + below))
-        return found
+                alternatives.append(Phrase(production.build(operands), production.nodes + below))
+        return alternatives
 
     def children(self, phrase: Phrase, path: Path, symbol: int) -> Iterator[Phrase]:
+        """Yield the new phrases with one production in the hole at `path`."""
         rest = phrase.size - self._grammar.minimum_sizes[symbol]
         for step in self._steps[symbol]:
             size = rest + step.size
@@ -70,4 +71,5 @@ class Deriver:
         return len(self._shortest)
 
     def forget(self) -> None:
+        """Free the memory of which phrases were derived."""
         self._shortest.clear()

@@ -213,7 +213,7 @@ class Membership:
         return self._close(self._leaves[COEFFICIENT] | self._numbers.get(value, 0))
 
     def _reciprocal(self, divisors: list[int]) -> int:
-        """Return the symbols that derive 1/(a*b*...), also with a coefficient moved to the front."""
+        """Return the symbols that derive 1/(a*b*...), or 1/(c*a*b*...) before c is moved out."""
         plain = [(symbols, 0) for symbols in divisors]
         scaled = [*plain, (self._close(self._leaves[COEFFICIENT]), 0)]
         below = self._group(MUL, tuple(sorted(plain))) | self._group(MUL, tuple(sorted(scaled)))

@@ -12,16 +12,17 @@ _STEADY, _SCALES, _ABSORBS, _CHANGES = range(4)
 
 
 def is_unit_free(grammar: Grammar) -> bool:
-    """True if each variable always stands in a product with a coefficient."""
-    found: list[set[int]] = [set() for _ in grammar.rules]
+    """Return whether each variable always stands in a product with a coefficient."""
+    by_symbol: list[set[int]] = [set() for _ in grammar.rules]
     scalars = set(range(len(grammar.rules)))  # the symbols that derive nothing else
 
     def is_constant(node: Node) -> bool:
         return is_scalar(node) or (node.op == HOLE and node.index in scalars)
 
     def behaviours(node: Node) -> set[int]:
+        """Return all that this part of a production may do when a variable is rescaled."""
         if node.op == HOLE:
-            return found[node.index]
+            return by_symbol[node.index]
         if not node.args:
             return {{VARIABLE: _SCALES, COEFFICIENT: _ABSORBS}.get(node.op, _STEADY)}
         combinations = itertools.product(*map(behaviours, node.args))
@@ -29,13 +30,13 @@ def is_unit_free(grammar: Grammar) -> bool:
             return set(map(max, combinations))
         if node.op == POW and is_constant(node.args[1]):
             return {_STEADY if base == _ABSORBS else base for base, _ in combinations}
-        return {_CHANGES if {_SCALES, _CHANGES} & {*own} else _STEADY for own in combinations}
+        return {_CHANGES if {_SCALES, _CHANGES} & {*args} else _STEADY for args in combinations}
 
     templates = [[p.build(p.operands) for p in rule] for rule in grammar.rules]
     for _ in templates:
         scalars = {symbol for symbol in scalars if all(map(is_constant, templates[symbol]))}
     for _ in range(4 * len(templates)):
-        before, found = found, [set().union(*map(behaviours, own)) for own in templates]
-        if found == before:
+        before, by_symbol = by_symbol, [set().union(*map(behaviours, rule)) for rule in templates]
+        if by_symbol == before:
             break
-    return not found[0] & {_SCALES, _CHANGES}
+    return not by_symbol[0] & {_SCALES, _CHANGES}
