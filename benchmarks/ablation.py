@@ -43,7 +43,7 @@ def solve(problem, settings, without=None):
 
 
 def ablate(problem, settings):
-    """Return the work with everything, and without each part. Unsolved problems are left at that."""
+    """Return the work with everything and, if that solves the problem, without each part."""
     work, used = solve(problem, settings)
     parts = [name for name in settings.parts if name in used and work]
     return work, {name: solve(problem, settings, name)[0] for name in parts}
