@@ -159,16 +159,24 @@ def literal_values(derivation, values, columns):
         return _LITERAL[production.alias](*[literal_values(o, values, columns) for o in operands])
 
 
+def _without_kink(call):
+    """The call, or its first argument if the two come close: max and min have no slope there."""
+    first, second = (evaluate(argument, COLUMNS) for argument in call.args)
+    with np.errstate(all="ignore"):
+        apart = np.abs(first - second) > 0.1 * (np.abs(first) + np.abs(second))
+    return call if apart.all() else call.args[0]
+
+
 def _extended(parts):
+    unary, binary = ([op for op in FUNCTIONS if FUNCTIONS[op].arity == n] for n in (1, 2))
     exponents = st.sampled_from([2, 3, -1, -2, 0.5, -0.5, 1.5, 1 / 3]).map(number)
     return st.one_of(
         st.builds(add, parts, parts),
         st.builds(multiply, parts, parts),
         st.builds(negate, parts),
         st.builds(power, parts, exponents | parts),
-        st.sampled_from(sorted(FUNCTIONS)).flatmap(
-            lambda op: st.builds(apply, st.just(op), *[parts] * FUNCTIONS[op].arity)
-        ),
+        st.builds(apply, st.sampled_from(unary), parts),
+        st.builds(apply, st.sampled_from(binary), parts, parts).map(_without_kink),
     )
 
 
