@@ -48,14 +48,12 @@ class Choice(NamedTuple):
     likelihood: Likelihood
 
 
-def choose(
-    problem: Problem, searched: Searched, top: int, max_size: int | None, runner: Runner
-) -> Choice:
+def choose(problem: Problem, searched: Searched, top: int, runner: Runner) -> Choice:
     """Return the ranking and the front of the formulas that were found and given."""
     outcomes = [branch.search.outcome(top + _CONTENDERS) for branch in searched.branches]
     likelihood = _noise_model(problem, searched, outcomes)
-    assess_table = Assessor(problem.observations, likelihood)
-    formulas = _tidied_fillings(searched.fillings, assess_table, top, runner)
+    assess_table, max_size = Assessor(problem.observations, likelihood), searched.max_size
+    formulas = _tidied_fillings(searched.fillings, problem.sample, assess_table, top, runner)
 
     for branch, outcome in zip(searched.branches, outcomes, strict=True):
         assess = Assessor(sample_of(branch.observations), likelihood)
@@ -87,9 +85,10 @@ def sample_of(observations: Observations) -> Observations:
 
 def _noise_model(problem: Problem, searched: Searched, outcomes: list[Outcome]) -> Likelihood:
     """Return the noise model under which a leading formula has the shortest description."""
-    candidates = [outcome.likelihood for outcome in outcomes if outcome.exact][:1]
-    if len(candidates := candidates or [*problem.likelihoods]) == 1:
-        return candidates[0]
+    if exact := [outcome.likelihood for outcome in outcomes if outcome.exact]:
+        return exact[0]
+    if len(problem.likelihoods) == 1:
+        return problem.likelihoods[0]
     forms = problem.forms + [filling.fitted for filling in searched.fillings[:_NOISE_LEADERS]]
     trees = [
         branch.coordinates.tree_in_users_columns(tree)
@@ -107,7 +106,7 @@ def _noise_model(problem: Problem, searched: Searched, outcomes: list[Outcome]) 
         ]
         return min(lengths, default=math.inf) + _GROWING_NOISE_COST * grows
 
-    return min(candidates, key=shortest_description)
+    return min(problem.likelihoods, key=shortest_description)
 
 
 def _contenders(
@@ -189,13 +188,16 @@ def _finished(
 
 
 def _tidied_fillings(
-    fillings: Sequence[Filling], assess_table: Assessor, top: int, runner: Runner
+    fillings: Sequence[Filling],
+    sample: Observations,
+    assess_table: Assessor,
+    top: int,
+    runner: Runner,
 ) -> list[Assessment]:
     """Return a form's best and smallest fillings, after the same steps inside its holes."""
     if not fillings:
         return []
-    table = assess_table.observations
-    assess = Assessor(sample_of(table), assess_table.likelihood)
+    table, assess = assess_table.observations, Assessor(sample, assess_table.likelihood)
     grid, filling_of = rows_showing_grids(table.columns), dict[Node, Filling]()
 
     def tidy(filling: Filling, fully: bool) -> Assessment | None:
@@ -218,7 +220,7 @@ def _tidied_fillings(
     )
     best = _distinct([*[tidy(filling_of[f.tree], fully=True) for f in best[:top]], *best[top:]])
     best = without_unsupported_poles(best, assess)
-    if assess.observations is table:
+    if sample is table:
         return best
     forms = [filling_of[formula.tree].fitted for formula in _worth_showing(best, assess, top)]
     return _distinct(runner.map(lambda form: assess_form(form, assess_table), forms))

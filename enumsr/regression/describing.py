@@ -18,10 +18,13 @@ from enumsr.regression.result import Band, ChiSquared, Formula
 from enumsr.selection.assessment import Assessment
 from enumsr.selection.uncertainty import Coefficients, digits_allowed, row_lengths
 
-_ROUNDING_ROWS, _STRUCTURE_ROWS = 2048, 20_000
+_ROUNDING_ROWS, _STRUCTURE_ROWS = 2048, 20_000  # the most on which each is judged
+_ROUNDING_SHARE = 0.05  # of the residual, by which rounding for display may move the predictions
 
 
 class Describer:
+    """Turns the assessments of one table into rows of its result."""
+
     def __init__(
         self,
         observations: Observations,
@@ -31,116 +34,121 @@ class Describer:
     ) -> None:
         self._observations, self._test = observations, test
         self._likelihood, self._symbols = likelihood, symbols
-        self._few = observations.thinned(_ROUNDING_ROWS)
+        self._sample = observations.thinned(_ROUNDING_ROWS)
         # Equal rows count once for a formula, but as replicates for its errors.
         self._copies = observations.rows / float(observations.weights.sum())
         shares, target = observations.weights / observations.weights.sum(), observations.target
         self._variation = norm(np.sqrt(shares) * (target - shares @ target)) * bool(np.ptp(target))
 
-    def __call__(self, found: Assessment, row: int) -> Formula:
-        text, _, size = Printer(self._symbols).write(found.tree)
-        digits, family = self._digits_needed(found), found.unsnapped or found
-        snapped = len(family.estimates) > len(found.estimates)
+    def __call__(self, fit: Assessment, row: int) -> Formula:
+        text, _, size = Printer(self._symbols).write(fit.tree)
+        digits, family = self._digits_needed(fit), fit.unsnapped or fit
+        snapped = len(family.estimates) > len(fit.estimates)
         return Formula(
             row=row,
             formula=text,
-            rounded=to_text(found.tree, self._symbols, digits),
+            rounded=to_text(fit.tree, self._symbols, digits),
             size=size,
-            n_coefficients=len(found.estimates),
-            description_length=found.description_length,
-            given={found.tie.role: found.tie.form} if found.tie and found.tie.role else {},
-            rmse=found.rmse,
-            test_rmse=self._test_rmse(found),
-            r2=1 - (found.rmse / self._variation) ** 2 if self._variation else 1.0,
-            chi2=self._chi_squared(found),
-            exact=found.exact,
-            matches_digits=found.matches_digits,
-            structure=self._structure(found),
-            negative_log_likelihood=found.negative_log_likelihood,
-            noise=found.noise.unbiased_scale(found.root.shape[1]),
-            tails=self._tails(found),
-            estimates=self._estimates(found),
-            unsnapped=self._estimates(family) if snapped and not found.exact else None,
-            digits={} if found.exact and found.noise.residuals else self._digits_allowed(found),
-            tree=found.tree,
+            n_coefficients=len(fit.estimates),
+            description_length=fit.description_length,
+            given={fit.tie.role: fit.tie.form} if fit.tie and fit.tie.role else {},
+            rmse=fit.rmse,
+            test_rmse=self._test_rmse(fit),
+            r2=1 - (fit.rmse / self._variation) ** 2 if self._variation else 1.0,
+            chi2=self._chi_squared(fit),
+            exact=fit.exact,
+            matches_digits=fit.matches_digits,
+            structure=self._structure(fit),
+            negative_log_likelihood=fit.negative_log_likelihood,
+            noise=fit.noise.unbiased_scale(fit.root.shape[1]),
+            tails=self._tails(fit),
+            estimates=self._estimates(fit),
+            unsnapped=self._estimates(family) if snapped and not fit.exact else None,
+            digits={} if fit.exact and fit.noise.residuals else self._digits_allowed(fit),
+            tree=fit.tree,
             band=Band(family.tree, np.nan_to_num(self._root_of_tree(family))),
         )
 
-    def _root(self, found: Assessment) -> np.ndarray:
-        return found.root / math.sqrt(self._copies)
+    def _root(self, fit: Assessment) -> np.ndarray:
+        """Return the covariance factor of the estimates, with equal rows as replicates."""
+        return fit.root / math.sqrt(self._copies)
 
-    def _tails(self, found: Assessment) -> StudentT | None:
+    def _tails(self, fit: Assessment) -> StudentT | None:
+        """Return the distribution of a new row's residual, unless it is normal."""
         rows = self._observations.thinned(_STRUCTURE_ROWS)
-        if (tails := self._likelihood.tails(rows, evaluate(found.tree, rows.columns))) is None:
+        if (tails := self._likelihood.tails(rows, evaluate(fit.tree, rows.columns))) is None:
             return None
-        unbiased = found.noise.unbiased_scale(found.root.shape[1]) / found.noise.scale
+        unbiased = fit.noise.unbiased_scale(fit.root.shape[1]) / fit.noise.scale
         return tails._replace(scale=tails.scale * unbiased)
 
-    def _root_of_tree(self, found: Assessment) -> np.ndarray:
-        return found.tie.mixing @ self._root(found) if found.tie else self._root(found)
+    def _root_of_tree(self, fit: Assessment) -> np.ndarray:
+        """Return the covariance factor of the tree's coefficients, not of a form's names."""
+        return fit.tie.mixing @ self._root(fit) if fit.tie else self._root(fit)
 
-    def _estimates(self, found: Assessment) -> Coefficients:
-        if found.tie:
-            form, names, order = found.tie.form, found.tie.names, list(range(len(found.estimates)))
+    def _estimates(self, fit: Assessment) -> Coefficients:
+        """Return the coefficients, named in the order in which they are printed."""
+        if fit.tie:
+            form, names, order = fit.tie.form, fit.tie.names, list(range(len(fit.estimates)))
         else:
-            names = coefficient_names(len(found.estimates), self._symbols)
+            names = coefficient_names(len(fit.estimates), self._symbols)
             printer = FormPrinter(self._symbols, names)
-            form = printer.write(found.tree).text
-            nodes = [node for node in found.tree.walk() if node.op == COEFFICIENT]
-            places = {id(node): at for at, node in enumerate(nodes)}
+            form = printer.write(fit.tree).text
+            nodes = [node for node in fit.tree.walk() if node.op == COEFFICIENT]
+            places = {id(node): index for index, node in enumerate(nodes)}
             order = [places[id(node)] for node in printer.coefficients]
         return Coefficients.of(
             form,
-            {name: found.estimates[at].value for name, at in zip(names, order, strict=True)},
-            self._root(found)[order],
-            [found.estimates[at].determined for at in order],
-            found.noise.freedom(found.root.shape[1]),
+            {name: fit.estimates[index].value for name, index in zip(names, order, strict=True)},
+            self._root(fit)[order],
+            [fit.estimates[index].determined for index in order],
+            fit.noise.freedom(fit.root.shape[1]),
         )
 
-    def _digits_needed(self, found: Assessment) -> int:
-        """So many that rounding moves the predictions by little beside the residual."""
-        columns, target = self._few.columns, self._few.target
-        prediction = evaluate(found.tree, columns)
-        allowed = max(0.05 * norm(target - prediction), 1e-10 * norm(target - target[0]))
+    def _digits_needed(self, fit: Assessment) -> int:
+        """Return the digits at which rounding moves the predictions little beside the residual."""
+        columns, target = self._sample.columns, self._sample.target
+        prediction = evaluate(fit.tree, columns)
+        allowed = max(_ROUNDING_SHARE * norm(target - prediction), 1e-10 * norm(target - target[0]))
 
         def moved(digits: int) -> float:
-            return norm(evaluate(with_digits(found.tree, digits), columns) - prediction)
+            return norm(evaluate(with_digits(fit.tree, digits), columns) - prediction)
 
         return next((digits for digits in range(4, 17) if moved(digits) <= allowed), 17)
 
-    def _digits_allowed(self, found: Assessment) -> dict[float, int]:
-        """Rounding raises χ² by less than 1."""
-        few, prediction = self._few, evaluate(found.tree, self._few.columns)
-        spread = found.noise.scale * self._likelihood.wary_spread(few, prediction)
-        weights = np.sqrt(few.weights * self._observations.rows / few.weights.sum()) / spread
+    def _digits_allowed(self, fit: Assessment) -> dict[float, int]:
+        """Return each coefficient's digits for a paper: rounding raises χ² by less than 1."""
+        sample, prediction = self._sample, evaluate(fit.tree, self._sample.columns)
+        spread = fit.noise.scale * self._likelihood.wary_spread(sample, prediction)
+        weights = np.sqrt(sample.weights * self._observations.rows / sample.weights.sum()) / spread
 
         def is_close(digits: dict[float, int]) -> bool:
-            rounded = evaluate(with_digits(found.tree, digits), few.columns)
+            rounded = evaluate(with_digits(fit.tree, digits), sample.columns)
             return norm(weights * (rounded - prediction)) < 1
 
-        errors = row_lengths(self._root_of_tree(found)).tolist()
-        return digits_allowed(coefficient_values(found.tree).tolist(), errors, is_close)
+        errors = row_lengths(self._root_of_tree(fit)).tolist()
+        return digits_allowed(coefficient_values(fit.tree).tolist(), errors, is_close)
 
-    def _test_rmse(self, found: Assessment) -> float | None:
+    def _test_rmse(self, fit: Assessment) -> float | None:
         if (test := self._test) is None:
             return None
-        residual = test.target - evaluate(found.tree, test.columns)
+        residual = test.target - evaluate(fit.tree, test.columns)
         rmse = norm(np.sqrt(test.weights / test.weights.sum()) * residual)
         return rmse if math.isfinite(rmse) else None
 
-    def _chi_squared(self, found: Assessment) -> ChiSquared | None:
+    def _chi_squared(self, fit: Assessment) -> ChiSquared | None:
         rows = self._observations
-        pearson = self._likelihood.chi_squared(rows, evaluate(found.tree, rows.columns))
-        if pearson is None or (freedom := pearson[1] - found.root.shape[1]) < 1:
+        pearson = self._likelihood.chi_squared(rows, evaluate(fit.tree, rows.columns))
+        if pearson is None or (freedom := pearson[1] - fit.root.shape[1]) < 1:
             return None
         value = pearson[0]
         return ChiSquared(value, freedom, float(chdtrc(freedom, value)))
 
-    def _structure(self, found: Assessment) -> list[str] | None:
-        if found.exact or found.matches_digits:
+    def _structure(self, fit: Assessment) -> list[str] | None:
+        """Return the symbols along which the residual has a trend. None if rows are too few."""
+        if fit.exact or fit.matches_digits:
             return []
         if len(self._observations.target) < FEWEST_ROWS_TO_TEST:
             return None
         rows = self._observations.thinned(_STRUCTURE_ROWS)
-        columns = columns_with_structure(found.tree, rows, self._likelihood)
+        columns = columns_with_structure(fit.tree, rows, self._likelihood)
         return [self._symbols[column] for column in columns]

@@ -18,7 +18,7 @@ _MOST_NEIGHBOURS = 4096
 def columns_with_structure(
     tree: Node, observations: Observations, likelihood: Likelihood
 ) -> list[int]:
-    """The columns along which neighbouring residuals agree more than chance allows."""
+    """Return the columns along which neighbouring residuals agree more than chance allows."""
     prediction = evaluate(tree, observations.columns)
     residual = (observations.target - prediction) / likelihood.spread(observations, prediction)
     rows = len(residual)
@@ -30,6 +30,7 @@ def columns_with_structure(
     sigmas = [ranks[order[1:]] @ ranks[order[:-1]] / math.sqrt(rows) for order in orders]
     if max(sigmas) > _STRUCTURE_SIGMAS:
         return [int(np.argmax(sigmas))]
+    # No single column shows it, so compare nearest neighbours in all the formula's columns.
     used, ranks = columns_used(tree), ranks[:_MOST_NEIGHBOURS]
     if len(used) < 2:
         return []

@@ -74,9 +74,9 @@ def discover(
             lambda form: fit_form_anywhere(form, observations, likelihoods[0]), given.complete
         )
         problem = Problem(observations, sample_of(observations), likelihoods, given, forms)
-        searched, size_limit = _search(problem, options, runner, on_step)
+        searched = _search(problem, options, runner, on_step)
         top = max(options.top, MOST_RIVALS)
-        ranking, front, likelihood = choose(problem, searched, top, size_limit, runner)
+        ranking, front, likelihood = choose(problem, searched, top, runner)
         users = [formula for formula in ranking if formula.tie and formula.tie.role]
         layout = Layout(ranking, front, users, options.top)
         describe = Describer(observations, test, likelihood, symbols)
@@ -96,12 +96,10 @@ def discover(
         )
 
 
-def _search(
-    problem: Problem, options: Options, runner: Runner, on_step: OnStep
-) -> tuple[Searched, int | None]:
-    """Run the search that the options call for. Return it, and the most nodes to print."""
+def _search(problem: Problem, options: Options, runner: Runner, on_step: OnStep) -> Searched:
+    """Run the search that the options call for."""
     if problem.given.replaces_search:
-        return Searched(), None
+        return Searched()
     grammar = options.loaded_grammar()
     plan = Plan(
         grammar,
@@ -113,10 +111,9 @@ def _search(
         max_size=options.max_size,
         kept_per_size=options.kept_per_size * (_KEPT_FOR_PROOFS if options.exhaustive else 1),
     )
-    if form := problem.given.with_holes:  # the limit then counts the nodes inside a hole
-        return search_holes(form, problem, plan, runner, on_step), None
-    size_limit = None if grammar.has_shorthand else options.max_size
-    return search_formulas(problem, plan, runner, on_step), size_limit
+    if form := problem.given.with_holes:
+        return search_holes(form, problem, plan, runner, on_step)
+    return search_formulas(problem, plan, runner, on_step)
 
 
 def _disagreements(

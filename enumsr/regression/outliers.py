@@ -11,26 +11,29 @@ from enumsr.regression.result import Outlier
 from enumsr.selection.assessment import Assessment, Assessor
 
 _FEWEST_ROWS, _REFITTED_ROWS = 12, 4096
-_REFITTED = 8
-_SUSPECT, _LEAST_SIGMAS = 3.5, 5.0
+_REFITTED = 8  # formulas
+_SUSPECT, _LEAST_SIGMAS = 3.5, 5.0  # standard deviations: to look closer, and to report a row
 _FALSE_ALARMS = 1e-3  # the share of tables with normal noise
 _NEIGHBOURS = 10
 _MOST_LISTED = 1000
 
 
 def _typical(residual: np.ndarray) -> np.ndarray:
-    """A normal's standard deviation, from the median along the last axis."""
+    """Return a normal's standard deviation, from the median along the last axis."""
     return np.asarray(1.4826 * np.median(np.abs(residual), axis=-1))
 
 
 def find_outliers(
     ranking: list[Assessment], rows: Observations, likelihood: Likelihood
 ) -> list[Outlier]:
-    """Gross outliers may have spoilt the choice, so the runners-up get a robust fit too."""
-    found = ranking[0]
-    count, tree = len(rows.target), (found.unsnapped or found).tree
+    """Return the rows that lie far from the best robust fit, the worst first.
+
+    Gross outliers may have spoilt the choice, so the runners-up get a robust fit too.
+    """
+    best = ranking[0]
+    count, tree = len(rows.target), (best.unsnapped or best).tree
     spare = count - tree.unknowns
-    if found.exact or found.matches_digits or spare < _FEWEST_ROWS or likelihood.is_for_counts:
+    if best.exact or best.matches_digits or spare < _FEWEST_ROWS or likelihood.is_for_counts:
         return []
     expected = evaluate(tree, rows.columns)
     spread = likelihood.spread(rows, expected) / np.sqrt(rows.weights)
@@ -38,8 +41,8 @@ def find_outliers(
     if np.abs(residual).max() < _SUSPECT * _typical(residual):
         return []
     robust = Assessor(rows.thinned(_REFITTED_ROWS), Robust(likelihood.knee))
-    refits = filter(None, [robust((own.unsnapped or own).tree) for own in ranking[:_REFITTED]])
-    if refitted := min(refits, key=lambda own: own.description_length, default=None):
+    refits = filter(None, [robust((fit.unsnapped or fit).tree) for fit in ranking[:_REFITTED]])
+    if refitted := min(refits, key=lambda fit: fit.description_length, default=None):
         expected = evaluate(refitted.tree, rows.columns)
         residual = (rows.target - expected) / spread
     # A median says about as much of the noise as a mean square of 37% of the rows.
@@ -53,4 +56,4 @@ def find_outliers(
         nearest = KDTree(places).query(places[far], _NEIGHBOURS)[1]
         far = far[np.abs(residual[far]) > _LEAST_SIGMAS * _typical(residual[nearest])]
     labels = np.arange(count) if rows.labels is None else rows.labels
-    return [Outlier(int(labels[at]), float(rows.target[at]), float(expected[at])) for at in far]
+    return [Outlier(int(labels[row]), float(rows.target[row]), float(expected[row])) for row in far]

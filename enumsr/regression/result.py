@@ -17,6 +17,8 @@ from enumsr.selection.uncertainty import Coefficients, errors_in_interval, row_l
 
 
 class ChiSquared(NamedTuple):
+    """Pearson's test of a fit against noise of a known size."""
+
     value: float
     freedom: int
     p_value: float
@@ -30,14 +32,17 @@ class Band:
     root: np.ndarray  # times its transpose, the covariance of the tree's coefficients
 
     def stderr(self, columns: np.ndarray) -> np.ndarray:
+        """Return the standard error of the formula's value at each point."""
         if not self.root.size:
             return np.zeros(columns.shape[1])
         chunks = traces(self.tree, unweighted(columns))
-        return np.concatenate([row_lengths(own.jacobian.T @ self.root) for _, own in chunks])
+        return np.concatenate([row_lengths(part.jacobian.T @ self.root) for _, part in chunks])
 
 
 @dataclass(frozen=True)
 class Formula(Row):
+    """One formula of a fit, with all that is reported of it."""
+
     rmse: float
     test_rmse: float | None  # None without test rows, or if it is undefined on one
     r2: float = field(repr=False)
@@ -61,6 +66,8 @@ class Formula(Row):
 
 @dataclass(frozen=True)
 class Outlier:
+    """A row that lies far from the fit."""
+
     row: int  # of the file, or the array's index
     value: float
     expected: float
@@ -68,6 +75,8 @@ class Outlier:
 
 @dataclass(frozen=True)
 class Result(Findings[Formula]):
+    """The formulas that were found for a table, and the noise model that judged them."""
+
     target: str  # its column's name, if it had one
     loss: str
     knee: float | None  # above which the noise grows with the target
@@ -80,10 +89,12 @@ class Result(Findings[Formula]):
 
     @property
     def likelihood(self) -> Likelihood:
+        """The noise model."""
         return LOSSES[self.loss](self.knee)
 
     @property
     def columns_used(self) -> list[int]:
+        """The indices of the columns in the chosen formula."""
         return columns_used(self.chosen.tree)
 
     def check(self) -> None:
@@ -100,6 +111,7 @@ class Result(Findings[Formula]):
             raise ValueError(f"{self.loss!r} is no loss")
 
     def predict(self, columns: np.ndarray) -> np.ndarray:
+        """Return the chosen formula's values, for columns of shape (variables, rows)."""
         return evaluate(self.chosen.tree, columns)
 
     def interval(self, columns: np.ndarray, level: float, noise: bool = False) -> np.ndarray:

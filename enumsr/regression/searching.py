@@ -49,6 +49,7 @@ class Searched(NamedTuple):
     fillings: Sequence[Filling] = ()  # best first
     task: Task | None = None
     stop_reason: StopReason = "exhausted"
+    max_size: int | None = None  # of a branch's formula as it is printed
 
 
 class _Branches(Alternatives):
@@ -81,7 +82,8 @@ def search_formulas(problem: Problem, plan: Plan, runner: Runner, on_step: OnSte
     task = _Branches(branches, problem)
     if plan.exhaustive:
         _log_forecast(task.searches, runner)
-    return Searched(branches, (), task, runner.run(task, on_step))
+    max_size = None if plan.grammar.has_shorthand else plan.max_size
+    return Searched(branches, (), task, runner.run(task, on_step), max_size)
 
 
 def search_holes(

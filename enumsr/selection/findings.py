@@ -2,9 +2,10 @@
 
 import numbers
 from dataclasses import asdict, dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from enumsr.errors import InputError
+from enumsr.selection.ranking import Entry
 from enumsr.selection.rivals import Disagreement, Rival, probabilities
 from enumsr.selection.uncertainty import Coefficients
 
@@ -26,6 +27,7 @@ class Row:
 
     @property
     def guess(self) -> str | None:
+        """The user's text, if this formula is a guess."""
         return self.given.get("guess")
 
     def _json(self, **measures: Any) -> dict[str, Any]:
@@ -33,6 +35,7 @@ class Row:
         return {key: getattr(self, key) for key in keys} | measures | self.given
 
     def as_json(self) -> dict[str, Any]:
+        """Return the row as `--json` prints it."""
         raise NotImplementedError
 
 
@@ -41,9 +44,11 @@ AnyRow = TypeVar("AnyRow", bound=Row)
 
 @dataclass(frozen=True)
 class Findings(Generic[AnyRow]):
+    """The formulas that a search found, and what it took. Saved models hold these fields."""
+
     variables: dict[str, str]  # symbol to column name
     formulas: list[AnyRow] = field(repr=False)  # by row
-    front_length: int
+    front_length: int  # how many of the first formulas make up the front
     ranked_rows: list[int]
     row: int  # the one in use
     rivals: list[Rival]  # the best formula first; empty if it stands alone
@@ -58,26 +63,31 @@ class Findings(Generic[AnyRow]):
 
     @property
     def front(self) -> list[AnyRow]:
+        """The best formula of each size that is worth showing, smallest first."""
         return self.formulas[: self.front_length]
 
     @property
     def ranking(self) -> list[AnyRow]:
+        """The best formulas by description length, and the user's."""
         return [self.formulas[row - 1] for row in self.ranked_rows]
 
     @property
     def chosen(self) -> AnyRow:
+        """The formula in use: the best, unless `with_row` picked another."""
         return self.formulas[self.row - 1]
 
     @property
     def estimates(self) -> Coefficients:
-        """Those of the chosen formula."""
+        """The chosen formula's coefficients, with their errors."""
         raise NotImplementedError
 
     @property
     def coefficients(self) -> dict[str, dict[str, float | None]]:
+        """The value and standard error of each coefficient, by name."""
         return dict(self.estimates.as_json()["coefficients"])
 
     def with_row(self, row: int | None) -> Self:
+        """Return the result with another formula in use."""
         if row is None:
             return self
         if not (isinstance(row, numbers.Integral) and 1 <= row <= len(self.formulas)):
@@ -85,15 +95,15 @@ class Findings(Generic[AnyRow]):
         return replace(self, row=int(row))
 
     def check(self) -> None:
-        """Raises an error if this was read from a damaged file."""
-        for row in (self.row, self.front_length, self.ranked_rows[0], *self.ranked_rows):
+        """Raise an error if this was read from a damaged file."""
+        rivals = [rival.row for rival in self.rivals]
+        for row in (self.row, self.front_length, self.ranked_rows[0], *self.ranked_rows, *rivals):
             self.with_row(row)
-        for rival in self.rivals:
-            self.with_row(rival.row)
         if not all(symbol.isidentifier() for symbol in self.variables):
             raise ValueError("a symbol is no identifier")
 
     def as_json(self) -> dict[str, Any]:
+        """Return the result as `--json` prints it."""
         run = ("rows", "test_rows", "work", "stop_reason", "exhaustive_size", "counts")
         return {
             "formula": self.chosen.formula,
@@ -102,21 +112,13 @@ class Findings(Generic[AnyRow]):
             "front": [formula.as_json() for formula in self.front],
             "ranking": [formula.as_json() for formula in self.ranking],
             "rivals": [
-                {"formula": self.formulas[own.row - 1].formula, **asdict(own)}
-                for own in self.rivals
+                {"formula": self.formulas[rival.row - 1].formula, **asdict(rival)}
+                for rival in self.rivals
             ],
             "disagreements": list(map(asdict, self.disagreements)),
             "failed_guesses": self.failed_guesses,
             **{key: getattr(self, key) for key in run},
         }
-
-
-class Ranked(Protocol):
-    @property
-    def description_length(self) -> float: ...
-
-
-Entry = TypeVar("Entry", bound=Ranked)
 
 
 class Layout(Generic[Entry]):
@@ -134,7 +136,7 @@ class Layout(Generic[Entry]):
         self.numbered = [(entry, self._rows[key]) for key, entry in entries.items()]
 
     def fields(self, task: "Task | None", stop_reason: str) -> dict[str, Any]:
-        """Those of `Findings` that say where each formula stands, and what was searched."""
+        """Return the fields of `Findings` that place each formula and sum up the search."""
         ranked_rows = [self._rows[id(entry)] for entry in self._ranking]
         rivals = zip(self.rivals, self.shares, strict=True)
         return {

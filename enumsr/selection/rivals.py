@@ -14,12 +14,16 @@ MOST_RIVALS = 8
 
 @dataclass(frozen=True)
 class Rival:
+    """A formula that the data cannot tell from the best."""
+
     row: int
     probability: float  # among the rivals
 
 
 @dataclass(frozen=True)
 class Disagreement:
+    """The point at which a measurement would best tell the rivals apart."""
+
     inside: bool  # the data's range
     at: dict[str, float]
     low: float  # of the rivals' values there
@@ -27,11 +31,10 @@ class Disagreement:
 
 
 def probabilities(lengths: Sequence[float]) -> list[float]:
-    """Of the first few formulas of a ranking. Empty if the first stands alone."""
-    odds = [
-        math.exp(lengths[0] - own) for own in lengths[:MOST_RIVALS] if own < lengths[0] + _REACH
-    ]
-    return [own / sum(odds) for own in odds] if len(odds) > 1 else []
+    """Return the probabilities of a ranking's leaders, or none if the first stands alone."""
+    excesses = [length - lengths[0] for length in lengths[:MOST_RIVALS]]
+    odds = [math.exp(-excess) for excess in excesses if excess < _REACH]
+    return [weight / sum(odds) for weight in odds] if len(odds) > 1 else []
 
 
 def disagreements(
@@ -41,8 +44,11 @@ def disagreements(
     columns: np.ndarray,
     symbols: dict[int, str],
 ) -> list[Disagreement]:
-    """Where the rivals' values, of shape (rivals, points), scatter most beside the noise."""
-    found = []
+    """Return where the rivals scatter most beside the noise: among the rows, and near them.
+
+    `values_at` gives an array of shape (rivals, points), and `noise_at` the noise at their mean.
+    """
+    places = []
     for inside, points in zip((True, False), in_and_near(columns, list(symbols)), strict=True):
         values = values_at(points)
         defined = np.isfinite(values).all(axis=0)
@@ -51,7 +57,7 @@ def disagreements(
             mean = np.array(shares) @ values
             scatter = np.array(shares) @ ((values - mean) / noise_at(points, mean)) ** 2
             most = int(np.argmax(np.nan_to_num(scatter)))
-            at = {symbol: float(points[column, most]) for column, symbol in symbols.items()}
+            point = {symbol: float(points[column, most]) for column, symbol in symbols.items()}
             there = values[:, most].tolist()
-            found.append(Disagreement(inside, at, min(there), max(there)))
-    return found
+            places.append(Disagreement(inside, point, min(there), max(there)))
+    return places

@@ -7,7 +7,7 @@ _STRETCH = 1.5  # a quarter of the range beyond each end
 
 
 def between_rows(columns: np.ndarray) -> np.ndarray:
-    """Points on lines between pairs of rows. Unlike a box, these respect correlated columns."""
+    """Return points between pairs of rows. Unlike a box, these respect correlated columns."""
     generator = np.random.default_rng(0)
     first, second = generator.integers(columns.shape[1], size=(2, _BETWEEN))
     share = generator.random(_BETWEEN)
@@ -15,7 +15,7 @@ def between_rows(columns: np.ndarray) -> np.ndarray:
 
 
 def in_and_near(columns: np.ndarray, used: list[int]) -> tuple[np.ndarray, np.ndarray]:
-    """Points among the rows, and points past the range of a used column. None changes sign."""
+    """Return points among the rows, and points past a used column's range. None changes sign."""
     inside = np.hstack([columns[:, :: 1 + columns.shape[1] // _BETWEEN], between_rows(columns)])
     low, high = columns.min(axis=1, keepdims=True), columns.max(axis=1, keepdims=True)
     near = (low + high) / 2 + _STRETCH * (inside - (low + high) / 2)

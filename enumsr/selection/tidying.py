@@ -31,11 +31,15 @@ from enumsr.expression.rewriting.respelling import (
 from enumsr.expression.tree import Node, coefficient, number
 from enumsr.selection.assessment import Assessment, Estimate, Judge, is_exponent
 
-_MOST_SIGMAS = 5.0  # no saving in length makes up for a larger move
+# Pruning and snapping: a plain formula, against one that the data do not quite support.
+_MOST_SIGMAS = 5.0  # no saving in description length makes up for a larger move
+_SNAP_MARGIN = 3.0  # nats that a snap must save; about one constant in fifty then snaps by chance
+_MOST_SNAP_LOSS = 3.0  # nats of likelihood that a snap may cost
+
+# Time, against the chance of missing a shorter formula.
 _TRIES = 4  # of one round's likeliest simplifications
-_SNAP_MARGIN = 3.0  # nats; about one constant in fifty is then snapped by chance
-_SAMPLE = 256
-_SHORT, _DETOURS = 25, 6
+_SPELLING_ROWS, _SPELLING_ROUNDS = 256, 8
+_DETOURS, _DETOUR_SIZE = 6, 25  # longer spellings through which a small exact formula may shrink
 
 
 def _normalised(tree: Node, assess: Judge) -> Node:
@@ -44,7 +48,7 @@ def _normalised(tree: Node, assess: Judge) -> Node:
 
 
 def _nearest_constant(estimate: Estimate, irrational: bool) -> tuple[float, float] | None:
-    """The simple constant that would save most, and the nats saved."""
+    """Return the simple constant that would save most, and the nats saved."""
     magnitude, stderr = abs(estimate.value), max(estimate.stderr, 1e-14 * abs(estimate.value))
     if not 0 < stderr < math.inf:
         return None
@@ -58,7 +62,7 @@ def _nearest_constant(estimate: Estimate, irrational: bool) -> tuple[float, floa
 
 
 def _special_values(tree: Node, estimate: Estimate) -> Iterator[float]:
-    """Values of a coefficient that mean the same in any units."""
+    """Yield the values of a coefficient that mean the same in any units."""
     yield 0.0
     if is_exponent(tree, estimate.path):
         yield from (round(estimate.value), round(2 * estimate.value) / 2)
@@ -68,7 +72,7 @@ def _special_values(tree: Node, estimate: Estimate) -> Iterator[float]:
 
 
 def _simplifications(current: Assessment) -> list[Node]:
-    """The tree with one coefficient fixed, the least significant move first."""
+    """Return trees with one coefficient fixed, the least significant move first."""
     moves: dict[tuple[tuple[int, ...], float], float] = {}
     for estimate in current.estimates:
         for value in _special_values(current.tree, estimate):
@@ -79,58 +83,53 @@ def _simplifications(current: Assessment) -> list[Node]:
             moves.setdefault((estimate.path, math.copysign(1, estimate.value)), 1.0)
             is_intercept = current.tree.op == ADD and len(estimate.path) == 1
             moves.setdefault((estimate.path, 0.0), 0.0 if is_intercept else 1.0)
-    likeliest = sorted(moves, key=moves.__getitem__)[
-        : _TRIES + 2 * sum(not e.determined for e in current.estimates)
-    ]
+    tries = _TRIES + 2 * sum(not estimate.determined for estimate in current.estimates)
+    likeliest = sorted(moves, key=moves.__getitem__)[:tries]
     return [replace(current.tree, path, number(value)) for path, value in likeliest]
 
 
 def prune(tree: Node, assess: Judge, most_loss: float = math.inf) -> Assessment | None:
-    """Drop terms and fix exponents for as long as the description gets shorter.
+    """Return the fit after dropping terms and fixing exponents while its description shortens.
 
-    No step costs the likelihood more than `most_loss`.
+    No step costs the likelihood more than `most_loss`. None if the tree is undefined on some row.
     """
     with np.errstate(all="ignore"):
         current = assess(_normalised(tree, assess)) or assess(tree)
-        while current is not None:
-            for simpler in _simplifications(current):
-                trial = assess(_normalised(simpler, assess))
-                if trial and _is_improvement(trial, current, most_loss):
-                    current = trial
-                    break
-            else:
-                break
+        while current and (simpler := _pruned_once(current, assess, most_loss)):
+            current = simpler
     return current
 
 
-def _is_improvement(trial: Assessment, current: Assessment, most_loss: float) -> bool:
-    if trial.tree.unknowns >= current.tree.unknowns:
-        return False
-    if current.exact:
-        return trial.exact
-    loss = trial.negative_log_likelihood - current.negative_log_likelihood
-    return trial.description_length < current.description_length and loss < most_loss
+def _pruned_once(current: Assessment, assess: Judge, most_loss: float) -> Assessment | None:
+    """Return the first simplification that stays exact, or shortens the description."""
+    for tree in _simplifications(current):
+        trial = assess(_normalised(tree, assess))
+        if trial is None or trial.tree.unknowns >= current.tree.unknowns:
+            continue
+        loss = trial.negative_log_likelihood - current.negative_log_likelihood
+        is_shorter = trial.description_length < current.description_length and loss < most_loss
+        if trial.exact if current.exact else is_shorter:
+            return trial
+    return None
 
 
 @lru_cache(maxsize=4096)
 def _likely_constant(value: float) -> Node:
+    """Return what snapping will probably make of an exact formula's coefficient."""
     nearest = _nearest_constant(Estimate((), value, 1e-11 * abs(value), True), True)
     return number(nearest[0]) if nearest and nearest[1] > _SNAP_MARGIN else coefficient(value)
 
 
-def _guess_snapped(tree: Node) -> Node:
-    """What snapping will probably make of an exact formula, without a fit."""
-    return rewrite(tree, lambda n: _likely_constant(n.value) if n.op == COEFFICIENT else n)
-
-
 def _digits(value: float) -> float:
-    """How many decimal digits it takes to state a constant."""
+    """Return how many decimal digits it takes to state a constant."""
     decimal = len(f"{abs(value):.10e}".partition("e")[0].replace(".", "").rstrip("0"))
     exact = spelling(abs(value)) if math.isfinite(value) else None
     return min(decimal, exact.cost / math.log(10)) if exact else decimal
 
 
 def _stacked_fractions(tree: Node) -> int:
+    """Return how many divisors hold a division themselves."""
+
     def divisors(part: Node) -> list[Node]:
         return [node.args[0] for node in part.walk() if split_power(node)[1].value == -1]
 
@@ -138,45 +137,47 @@ def _stacked_fractions(tree: Node) -> int:
 
 
 def _shortest_spelling(current: Assessment, assess: Judge) -> Node:
+    """Return the least cluttered tree with the same values, by a greedy descent over rewritings."""
     columns = assess.observations.columns
-    columns = columns[:, :: 1 + columns.shape[1] // _SAMPLE]
+    columns = columns[:, :: 1 + columns.shape[1] // _SPELLING_ROWS]
     expected = evaluate(current.tree, columns)
     allowed = 1e-9 * np.abs(expected) + 1e-13 * np.abs(expected).max()
 
     @cache
-    def length(tree: Node) -> tuple[float, int, int]:
+    def clutter(tree: Node) -> tuple[float, int, int]:
         if not current.exact:
             return tree.unknowns, printed_size(tree) + 3 * _stacked_fractions(tree), tree.size
-        guess = with_shared_scales(_guess_snapped(tree))
+        guess = rewrite(tree, lambda n: _likely_constant(n.value) if n.op == COEFFICIENT else n)
+        guess = with_shared_scales(guess)
         digits = sum(map(_digits, guess.scalars))
         return printed_size(guess) + digits + _stacked_fractions(guess), guess.unknowns, tree.size
 
-    def others(tree: Node) -> list[Node]:
+    def rewritings(tree: Node) -> list[Node]:
         spellings = [normal_form(option, columns) for option in respellings(tree)]
         spellings = [without_negligible_terms(option, columns) for option in spellings]
-        return sorted([without_spare_scales(option, columns) for option in spellings], key=length)
+        return sorted([without_spare_scales(option, columns) for option in spellings], key=clutter)
 
     def is_equal(tree: Node) -> bool:
         return bool(np.all(np.abs(evaluate(tree, columns) - expected) <= allowed))
 
     def shorter(options: list[Node], limit: tuple[float, int, int]) -> Node | None:
-        return next(filter(is_equal, takewhile(lambda own: length(own) < limit, options)), None)
+        return next(filter(is_equal, takewhile(lambda t: clutter(t) < limit, options)), None)
 
     tree = current.tree
-    for _ in range(8):
-        options = others(tree)
-        found = shorter(options, length(tree))
-        if found is None and current.exact and tree.size < _SHORT:  # by way of a longer one
-            detours = [other for option in options[:_DETOURS] for other in others(option)[:2]]
-            found = shorter(sorted(detours, key=length), length(tree))
-        if found is None:
+    for _ in range(_SPELLING_ROUNDS):
+        options = rewritings(tree)
+        plainer = shorter(options, clutter(tree))
+        if plainer is None and current.exact and tree.size < _DETOUR_SIZE:
+            detours = [other for option in options[:_DETOURS] for other in rewritings(option)[:2]]
+            plainer = shorter(sorted(detours, key=clutter), clutter(tree))
+        if plainer is None:
             break
-        tree = found
+        tree = plainer
     return tree
 
 
 def respelled(pruned: Assessment, assess: Judge) -> Assessment:
-    """The same function in its shortest spelling."""
+    """Return the same function in its shortest spelling."""
     with np.errstate(all="ignore"):
         tree = _shortest_spelling(pruned, assess)
     # Another spelling can bring a zero to light, as when a square is completed.
@@ -187,21 +188,18 @@ def respelled(pruned: Assessment, assess: Judge) -> Assessment:
 def _snap(current: Assessment, assess: Judge) -> Assessment:
     """Fix one constant after another, the clearest first, while the data allow."""
     while True:
-        snaps = [
-            (nearest[1], estimate.path, nearest[0])
-            for estimate in current.estimates
-            if (
-                nearest := _nearest_constant(estimate, not is_exponent(current.tree, estimate.path))
-            )
-            and nearest[1] > _SNAP_MARGIN
-        ]
+        snaps = []
+        for estimate in current.estimates:
+            nearest = _nearest_constant(estimate, not is_exponent(current.tree, estimate.path))
+            if nearest and nearest[1] > _SNAP_MARGIN:
+                snaps.append((nearest[1], estimate.path, nearest[0]))
         for _, path, value in sorted(snaps, reverse=True)[:2]:
             trial = assess(replace(current.tree, path, number(value)))
             # Each round must leave fewer coefficients. A density's judge may free one again.
             if trial is None or trial.tree.unknowns >= current.tree.unknowns:
                 continue
-            worse = trial.negative_log_likelihood - current.negative_log_likelihood
-            if trial.exact if current.exact else worse < 3:
+            loss = trial.negative_log_likelihood - current.negative_log_likelihood
+            if trial.exact if current.exact else loss < _MOST_SNAP_LOSS:
                 current = trial
                 break
         else:
@@ -209,6 +207,8 @@ def _snap(current: Assessment, assess: Judge) -> Assessment:
 
 
 def _without_rounding_noise(tree: Node) -> Node:
+    """Return the tree with coefficients such as 0.30000000000000004 rounded."""
+
     def rule(node: Node) -> Node:
         short = float(f"{node.value:.9g}")
         close = node.op == COEFFICIENT and math.isclose(short, node.value, rel_tol=1e-12)
@@ -218,18 +218,15 @@ def _without_rounding_noise(tree: Node) -> Node:
 
 
 def snapped(pruned: Assessment, assess: Judge, max_size: int | None) -> Assessment:
-    """With simple constants where the data allow.
+    """Return the fit with simple constants where the data allow.
 
-    An inexact fit keeps its family's description length, so that its rank is free of units.
+    An inexact fit keeps its description length, so that its rank is free of units.
     """
 
     def kept(trial: Assessment | None, before: Assessment) -> Assessment:
-        fits = trial is not None and trial.exact >= pruned.exact
-        return (
-            trial
-            if trial and fits and printed_size(trial.tree) <= (max_size or math.inf)
-            else before
-        )
+        if trial is None or trial.exact < pruned.exact:
+            return before
+        return trial if printed_size(trial.tree) <= (max_size or math.inf) else before
 
     with np.errstate(all="ignore"):
         current = kept(_snap(pruned, assess), pruned)

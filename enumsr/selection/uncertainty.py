@@ -13,7 +13,7 @@ from enumsr.errors import InputError
 
 
 def errors_in_interval(level: float, freedom: float | None) -> float:
-    """How many standard errors reach to each end. `freedom` is that of an estimated noise."""
+    """Return how many standard errors reach to each end. `freedom` is None for a known noise."""
     if not (isinstance(level, numbers.Real) and 0 < level < 1):
         raise InputError(f"the level must lie between 0 and 1, such as 0.95, not {level!r}")
     share = (1 + level) / 2
@@ -21,11 +21,14 @@ def errors_in_interval(level: float, freedom: float | None) -> float:
 
 
 def row_lengths(root: np.ndarray) -> np.ndarray:
+    """Return the norm of each row, without overflow: of a covariance factor, the errors."""
     return np.asarray(np.hypot.reduce(root, axis=1, initial=0.0))
 
 
 @dataclass(frozen=True)
 class Coefficients:
+    """A formula's coefficients by name, with their errors and correlations."""
+
     form: str  # the formula with these names in it
     names: list[str]
     values: list[float]
@@ -42,26 +45,28 @@ class Coefficients:
         determined: Sequence[bool],
         freedom: int | None = None,
     ) -> "Coefficients":
-        """`root` times its transpose is the covariance."""
+        """Return the coefficients whose covariance is `root` times its transpose."""
         errors = row_lengths(root)
         known = np.array(determined, bool) & (errors > 0) & (errors < math.inf)
         directions = np.where(known[:, None], root, 0) / np.where(known, errors, 1)[:, None]
         correlations = (directions @ directions.T).clip(-1, 1).round(12).astype(object)
         correlations[~np.outer(known, known)] = None
         stderrs = [
-            error if own else None for error, own in zip(errors.tolist(), known, strict=True)
+            float(e) if is_known else None for e, is_known in zip(errors, known, strict=True)
         ]
         return cls(form, [*values], [*values.values()], stderrs, correlations.tolist(), freedom)
 
     def items(self) -> list[tuple[str, float, float | None]]:
+        """Return the name, value and standard error of each."""
         return list(zip(self.names, self.values, self.stderrs, strict=True))
 
     @property
     def undetermined(self) -> list[str]:
-        """Those that the data leave free, or do not even give the sign of."""
+        """The names that the data leave free, or do not even give the sign of."""
         return [name for name, value, error in self.items() if error is None or error > abs(value)]
 
     def intervals(self, level: float = 0.95) -> dict[str, tuple[float, float] | None]:
+        """Return each one's confidence interval, or None if it has no error."""
         reach = errors_in_interval(level, self.freedom)
         return {
             name: None if error is None else (value - reach * error, value + reach * error)
@@ -69,6 +74,7 @@ class Coefficients:
         }
 
     def as_json(self) -> dict[str, Any]:
+        """Return the coefficients as `--json` prints them."""
         return {
             "form": self.form,
             "coefficients": {
@@ -81,14 +87,14 @@ class Coefficients:
 
 
 def _last_place(error: float) -> int:
-    """The power of ten of the last digit worth stating: an error under 3.55 keeps two digits."""
+    """Return the power of ten of the last digit to state. An error under 3.55 keeps two."""
     return math.floor(math.log10(error / 3.55))
 
 
 def digits_allowed(
     values: Sequence[float], errors: Sequence[float], is_close: Callable[[dict[float, int]], bool]
 ) -> dict[float, int]:
-    """By magnitude: the digits that the errors allow, and more while rounding spoils the fit."""
+    """Return each magnitude's digits: those its error allows, and more until `is_close` holds."""
     needed = {
         abs(value): math.floor(math.log10(abs(value))) + 1 - _last_place(error)
         for value, error in zip(values, errors, strict=True)

@@ -52,6 +52,17 @@ def test_intervals_for_new_counts_are_poisson_quantiles():
     np.testing.assert_array_equal(model.predict_interval(new, 0.99, noise=True), expected)
 
 
+def test_a_new_count_is_no_better_known_than_its_mean_where_that_nears_zero():
+    x, new = np.arange(15.0), np.arange(16.0, 30)[:, None]
+    model = fit(x, np.random.default_rng(0).poisson(20 - x), "a*x0 + b", "poisson")
+    mean, count = model.predict_interval(new), model.predict_interval(new, noise=True)
+    assert (count[:, 0] <= mean[:, 0]).all()
+    assert (count[:, 1] >= mean[:, 1]).all()
+    generator, value = np.random.default_rng(1), model.predict([[22]])[0]
+    means = generator.normal(value, (mean[6, 1] - value) / 1.96, 10_000)
+    assert count[6, 1] == pytest.approx(np.quantile(generator.poisson(means.clip(0)), 0.975), abs=1)
+
+
 @pytest.mark.parametrize("freedom", [1.5, 3, 1000])
 @pytest.mark.parametrize("level", [0.8, 0.95])
 def test_robust_intervals_hold_their_share_of_new_rows(freedom, level):

@@ -5,6 +5,10 @@ import pytest
 import sympy
 
 from enumsr import SymbolicRegressor, load
+from enumsr.expression.evaluation import evaluate
+from enumsr.expression.naming import Names
+from enumsr.fitting.observations import observe
+from enumsr.regression.discovery import Options, discover
 
 YEARS = np.arange(1995.0, 2019)
 STEPS = np.arange(40.0)
@@ -35,6 +39,44 @@ def test_a_noisy_wave_on_timestamps_extrapolates_and_keeps_its_errors():
     np.testing.assert_allclose(printed_values(far, stamps), far.predict(stamps[:, None]))
     widths = [np.diff(m.predict_interval(x[:, None])) for m, x in ((far, stamps), (near, later))]
     np.testing.assert_allclose(*widths, 0.02)
+
+
+def test_a_noisy_wave_from_zero_is_kept_where_the_rows_can_count_its_turns():
+    x = np.sort(np.random.default_rng(3).uniform(100, 108, 60))
+    model = fit(x, np.random.default_rng(0).normal(x * np.sin(2 * x), 1))
+    assert model.formula_.endswith("*x0*sin(2*x0)")
+
+
+def test_a_wave_in_a_hole_keeps_its_errors_on_timestamps():
+    y = np.random.default_rng(0).normal(3 * np.sin(STEPS / 3 + 1) + 20, 0.03)
+    far = fit(STAMPS, y, form="a + <expr>", budget=6000)
+    near = fit(STEPS, y, form="a + b*sin(c*x0 + d)")
+    intervals = far.predict_interval([[1.6e9 + 3600 * 200]]), near.predict_interval([[200]])
+    np.testing.assert_allclose(*map(np.diff, intervals), 0.05)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_timestamp_is_centred_while_a_temperature_stays_in_kelvin(order):
+    kelvin, seconds = np.random.default_rng(2).uniform(290, 310, 200), 60 * np.arange(200)
+    columns = np.transpose([kelvin, 1.7e9 + seconds][::order])
+    model = SymbolicRegressor(budget=5000, n_jobs=1)
+    chosen = model.fit(columns, kelvin**2 * np.exp(-2e-4 * seconds)).result_.chosen
+    assert chosen.exact
+    assert chosen.size <= 11
+
+
+@pytest.mark.parametrize("max_size", [6, 8])
+def test_the_size_limit_counts_the_nodes_of_an_origin(max_size):
+    result = fit(YEARS, 7 * np.exp(0.5 * (YEARS - 1995)), max_size=max_size).result_
+    assert max(formula.size for formula in result.formulas) <= max_size
+    assert result.chosen.exact == (max_size == 8) == (result.stop_reason == "exact")
+
+
+def test_the_best_formula_so_far_may_come_from_the_centred_search():
+    growth, shown = 7 * np.exp(0.5 * (YEARS - 1995)), []
+    rows, options = observe(YEARS[None], growth), Options(budget=5000, n_jobs=1)
+    discover(rows, Names(["year"], "y"), options, on_step=lambda task: shown.append(task.best))
+    np.testing.assert_allclose(evaluate(shown[-1], YEARS[None]), growth)
 
 
 def test_a_law_from_zero_is_still_found_in_a_narrow_range():

@@ -33,6 +33,15 @@ def test_a_search_returns_the_slowest_wave_through_an_even_grid(step, rate):
     np.testing.assert_allclose(model.predict(between[:, None]), expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("noise", [0, 0.02])
+def test_a_hole_is_filled_with_the_slowest_wave(noise):
+    x, between = np.arange(1.0, 17), np.arange(1.5, 16)
+    y = np.random.default_rng(0).normal(0.3 * x * np.sin(2.9 * x), noise)
+    model = SymbolicRegressor(form="x0*<expr>", budget=2000, n_jobs=1).fit(x[:, None], y)
+    expected = 0.3 * between * np.sin(2.9 * between)
+    np.testing.assert_allclose(model.predict(between[:, None]), expected, atol=0.05)
+
+
 @pytest.mark.parametrize("start", [0.0, 0.13])
 @pytest.mark.parametrize(("exponent", "turn"), [(1, 2 * np.pi), (2, np.pi)])
 def test_an_alias_is_slowed_on_a_grid_with_gaps(start, exponent, turn):

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+
+from enumsr.expression.canonical import add, multiply, power
+from enumsr.expression.printing import to_text
+from enumsr.expression.tree import coefficient, number, variable
+from enumsr.fitting.likelihoods import Gaussian
+from enumsr.fitting.observations import observe
+from enumsr.selection.assessment import Assessor
+from enumsr.selection.tidying import prune, respelled, snapped
+
+X = np.linspace(1, 3, 50)
+x = variable(0)
+
+
+def assessor(law, noise=0.0):
+    return Assessor(observe(X[None], np.random.default_rng(0).normal(law, noise)), Gaussian())
+
+
+def text(fit):
+    return to_text(fit.tree, ["x"], 3)
+
+
+def test_pruning_drops_a_needless_term_and_fixes_an_exponent():
+    tree = add(multiply(power(x, coefficient(2.1)), coefficient(1.5)), coefficient(0.1))
+    assert text(prune(tree, assessor(1.73 * X**2, 0.01))) == "1.73*x**2"
+
+
+def test_pruning_keeps_a_term_that_gains_more_likelihood_than_it_may_lose():
+    line, assess = add(multiply(x, coefficient(2)), coefficient(0.1)), assessor(2 * X + 0.2, 0.1)
+    assert prune(line, assess).tree.unknowns == 1
+    assert prune(line, assess, most_loss=0.01).tree.unknowns == 2
+
+
+def test_respelling_completes_a_square():
+    terms = multiply(power(x, number(2)), coefficient(1)), multiply(x, coefficient(1))
+    assess = assessor((X + 5) ** 2)
+    fit = prune(add(*terms, coefficient(1)), assess)
+    assert text(snapped(respelled(fit, assess), assess, None)) == "(x + 5)**2"
+
+
+@pytest.mark.parametrize(("noise", "free"), [(1e-5, 0), (1.0, 1)])
+def test_a_constant_is_snapped_only_if_it_would_rarely_be_so_close_by_chance(noise, free):
+    assess = assessor(np.pi * X, noise)
+    fit = assess(multiply(x, coefficient(1)))
+    result = snapped(fit, assess, None)
+    assert result.tree.unknowns == free
+    assert result.description_length == fit.description_length
