@@ -1,12 +1,14 @@
 """Running the search that a table calls for: of whole formulas, or of a form's holes."""
 
 import logging
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from enumsr.expression.printing import printed_size
 from enumsr.expression.tree import Node
 from enumsr.fitting.likelihoods import Likelihood, Observations
 from enumsr.fitting.linearisation import loss_of
@@ -41,6 +43,11 @@ class Branch(NamedTuple):
     observations: Observations  # in these coordinates
     search: Search
 
+    @property
+    def best(self) -> Node | None:
+        """The search's best formula so far, in the user's columns."""
+        return (tree := self.search.best) and self.coordinates.tree_in_users_columns(tree)
+
 
 class Searched(NamedTuple):
     """A finished search. It has branches or fillings, or neither if given forms replace it."""
@@ -53,21 +60,29 @@ class Searched(NamedTuple):
 
 
 class _Branches(Alternatives):
-    """Searches in several systems of coordinates, which show their progress as one."""
+    """Searches in several systems of coordinates, judged in the user's columns."""
 
-    def __init__(self, branches: Sequence[Branch], problem: Problem) -> None:
+    def __init__(self, branches: Sequence[Branch], problem: Problem, max_size: int | None) -> None:
         super().__init__([branch.search for branch in branches])
-        self._branches, self._rows = branches, problem.likelihoods[0].rough_rows(problem.sample)
+        self._branches, self._max_size = branches, max_size
+        self._rows = problem.likelihoods[0].rough_rows(problem.sample)
 
     @property
     def best(self) -> Node | None:
-        """The closest fit among the searches' leaders, in the user's columns."""
-        leaders = [
-            branch.coordinates.tree_in_users_columns(tree)
-            for branch in self._branches
-            if (tree := branch.search.best)
-        ]
+        """The closest fit among the searches' leaders."""
+        leaders = filter(None, [branch.best for branch in self._branches])
         return min(leaders, key=lambda tree: loss_of(tree, self._rows), default=None)
+
+    @property
+    def ending(self) -> StopReason | None:
+        """Why the task is over. An exact fit that its origins make too large does not end it."""
+        first, *centred = self._branches
+        if super().ending != "exact" or first.search.ending == "exact":
+            return super().ending
+        exact = filter(None, [branch.best for branch in centred if branch.search.ending == "exact"])
+        if any(printed_size(tree) <= (self._max_size or math.inf) for tree in exact):
+            return "exact"
+        return first.search.ending if all(search.ending for search in self.searches) else None
 
 
 def search_formulas(problem: Problem, plan: Plan, runner: Runner, on_step: OnStep) -> Searched:
@@ -79,10 +94,10 @@ def search_formulas(problem: Problem, plan: Plan, runner: Runner, on_step: OnSte
         adapted = replace(plan, seeds=seeds, max_size=coordinates.size_left(plan.max_size))
         search = Search(observations, adapted, runner.workers)
         branches.append(Branch(coordinates, observations, search))
-    task = _Branches(branches, problem)
+    max_size = None if plan.grammar.has_shorthand else plan.max_size
+    task = _Branches(branches, problem, max_size)
     if plan.exhaustive:
         _log_forecast(task.searches, runner)
-    max_size = None if plan.grammar.has_shorthand else plan.max_size
     return Searched(branches, (), task, runner.run(task, on_step), max_size)
 
 

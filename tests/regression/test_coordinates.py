@@ -72,6 +72,14 @@ def test_the_size_limit_counts_the_nodes_of_an_origin(max_size):
     assert result.chosen.exact == (max_size == 8) == (result.stop_reason == "exact")
 
 
+def test_an_exact_fit_that_its_origins_make_too_large_does_not_end_the_search():
+    offsets = np.random.default_rng(0).uniform(0, 20, (40, 2))
+    model = SymbolicRegressor(budget=5000, max_size=7, n_jobs=1)
+    result = model.fit(2000 + offsets, 3 * offsets.prod(axis=1)).result_
+    assert result.chosen.size <= 7
+    assert (result.stop_reason, result.exhaustive_size) == ("exhausted", 7)
+
+
 def test_the_best_formula_so_far_may_come_from_the_centred_search():
     growth, shown = 7 * np.exp(0.5 * (YEARS - 1995)), []
     rows, options = observe(YEARS[None], growth), Options(budget=5000, n_jobs=1)
