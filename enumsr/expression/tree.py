@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
 
 from xxhash import xxh3_128_digest
@@ -19,7 +18,6 @@ VARIABLE_SHIFT = 8  # a variable's token holds its column above the opcode
 MOST_VARIABLES = 1 << 23
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Node:
     """One node and all below it. Build trees with `canonical`, which keeps equal families equal.
 
@@ -27,6 +25,19 @@ class Node:
     and holes. `code` is the tree in postfix tokens for the kernels, and `scalars` holds its
     coefficients and numbers in the same order.
     """
+
+    # No dataclass: msgspec would store its fields, and never call `encoding.encoded`.
+    __slots__ = (
+        "args",
+        "code",
+        "is_reciprocal",
+        "key",
+        "op",
+        "scalars",
+        "size",
+        "unknowns",
+        "value",
+    )
 
     op: int
     args: tuple[Node, ...]
@@ -56,8 +67,11 @@ class Node:
 
 
 def _leaf(op: int, value: float, key: bytes, code: bytes) -> Node:
-    unknowns, scalars = int(op in (COEFFICIENT, HOLE)), (value,) if op <= NUMBER else ()
-    return Node(op, (), value, key, 1, unknowns, False, code, scalars)
+    node = Node()
+    node.op, node.args, node.value, node.key, node.size, node.code = op, (), value, key, 1, code
+    node.unknowns, node.is_reciprocal = int(op in (COEFFICIENT, HOLE)), 0
+    node.scalars = (value,) if op <= NUMBER else ()
+    return node
 
 
 # Scalars get the highest keys. They then sort last, where the kernels expect them.
@@ -110,10 +124,11 @@ def branch(op: int, args: tuple[Node, ...]) -> Node:
         size -= 2 * min(reciprocals, len(args) - 1)
     elif op == POW and args[1].key == HALF.key:
         size -= 1  # written as sqrt
-    is_reciprocal = op == POW and args[1].key == MINUS_ONE.key
-    return Node(
-        op, args, 0.0, xxh3_128_digest(hashed), size, unknowns, is_reciprocal, code, scalars
-    )
+    node = Node()
+    node.op, node.args, node.value, node.key = op, args, 0.0, xxh3_128_digest(hashed)
+    node.size, node.unknowns, node.code, node.scalars = size, unknowns, code, scalars
+    node.is_reciprocal = op == POW and args[1].key == MINUS_ONE.key
+    return node
 
 
 ZERO, HALF, ONE, MINUS_ONE = number(0), number(0.5), number(1), number(-1)
