@@ -52,7 +52,7 @@ def test_the_manuals_example_adds_a_function_in_one_place(tmp_path):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     registry, start = tmp_path / "enumsr/expression/operators.py", "dict[int, Function] = {\n"
     registry.write_text(registry.read_text().replace(start, start + entry))
-    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    environment = os.environ | {"PYTHONPATH": str(tmp_path), "NUMBA_OPT": "0"}
     command = [sys.executable, "-c", USE_OF_HYPOT]
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

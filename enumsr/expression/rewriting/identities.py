@@ -88,10 +88,9 @@ def _reduce_phase(node: Node) -> Node:
 
 def _prefer_positive(node: Node) -> Node:
     """Return an even or odd function of -u as one of u."""
-    exponent = split_power(node)[1]
     parity = FUNCTIONS[node.op].parity if node.op in FUNCTIONS else 0
-    if node.op == POW and is_whole(exponent):
-        parity = -1 if exponent.value % 2 else 1
+    if node.op == POW and is_whole(node.args[1]):
+        parity = -1 if node.args[1].value % 2 else 1
     if not parity:
         return node
     signs = [split_scale(term)[0].value < 0 for term in terms(node.args[0]) if not is_scalar(term)]
