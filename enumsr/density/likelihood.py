@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,77 +9,53 @@ from enumsr.density.integration.rule import Rule
 from enumsr.density.normalisation import Integral, integrate
 from enumsr.density.sample import Sample
 from enumsr.expression.canonical import add, apply, multiply, split_scale, terms
-from enumsr.expression.editing import coefficient_values, with_coefficients
 from enumsr.expression.evaluation import log_evaluate
 from enumsr.expression.operators import ABS, ADD
 from enumsr.expression.rewriting.identities import without_spare_scales
 from enumsr.expression.tree import Node, coefficient, number
-from enumsr.fitting.fits import trace, unweighted
+from enumsr.fitting.fits import unweighted
+from enumsr.fitting.kernels.screening import normalise_rows
 from enumsr.fitting.likelihoods import Noise, Observations
+from enumsr.fitting.linearisation import Linearised, traces
+from enumsr.fitting.objective import Evaluation, minimise
+from enumsr.fitting.parameters import FreeCoefficients, ParameterMap, Parameters
 from enumsr.forms.form import Fitted
-from enumsr.selection.assessment import Assessment, Tie, estimates_of, structure_cost
+from enumsr.selection.assessment import Assessment, estimates_of, structure_cost
 
-_CHUNK = 2048  # rows traced at once
-_SINGULAR = 1e-11
-_ENOUGH = 0.02  # nats: a step that promises less is not taken
+_SINGULAR = 1e-11  # an eigenvalue below this is a direction that the sample leaves free
+_TOLERANCE, _FORM_TOLERANCE = 0.02, 2e-5  # nats: a step that promises less is not taken
+_DAMPING = 1e-7  # of the first step
 _MINOR = 3.0  # nats below the largest term, at which another may prove spare
 _REPEAT = 2.0  # nats for another term of a shape that was already stated
 
 
-class _Curvature(NamedTuple):
-    """The score and the Fisher information, in eigenvectors of the information's correlations."""
-
-    units: np.ndarray
-    eigenvalues: np.ndarray
-    eigenvectors: np.ndarray
-    score: np.ndarray
-    growth: np.ndarray  # the derivatives of the integral's logarithm
-
-    @property
-    def root(self) -> np.ndarray:
-        """Times its transpose, the covariance over the directions that the data determine."""
-        return np.asarray(self.eigenvectors / np.sqrt(self.eigenvalues) / self.units[:, None])
+def _log_derivatives(tree: Node, mixing: np.ndarray | None, points: np.ndarray) -> np.ndarray:
+    """Return the derivatives of the formula's logarithm, with the shape (parameters, points)."""
+    chunks = [traced.jacobian / traced.values[-1] for _, traced in traces(tree, unweighted(points))]
+    derivatives = np.hstack(chunks)
+    derivatives[~np.isfinite(derivatives)] = 0.0  # the formula underflows there
+    return derivatives if mixing is None else mixing.T @ derivatives
 
 
-class _Free(NamedTuple):
-    """Like a fitted form, but each coefficient stands alone."""
-
-    tree: Node
-    tie: None = None
-
-    def moved(self, step: np.ndarray) -> "_Free":
-        return _Free(with_coefficients(self.tree, coefficient_values(self.tree) + step))
-
-
-def _log_derivatives(
-    tree: Node, tie: Tie | None, points: np.ndarray
-) -> Iterator[tuple[slice, np.ndarray]]:
-    for start in range(0, points.shape[1], _CHUNK):
-        rows = slice(start, start + _CHUNK)
-        traced = trace(tree, unweighted(points[:, rows]))
-        derivatives = traced.jacobian / traced.values[-1]
-        derivatives[~np.isfinite(derivatives)] = 0.0  # the formula underflows there
-        yield rows, tie.mixing.T @ derivatives if tie else derivatives
-
-
-def sandwiched(root: np.ndarray, tree: Node, tie: Tie | None, sample: Sample) -> np.ndarray:
+def sandwiched(root: np.ndarray, tree: Node, tie: ParameterMap | None, sample: Sample) -> np.ndarray:
     """Return a covariance's factor, corrected for unequal weights by the sandwich estimator.
 
     The Fisher information alone holds only if the weights do not depend on the values.
     """
     if not root.size or not np.ptp(sample.weights):
         return root
-    scores = np.hstack([root.T @ part for _, part in _log_derivatives(tree, tie, sample.points)])
+    scores = root.T @ _log_derivatives(tree, tie and tie.mixing, sample.points)
     scores = (scores - np.average(scores, 1, sample.weights)[:, None]) * sample.weights
     return np.asarray(root @ np.transpose(np.linalg.qr(scores.T, mode="r")))
 
 
-def parameters_of(found: Assessment) -> int:
-    return found.root.shape[1] if found.tie else found.tree.unknowns
+def parameters_of(fit: Assessment) -> int:
+    """Return the number of free parameters."""
+    return fit.root.shape[1] if fit.tie else fit.tree.unknowns
 
 
 def _without_scale(tree: Node, points: np.ndarray) -> Node:
-    """Normalising sets the overall factor, so a large term does without its own."""
+    """Return the tree with one large term's factor fixed at 1, since normalising sets the scale."""
     if tree.op != ADD:
         tree = without_spare_scales(multiply(tree, coefficient(1.0)), points)
         body = split_scale(tree)[1]
@@ -90,7 +65,7 @@ def _without_scale(tree: Node, points: np.ndarray) -> Node:
     sizes = np.nan_to_num(
         [log_evaluate(apply(ABS, t), points).max() for t in summands], nan=-np.inf
     )
-    fixed = [at for at, term in enumerate(summands) if not split_scale(term)[0].unknowns]
+    fixed = [i for i, term in enumerate(summands) if not split_scale(term)[0].unknowns]
     if len(fixed) > 1 or (fixed and sizes[fixed[0]] > sizes.max() - _MINOR):
         return tree
     largest = summands[int(np.argmax(sizes))]
@@ -102,13 +77,17 @@ def _without_scale(tree: Node, points: np.ndarray) -> Node:
 
 
 def _structure_cost(tree: Node, variables: int) -> float:
+    """Return the cost of the structure, in which a term's shape is stated only once."""
     shapes = {multiply(*split_scale(term)[1]).key: term for term in terms(tree)}
     repeats = len(terms(tree)) - len(shapes)
     return structure_cost(add(*shapes.values()), variables) + _REPEAT * repeats
 
 
 class DensityAssessor:
-    """Judges a formula up to a constant factor. None stands for one that is no density."""
+    """The `Objective` of a sample, for formulas up to a constant factor.
+
+    A formula is admissible if it is a density. Otherwise its assessment is None.
+    """
 
     def __init__(
         self, points: np.ndarray, weights: np.ndarray, rule: Rule, fitted_edges: bool, steps: int
@@ -120,60 +99,81 @@ class DensityAssessor:
         self._few = points[:, :: 1 + len(weights) // 256]
 
     def __call__(self, tree: Node, refit: bool = True) -> Assessment | None:
-        return self._fitted(_Free(_without_scale(tree, self._few)), self._steps * refit)
+        """Return the assessment of a formula from the search."""
+        start = FreeCoefficients(_without_scale(tree, self._few))
+        return self._fitted(start, self._steps * refit, _TOLERANCE)
 
     def of_form(self, fitted: Fitted) -> Assessment | None:
-        return self._fitted(fitted, self._steps)
+        """Return the assessment of a user's form, refitted."""
+        return self._fitted(fitted, self._steps, _FORM_TOLERANCE)
 
-    def _integral_at(self, point: _Free | Fitted) -> Integral | None:
-        """A user's form is not lifted."""
-        integral = self.integrate(tree := point.tree)
-        return (
-            integral if isinstance(point, _Free) or (integral and integral.tree is tree) else None
-        )
-
-    def _fitted(self, point: _Free | Fitted, steps: int) -> Assessment | None:
-        """By Fisher scoring."""
-        if (integral := self._integral_at(point)) is None:
+    def _fitted(self, start: Parameters, steps: int, tolerance: float) -> Assessment | None:
+        (parameters, cost, integral), linear = minimise(self, start, steps, tolerance, _DAMPING)
+        if cost == math.inf or (linear is None and integral.tree.unknowns):
             return None
-        curvature, damping = self._curvature(integral, point.tie), 1e-7
-        enough = _ENOUGH if isinstance(point, _Free) else _ENOUGH / 1000
-        for _ in range(steps):
-            if curvature is None:
-                break
-            units, eigenvalues, eigenvectors, score, _ = curvature
-            if 0.5 * score @ (score / (eigenvalues + damping)) < enough:
-                break
-            point = _Free(integral.tree) if isinstance(point, _Free) else point
-            moved = point.moved(eigenvectors @ (score / (eigenvalues + damping)) / units)
-            trial = self._integral_at(moved)
-            if trial is None or self.cost(trial) >= self.cost(integral):
-                along_score = float(score @ (score * eigenvalues) / (score @ score))
-                damping = max(10 * damping, along_score / 300)
-                continue
-            gain, integral, point = self.cost(integral) - self.cost(trial), trial, moved
-            curvature, damping = self._curvature(integral, point.tie), damping / 10
-            if gain < enough:
-                break
-        found = self._assessment(integral)._replace(tie=point.tie)
-        if curvature is None:
-            return None if integral.tree.unknowns else found
-        determined = np.sum(curvature.eigenvectors**2, axis=1) > 1 - 1e-6
-        estimates = estimates_of(integral.tree, found.tie, curvature.root, determined)
-        return found._replace(estimates=estimates, root=curvature.root)
+        tie = parameters.tie if isinstance(parameters, Fitted) else None
+        assessment = self._assessment(integral)._replace(tie=tie)
+        if linear is None:
+            return assessment
+        estimates = estimates_of(integral.tree, tie, linear.root, linear.determined)
+        return assessment._replace(estimates=estimates, root=linear.root)
+
+    def evaluate(self, parameters: Parameters) -> Evaluation:
+        """Return the negative log-likelihood, with the integral.
+
+        A formula that only just dips below zero is raised, unless it is a user's form.
+        """
+        integral = self.integrate(tree := parameters.tree)
+        if integral and isinstance(parameters, FreeCoefficients):
+            parameters = FreeCoefficients(integral.tree)
+        elif integral is None or integral.tree is not tree:
+            return Evaluation(parameters, math.inf)
+        return Evaluation(parameters, self.cost(integral), integral)
+
+    def linearise(self, point: Evaluation) -> Linearised | None:
+        """Return the score and the Fisher information, which is a covariance under the density."""
+        return point.details and self._linearised(point.details, point.parameters.mixing)
+
+    def _linearised(self, integral: Integral, mixing: np.ndarray | None) -> Linearised | None:
+        if not integral.tree.unknowns:
+            return None
+        on_nodes, shares = self._on_nodes(integral, mixing)
+        expected = on_nodes @ shares
+        observed = _log_derivatives(integral.tree, mixing, self._points) @ self._weights
+        on_nodes = (on_nodes - expected[:, None]) * np.sqrt(self.total * shares)
+        norms = normalise_rows(on_nodes).clip(1e-300)
+        # A coefficient that only scales the formula has derivatives that are equal, to rounding.
+        idle = norms < 1e-9 * np.abs(expected) * math.sqrt(self.total)
+        norms[idle], on_nodes[idle] = np.inf, 0.0
+        score, information = (observed - self.total * expected) / norms, on_nodes @ on_nodes.T
+        if not (np.isfinite(information).all() and np.isfinite(score).all()):
+            return None
+        eigenvalues, eigenvectors = np.linalg.eigh(information)
+        kept = eigenvalues > _SINGULAR
+        singular, right = np.sqrt(eigenvalues[kept]), eigenvectors.T[kept]
+        return Linearised(norms, singular, right, right @ score / singular)
+
+    def _on_nodes(
+        self, integral: Integral, mixing: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the log derivatives at the integral's nodes that matter, and their shares."""
+        matter = integral.shares > 1e-14
+        nodes = self._rule.nodes[:, matter]
+        return _log_derivatives(integral.tree, mixing, nodes), integral.shares[matter]
 
     def directions(
-        self, tree: Node, tie: Tie | None, sample: Sample
+        self, tree: Node, tie: ParameterMap | None, sample: Sample
     ) -> Iterator[tuple[np.ndarray, float]]:
-        """Independent errors of the tree's coefficients, each with that of its log integral."""
-        integral = self.integrate(tree)
-        if integral and integral.tree is tree and (curvature := self._curvature(integral, tie)):
-            root = curvature.root * math.sqrt(self.total / sample.total)
+        """Yield independent errors of the coefficients, each with that of the log integral."""
+        integral, mixing = self.integrate(tree), tie and tie.mixing
+        if integral and integral.tree is tree and (linear := self._linearised(integral, mixing)):
+            growth = np.matmul(*self._on_nodes(integral, mixing))
+            root = linear.root * math.sqrt(self.total / sample.total)
             for step in sandwiched(root, tree, tie, sample).T:
-                yield tie.mixing @ step if tie else step, float(curvature.growth @ step)
+                yield tie.mixing @ step if tie else step, float(growth @ step)
 
     def as_it_is(self, tree: Node) -> Assessment | None:
-        """Quicker than a call: no refit, and no standard errors."""
+        """Return the assessment without a refit or standard errors, which is quicker."""
         integral = self.integrate(tree)
         return integral and self._assessment(integral)
 
@@ -183,43 +183,13 @@ class DensityAssessor:
         return Assessment(tree, [], False, False, cost, Noise(cost, 1.0, None), length)
 
     def integrate(self, tree: Node) -> Integral | None:
+        """Return the formula's integral, or None if it is no density."""
         return integrate(tree, self._rule, self._points, self._fitted_edges)
 
     def cost(self, integral: Integral) -> float:
-        """The negative log-likelihood."""
+        """Return the negative log-likelihood."""
         return self.total * integral.log_total - float(self._weights @ integral.log_values)
 
     def penalty(self, tree: Node, parameters: int) -> float:
-        """The nats that it takes to state the formula, whatever the columns' units and origins."""
+        """Return the nats that it takes to state the formula, whatever the columns' units."""
         return _structure_cost(tree, len(self._points)) + 0.5 * math.log(self.total) * parameters
-
-    def _curvature(self, integral: Integral, tie: Tie | None) -> _Curvature | None:
-        tree = integral.tree
-        if not tree.unknowns:
-            return None
-        matter = integral.shares > 1e-14
-        shares = integral.shares[matter]
-        at_nodes = np.hstack(
-            [chunk for _, chunk in _log_derivatives(tree, tie, self._rule.nodes[:, matter])]
-        )
-        expected = at_nodes @ shares
-        at_nodes = (at_nodes - expected[:, None]) * np.sqrt(self.total * shares)
-        observed = sum(
-            chunk @ self._weights[rows] for rows, chunk in _log_derivatives(tree, tie, self._points)
-        )
-        peaks = np.abs(at_nodes).max(axis=1).clip(1e-300)  # so that squares stay finite
-        at_nodes /= peaks[:, None]
-        information = at_nodes @ at_nodes.T
-        lengths = np.sqrt(np.diag(information)).clip(1e-300)
-        # A coefficient that only scales the formula has derivatives that are equal, to rounding.
-        idle = peaks * lengths < 1e-9 * np.abs(expected) * math.sqrt(self.total)
-        lengths[idle] = np.inf
-        score = (observed - self.total * expected) / peaks / lengths
-        information = information / lengths / lengths[:, None]
-        if not (np.isfinite(information).all() and np.isfinite(score).all()):
-            return None
-        eigenvalues, eigenvectors = np.linalg.eigh(information)
-        kept = eigenvalues > _SINGULAR
-        eigenvectors = eigenvectors[:, kept]
-        units = (peaks * lengths).clip(1e-300)
-        return _Curvature(units, eigenvalues[kept], eigenvectors, score @ eigenvectors, expected)

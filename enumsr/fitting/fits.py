@@ -11,7 +11,14 @@ from enumsr.expression.editing import with_scalars
 from enumsr.expression.operators import COEFFICIENT
 from enumsr.expression.tree import TOKEN_BYTES, Node, variable
 from enumsr.fitting.kernels import interpreter
-from enumsr.fitting.kernels.least_squares import MOST_SCATTERED, UNKNOWN, Data, Effort, fit_batch
+from enumsr.fitting.kernels.least_squares import (
+    FIXED,
+    MOST_SCATTERED,
+    UNKNOWN,
+    Data,
+    Effort,
+    fit_batch,
+)
 
 QUICK = Effort(passes=10, tolerance=2e-5, starts=24, descents=2)
 STEADY = Effort(passes=25, tolerance=1e-5, starts=16, descents=1)
@@ -19,20 +26,22 @@ CAREFUL = Effort(passes=40, tolerance=1e-6, starts=256, descents=4)
 THOROUGH = Effort(passes=60, tolerance=1e-6, starts=256, descents=4, scattered=12)
 SCATTERED = THOROUGH._replace(scattered=400)
 FINAL = Effort(passes=100, tolerance=1e-12, starts=256, descents=4)
+_ALL_FREE = np.empty(0, int)
 
 
 def norm(values: np.ndarray) -> float:
-    """The Euclidean norm, without overflow or underflow."""
+    """Return the Euclidean norm, without overflow or underflow."""
     peak = float(np.max(np.abs(values)))
     return peak * float(np.linalg.norm(values / peak)) if 0 < peak < np.inf else peak
 
 
 def triangular_factor(matrix: np.ndarray) -> np.ndarray:
+    """Return R of the QR decomposition."""
     return np.asarray(np.linalg.qr(matrix, "r"))
 
 
 def weighted_rows(columns: np.ndarray, target: np.ndarray, weights: np.ndarray) -> Data:
-    """Rows for the kernels. The weighted target gets length 1, so losses are relative to it."""
+    """Return rows for the kernels. The weighted target gets norm 1, so losses are relative."""
     weights = weights / (norm(weights * target) or norm(weights))
     return Data(*(np.array(part, float, order="C") for part in (columns, target, weights)))
 
@@ -46,11 +55,12 @@ class Fit(NamedTuple):
     passes: int
 
     def tree(self) -> Node:
+        """Return the formula with its fitted values."""
         return with_scalars(self.shape, self.scalars)
 
 
 class Programs(NamedTuple):
-    """Trees laid end to end."""
+    """Trees laid end to end, as the kernels take them."""
 
     code: np.ndarray
     code_ends: np.ndarray
@@ -59,6 +69,7 @@ class Programs(NamedTuple):
 
     @classmethod
     def of(cls, trees: Sequence[Node]) -> "Programs":
+        """Return the trees' codes and scalars, joined."""
         return cls(
             np.frombuffer(b"".join([tree.code for tree in trees]), np.int32),
             np.array([0, *accumulate([len(tree.code) // TOKEN_BYTES for tree in trees])]),
@@ -68,19 +79,30 @@ class Programs(NamedTuple):
 
 
 def empty_tape(trees: Sequence[Node]) -> np.ndarray:
+    """Return a tape that can hold any of the trees."""
     return np.empty(max([len(tree.code) for tree in trees]) // TOKEN_BYTES, interpreter.TAPE)
 
 
-def fit_trees(trees: Sequence[Node], data: Data, effort: Effort) -> list[Fit]:
+def fit_trees(
+    trees: Sequence[Node], data: Data, effort: Effort, parameters: np.ndarray = _ALL_FREE
+) -> list[Fit]:
+    """Return each tree's least-squares fit. A coefficient that is NaN starts from a grid.
+
+    For trees of one shape, `parameters` may give each coefficient's index among the parameters,
+    or `FIXED`. Coefficients with one index must start equal, and stay so.
+    """
     if not trees:
         return []
-    programs = Programs.of(trees)
+    programs, tape, by_node = Programs.of(trees), empty_tape(trees), _ALL_FREE
+    if len(parameters):
+        by_node = np.full(len(tape), FIXED)
+        by_node[np.frombuffer(trees[0].code, np.int32) == COEFFICIENT] = parameters
     unknowns = np.empty(max([tree.unknowns for tree in trees]), UNKNOWN)
-    results = fit_batch(*programs, data, effort, empty_tape(trees), unknowns).tolist()
+    results = fit_batch(*programs, data, effort, tape, unknowns, by_node).tolist()
     scalars, ends = programs.scalars.tolist(), programs.scalar_ends.tolist()
     return [
-        Fit(tree, scalars[ends[at] : ends[at + 1]], loss, int(passes))
-        for at, (tree, (loss, passes)) in enumerate(zip(trees, results, strict=True))
+        Fit(tree, scalars[ends[index] : ends[index + 1]], loss, int(passes))
+        for index, (tree, (loss, passes)) in enumerate(zip(trees, results, strict=True))
     ]
 
 
@@ -93,8 +115,8 @@ def fitted_values(fits: Sequence[Fit], columns: np.ndarray) -> np.ndarray:
 
 
 def expected_passes(tree: Node, effort: Effort) -> int:
-    """Roughly, for a tree whose coefficients have no values."""
-    if not (inner := tree.unknowns - sum([split_scale(own)[0].unknowns for own in terms(tree)])):
+    """Return roughly how many passes it takes to fit a tree that has no starting values."""
+    if not (inner := tree.unknowns - sum([split_scale(t)[0].unknowns for t in terms(tree)])):
         return 2
     on_grid = 2 * min(effort.starts, 6**inner) + 8 * effort.descents
     return on_grid + 10 * effort.scattered * min(inner, MOST_SCATTERED)
@@ -109,10 +131,12 @@ class Trace(NamedTuple):
 
     @property
     def jacobian(self) -> np.ndarray:
+        """Return the weighted formula's derivative by each coefficient."""
         return self.adjoints[self.coefficients]
 
 
 def trace(tree: Node, data: Data) -> Trace:
+    """Return every node's values, and the weighted formula's derivative by it."""
     code, tape = np.frombuffer(tree.code, np.int32), empty_tape([tree])
     planes = np.zeros((3, len(code), len(data.target)))
     interpreter.trace(code, np.array(tree.scalars, float), data.columns, data.weights, tape, planes)
@@ -121,11 +145,12 @@ def trace(tree: Node, data: Data) -> Trace:
 
 
 def unweighted(columns: np.ndarray) -> Data:
+    """Return rows of weight 1, for tracing a formula where there is no target."""
     ones = np.ones(columns.shape[1])
     return Data(np.ascontiguousarray(columns, float), ones, ones)
 
 
 def slope(tree: Node, columns: np.ndarray, column: int) -> np.ndarray:
-    """The derivative by one variable, on each row."""
+    """Return the derivative by one variable, on each row."""
     places = np.frombuffer(tree.code, np.int32) == np.frombuffer(variable(column).code, np.int32)
     return np.asarray(trace(tree, unweighted(columns)).adjoints[places].sum(axis=0))

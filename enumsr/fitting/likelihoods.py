@@ -1,11 +1,12 @@
 """The observations, and models of their noise."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
-from scipy.special import gammaln, xlogy
+from scipy.special import chdtrc, gammaln, xlogy
 
 from enumsr.errors import InputError
 from enumsr.fitting.fits import norm, weighted_rows
@@ -15,11 +16,15 @@ from enumsr.fitting.kernels.least_squares import Data
 EXACT_LOSS = 1e-24
 _OTHER_ERROR_BARS_COST = 5.0  # nats by which larger error bars must beat the given ones
 _FREEDOM = 3  # of Student's t: a quarter of the rows can then be outliers
-_LEAST_EXPECTED = 2.0  # counts in a term of χ². Rows that expect fewer are pooled.
+_NEAR_ZERO, _MOST_POOLED = 0.1, 2.0  # the counts that a pooled row, and all together, may expect
+_OVERDISPERSED = 1e-3  # the p-value below which the errors of counts are scaled up
+_MOST_GROWTH = 100  # the factor by which one step may aim to raise the mean of a count
 _TAIL_FREEDOMS = (1, 1.5, 2, 3, 4, 6, 10, 20, 100)  # of the Student's t that describes new rows
 
 
 class Observations(NamedTuple):
+    """A table's rows, as they are fitted."""
+
     columns: np.ndarray  # (variables, rows)
     target: np.ndarray
     weights: np.ndarray  # how much each row counts; 1 on average
@@ -30,12 +35,15 @@ class Observations(NamedTuple):
 
     @property
     def rows(self) -> int:
+        """Return the number of rows, with their copies."""
         return len(self.target) if self.copies is None else int(self.copies.sum())
 
     def take(self, rows: np.ndarray | slice) -> "Observations":
+        """Return these rows alone."""
         return Observations._make([None if part is None else part[..., rows] for part in self])
 
     def thinned(self, most: int) -> "Observations":
+        """Return at most so many rows, evenly spaced."""
         return self.take(slice(None, None, math.ceil(len(self.target) / most)))
 
 
@@ -45,6 +53,7 @@ class Noise(NamedTuple):
     negative_log_likelihood: float
     scale: float  # the likeliest common factor on each row's spread
     residuals: int | None  # how many the scale was estimated from; None if it is known
+    p_value: float | None = None  # of χ², if the size of the noise is known
 
     def freedom(self, parameters: int) -> int | None:
         """Return the degrees of freedom of an estimated scale."""
@@ -64,25 +73,71 @@ class StudentT(NamedTuple):
     freedom: float
 
 
+class Projection(NamedTuple):
+    """How much of the noise a fit takes up."""
+
+    rank: int  # the number of parameters that the data determine
+    # Given residuals and their standard deviations, the part of their χ² that it would remove.
+    explained: Callable[[np.ndarray, np.ndarray], float]
+
+
+LOSSES: dict[str, type["Likelihood"]] = {}  # each noise model registers itself
+
+
 @dataclass(frozen=True)
 class Likelihood:
-    """A noise model whose fit is iterated weighted least squares.
+    """A noise model. A subclass that sets `name` becomes a choice of `--loss`.
 
     With a `knee`, the noise is proportional to the formula's value where this exceeds the knee.
     """
 
     knee: float | None = None
+    name: ClassVar[str]
     follows_fit = False  # whether the target alone gives only rough weights
     is_for_counts = False
     resists_outliers = False
 
-    @property
-    def name(self) -> str:
-        return next(name for name, kind in LOSSES.items() if kind is type(self))
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            LOSSES[cls.name] = cls
+
+    @classmethod
+    def candidates(cls, observations: Observations) -> list["Likelihood"]:
+        """Return the models that this loss leaves open, or refuse data that it cannot describe."""
+        return [cls()]
 
     def assess(self, observations: Observations, prediction: np.ndarray) -> Noise:
-        """Return the likelihood of a formula's values, and the scale of the noise around them."""
+        """Return the likelihood of a formula's values, and the scale of the noise around them.
+
+        The negative log-likelihood is infinite if the model does not admit these values.
+        """
         raise NotImplementedError
+
+    def spread(self, observations: Observations, level: np.ndarray) -> np.ndarray:
+        """Return each row's standard deviation where its mean is `level`, up to a common factor."""
+        if observations.sigma is not None:
+            return observations.sigma
+        return np.ones_like(level) if self.knee is None else np.hypot(level, self.knee)
+
+    def wary_spread(self, observations: Observations, level: np.ndarray) -> np.ndarray:
+        """Return the spread for standard errors, which must not trust a barely known level."""
+        return self.spread(observations, level)
+
+    def residuals(
+        self, observations: Observations, prediction: np.ndarray, scale: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's working residual r and standard deviation s, for Fisher scoring.
+
+        r/s² must be the derivative of the row's log-likelihood by its prediction. The default
+        holds for exponential families.
+        """
+        return observations.target - prediction, scale * self.spread(observations, prediction)
+
+    def rough_rows(self, observations: Observations, level: np.ndarray | None = None) -> Data:
+        """Return the rows, weighted for any formula's fit, given at most one formula's values."""
+        spread = self.spread(observations, observations.target if level is None else level)
+        weights = np.sqrt(observations.weights) / spread
+        return weighted_rows(observations.columns, observations.target, weights)
 
     def chi_squared(
         self, observations: Observations, prediction: np.ndarray
@@ -94,38 +149,33 @@ class Likelihood:
         squares = ((observations.target - prediction) / observations.sigma) ** 2
         return min(copies * float(observations.weights @ squares), 1e308), observations.rows
 
+    def tested(
+        self, observations: Observations, prediction: np.ndarray, fit: Projection
+    ) -> Noise:
+        """Return what `assess` does for a finished fit, with the p-value of its χ²."""
+        noise = self.assess(observations, prediction)
+        value, terms = self.chi_squared(observations, prediction) or (0.0, 0)
+        return noise._replace(p_value=_p_value(value, terms - fit.rank))
+
     def tails(self, observations: Observations, prediction: np.ndarray) -> StudentT | None:
         """Return the residuals' distribution, if it may have heavier tails than a normal."""
         return None
 
-    def spread(self, observations: Observations, level: np.ndarray) -> np.ndarray:
-        """Each row's standard deviation where its mean is `level`, up to a common factor."""
-        if observations.sigma is not None:
-            return observations.sigma
-        return np.ones_like(level) if self.knee is None else np.hypot(level, self.knee)
 
-    def wary_spread(self, observations: Observations, level: np.ndarray) -> np.ndarray:
-        """The same for standard errors, which must not trust a level that is barely known."""
-        return self.spread(observations, level)
+class Automatic(Likelihood):
+    """A choice among normal noise of one size, and noise that grows with the formula."""
 
-    def rows(self, observations: Observations, level: np.ndarray) -> Data:
-        """Weighted for the next fit of a formula whose values are now `level`."""
-        weights = np.sqrt(observations.weights) / self.spread(observations, level)
-        return weighted_rows(observations.columns, observations.target, weights)
+    name = "auto"
 
-    def rough_rows(self, observations: Observations, level: np.ndarray | None = None) -> Data:
-        """Weighted for any formula, given at most another formula's values."""
-        return self.rows(observations, observations.target if level is None else level)
+    @classmethod
+    def candidates(cls, observations: Observations) -> list[Likelihood]:
+        return [Gaussian() if knee is None else Relative(knee) for knee in _knees(observations)]
 
 
 class Gaussian(Likelihood):
     """Normal noise: of an estimated size, or as the error bars say unless far too small."""
 
-    @property
-    def name(self) -> str:
-        if type(self) is not Gaussian and type(self) in LOSSES.values():
-            return super().name
-        return "squared" if self.knee is None else "relative"
+    name = "squared"
 
     def assess(self, observations: Observations, prediction: np.ndarray) -> Noise:
         counts, target = observations.weights, observations.target
@@ -138,68 +188,130 @@ class Gaussian(Likelihood):
             return Noise(base + total * (0.5 + math.log(misfit)), misfit, observations.rows)
         return _given_or_wider(base, total, misfit, observations.rows)
 
+    def residuals(
+        self, observations: Observations, prediction: np.ndarray, scale: float | np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the residuals, plus the pull that a row has by the spread that grows with it."""
+        residual, spread = observations.target - prediction, self.spread(observations, prediction)
+        if self.knee is not None:
+            residual = residual + prediction * ((residual / spread) ** 2 - scale**2)
+        return residual, scale * spread
+
+
+class Relative(Gaussian):
+    """Normal noise in proportion to the formula's value."""
+
+    name = "relative"
+
+    @classmethod
+    def candidates(cls, observations: Observations) -> list[Likelihood]:
+        _refuse_error_bars(observations, cls.name)
+        return Automatic.candidates(observations)[-1:]
+
 
 class Poisson(Likelihood):
     """Counts. If they scatter far more than that, their errors are scaled up."""
 
+    name = "poisson"
     follows_fit = is_for_counts = True
 
+    @classmethod
+    def candidates(cls, observations: Observations) -> list[Likelihood]:
+        _refuse_error_bars(observations, cls.name)
+        target = observations.target
+        if len(odd := target[(target < 0) | (target % 1 != 0)]):
+            raise InputError(f"the {cls.name} loss is for counts, but the target holds {odd[0]:g}")
+        return [cls()]
+
     def spread(self, observations: Observations, level: np.ndarray) -> np.ndarray:
-        """Rows below zero weigh so much that the fit returns to it."""
+        """Return the root of the mean. Rows below zero weigh so much that the fit returns to it."""
         return np.asarray(np.sqrt(level.clip(0) + 1e-6))
 
     def wary_spread(self, observations: Observations, level: np.ndarray) -> np.ndarray:
-        """A run of n empty rows only shows that their mean is below about 3/n."""
+        """Return a larger one for a run of n empty rows, whose mean may be up to about 3/n."""
         return np.asarray(np.sqrt(level.clip(min(2 / max(int(np.sum(level < 0.5)), 1), 0.5))))
 
+    def residuals(
+        self, observations: Observations, prediction: np.ndarray, scale: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the residuals, shortened and weighted more where a count dwarfs its mean."""
+        target, spread = observations.target, self.spread(observations, prediction)
+        counted = (target > 0) & (prediction > 0)
+        share = np.where(counted, _MOST_GROWTH * prediction / target.clip(1), 1).clip(max=1)
+        spread = np.where(counted, np.sqrt(np.abs(prediction)) * np.sqrt(share), spread)
+        return share * (target - prediction), scale * spread
+
     def rough_rows(self, observations: Observations, level: np.ndarray | None = None) -> Data:
-        return self.rows(
-            observations, np.abs(observations.target if level is None else level) + 0.5
-        )
+        level = observations.target if level is None else level
+        return super().rough_rows(observations, np.abs(level) + 0.5)
 
     def assess(self, observations: Observations, prediction: np.ndarray) -> Noise:
-        """The likelihood follows from the deviance, and overdispersion from Pearson's χ²."""
+        """Return the likelihood from the deviance, which may show overdispersion."""
         counts, target = observations.weights, observations.target
         if (prediction < np.where(target > 0, 0, -1e-3)).any():  # a fit may graze zero
             return Noise(math.inf, 1.0, None)
         mean, total = np.abs(prediction).clip(1e-300), float(counts.sum())
         saturated = float(counts @ (target - xlogy(target, target) + gammaln(target + 1)))
         deviance = max(2 * counts @ (mean - target + xlogy(target, target / mean)), 0)
-        cost = _given_or_wider(saturated, total, math.sqrt(deviance / total), observations.rows)[0]
-        pearson, terms = self.chi_squared(observations, mean)
-        dispersion = _given_or_wider(0.0, terms, math.sqrt(pearson / terms), terms)
-        return dispersion._replace(negative_log_likelihood=cost)
+        return _given_or_wider(saturated, total, math.sqrt(deviance / total), observations.rows)
 
     def chi_squared(self, observations: Observations, prediction: np.ndarray) -> tuple[float, int]:
-        """Near-empty rows are pooled, since their terms are far from the χ² distribution."""
-        copies = 1 if observations.copies is None else observations.copies
-        weights = observations.weights * observations.rows / observations.weights.sum() / copies
-        observed = np.repeat(weights * observations.target, copies)
-        expected = np.repeat(weights * np.abs(prediction).clip(1e-300), copies)
-        if (expected < _LEAST_EXPECTED).any():
-            # Rows come sorted by their counts, which must not decide the pools among ties.
-            shuffled = np.random.default_rng(int(observations.target.sum())).random(len(expected))
-            places = np.repeat(observations.columns[0], copies)
-            order = np.lexsort((shuffled, places, expected))
-            observed, expected = _pooled(observed[order], expected[order])
-        return min(float(np.sum((observed - expected) ** 2 / expected)), 1e308), len(expected)
+        return _pearson(observations, prediction)[:2]
+
+    def tested(self, observations: Observations, prediction: np.ndarray, fit: Projection) -> Noise:
+        """Return the likelihood, with the scale and p-value that Pearson's χ² gives.
+
+        A term of χ² has the variance 2 + 1/μ, less what the fit takes up (Osius and Rojek, 1992).
+        """
+        value, terms, excess, slopes = _pearson(observations, prediction)
+        deviations = np.sqrt(np.abs(prediction).clip(1e-300))
+        excess = max(excess - fit.explained(slopes, deviations), 0.0)
+        p_value = _p_value(value, terms - fit.rank, excess)
+        cost = self.assess(observations, prediction).negative_log_likelihood
+        if p_value is not None and p_value < _OVERDISPERSED and value > terms:
+            return Noise(cost, math.sqrt(value / terms), terms, p_value)
+        return Noise(cost, 1.0, None, p_value)
 
 
-def _pooled(observed: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the counts, which come by rising expectation, with the smallest added up."""
-    totals = np.cumsum(expected)
-    small = max(*np.searchsorted(expected, [_LEAST_EXPECTED]), 1 + np.sum(totals < _LEAST_EXPECTED))
-    total = totals[:small][-1]
-    pools = max(int(total / (2 * _LEAST_EXPECTED)), 1)
-    starts = np.searchsorted(totals, np.arange(pools) * total / pools)
-    starts = np.r_[starts, np.arange(small, len(expected))]
-    return np.add.reduceat(observed, starts), np.add.reduceat(expected, starts)
+def _pearson(
+    observations: Observations, prediction: np.ndarray
+) -> tuple[float, int, float, np.ndarray]:
+    """Return χ² of counts, its number of terms, and how far its variance exceeds 2 for each.
+
+    The last array holds each row's covariance with χ². Rows that expect next to nothing make up one
+    term, since a single count in one of them would outweigh all others.
+    """
+    mean, weights = np.abs(prediction).clip(1e-300), observations.weights
+    copies = np.ones(len(mean)) if observations.copies is None else observations.copies
+    weights = weights * (observations.rows / weights.sum())
+    expected, misses = weights * mean, weights * (observations.target - mean)
+    levels, level_of = np.unique(mean, return_inverse=True)  # rows of equal mean stay together
+    totals = np.cumsum(np.bincount(level_of, expected))
+    pooled = ((levels < _NEAR_ZERO) & (totals <= _MOST_POOLED))[level_of]
+    apart, pool = ~pooled, max(float(expected[pooled].sum()), _NEAR_ZERO)
+    value = np.sum(misses[apart] ** 2 / expected[apart]) + misses[pooled].sum() ** 2 / pool
+    excess = np.sum(copies[apart] ** 2 / expected[apart]) + expected[pooled].sum() / pool**2
+    covariances = np.where(pooled, mean * expected[pooled].sum() / pool**2, copies / weights)
+    return min(float(value), 1e308), int(copies[apart].sum() + pooled.any()), excess, covariances
+
+
+def _p_value(chi_squared: float, freedom: int, excess_variance: float = 0.0) -> float | None:
+    """Return the chance of a larger χ², from the χ² distribution scaled to its variance."""
+    if freedom < 1:
+        return None
+    stretch = 1 + excess_variance / (2 * freedom)
+    return float(chdtrc(freedom / stretch, chi_squared / stretch))
 
 
 class Robust(Likelihood):
     """Student's t, under which a gross outlier costs little and hardly pulls the fit."""
 
+    name = "robust"
     follows_fit = resists_outliers = True
+
+    @classmethod
+    def candidates(cls, observations: Observations) -> list[Likelihood]:
+        return [cls(knee) for knee in _knees(observations)]
 
     def _scaled(
         self, observations: Observations, level: np.ndarray, freedom: float = _FREEDOM
@@ -215,12 +327,21 @@ class Robust(Likelihood):
             scale = max(scale * change**0.9, least)  # 0.5 is the plain, slower iteration
         return (residual / scale).clip(0, 1e100) ** 2, scale
 
-    def rows(self, observations: Observations, level: np.ndarray) -> Data:
-        trust = 1 / (_FREEDOM + self._scaled(observations, level)[0])
-        return super().rows(observations._replace(weights=observations.weights * trust), level)
+    def rough_rows(self, observations: Observations, level: np.ndarray | None = None) -> Data:
+        level = observations.target if level is None else level
+        weights = observations.weights / (_FREEDOM + self._scaled(observations, level)[0])
+        return super().rough_rows(observations._replace(weights=weights), level)
+
+    def residuals(
+        self, observations: Observations, prediction: np.ndarray, scale: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return those of normal noise that is wider on each row the more that row misses."""
+        squares, scale = self._scaled(observations, prediction)
+        scales = scale * np.sqrt((_FREEDOM + squares) / (_FREEDOM + 1))
+        return Gaussian(self.knee).residuals(observations, prediction, scales)
 
     def assess(self, observations: Observations, prediction: np.ndarray) -> Noise:
-        """The scale is that of normal noise which would leave the fit as uncertain."""
+        """Return the likelihood, and the scale of normal noise that leaves as much doubt."""
         (squares, scale), counts = self._scaled(observations, prediction), observations.weights
         widths = scale * self.spread(observations, prediction)
         cost = counts @ (np.log(widths) - _log_student_t(squares, _FREEDOM))
@@ -230,7 +351,7 @@ class Robust(Likelihood):
         return Noise(float(cost), scale, observations.rows)
 
     def tails(self, observations: Observations, prediction: np.ndarray) -> StudentT:
-        """The fit assumes heavy tails to be safe. An interval needs those that the rows have."""
+        """Return the tails that the rows have. The fit assumes heavy ones only to be safe."""
 
         def fitted(freedom: float) -> tuple[float, StudentT]:
             squares, scale = self._scaled(observations, prediction, freedom)
@@ -254,34 +375,28 @@ def _given_or_wider(base: float, total: float, misfit: float, residuals: int) ->
 
 
 def rounding_error(weights: np.ndarray, target: np.ndarray) -> float:
-    """The largest weighted residual of an exact fit. It never hides the target's own variation."""
+    """Return the largest weighted residual of an exact fit: far below the target's variation."""
     size, variation = norm(weights * target), norm(weights * (target - target[0]))
     return min(math.sqrt(EXACT_LOSS) * size, max(1e-6 * variation, 4e-16 * size)) or 1e-12
 
 
-LOSSES: dict[str, type[Likelihood]] = {
-    "auto": Gaussian,
-    "squared": Gaussian,
-    "relative": Gaussian,
-    "poisson": Poisson,
-    "robust": Robust,
-}
+def _refuse_error_bars(observations: Observations, loss: str) -> None:
+    if observations.sigma is not None:
+        raise InputError(f"error bars already say how large the noise is: drop the {loss} loss")
+
+
+def _knees(observations: Observations) -> list[float | None]:
+    """Return those of mixed, constant and relative noise; or of constant noise, if none can grow."""
+    target = observations.target
+    magnitudes = np.abs(target[target != 0])
+    if observations.sigma is not None or not len(magnitudes):
+        return [None]
+    if target.min() > 0 or target.max() < 0:
+        return [float(np.median(magnitudes)), None, float(1e-3 * magnitudes.min())]
+    # Near a zero of the target, a purely relative error means nothing.
+    return [float(np.quantile(magnitudes, 0.85)), None, float(1e-2 * np.median(magnitudes))]
 
 
 def likelihoods_for(loss: str, observations: Observations) -> list[Likelihood]:
-    """The noise models that a loss leaves open. The search starts with the first."""
-    target, has_bars = observations.target, observations.sigma is not None
-    counts = LOSSES[loss].is_for_counts
-    if has_bars and (counts or loss == "relative"):
-        raise InputError(f"error bars already say how large the noise is: drop the {loss} loss")
-    if counts and len(odd := target[(target < 0) | (target % 1 != 0)]):
-        raise InputError(f"the {loss} loss is for counts, but the target holds {odd[0]:g}")
-    magnitudes = np.abs(target[target != 0])
-    if loss == "squared" or counts or has_bars or not len(magnitudes):
-        return [LOSSES[loss]()]
-    if target.min() > 0 or target.max() < 0:
-        relative, mixed = 1e-3 * magnitudes.min(), np.median(magnitudes)
-    else:  # near a zero of the target, a purely relative error means nothing
-        relative, mixed = 1e-2 * np.median(magnitudes), np.quantile(magnitudes, 0.85)
-    knees = [float(relative)] if loss == "relative" else [float(mixed), None, float(relative)]
-    return [LOSSES[loss](knee) for knee in knees]
+    """Return the noise models that a loss leaves open. The search starts with the first."""
+    return LOSSES[loss].candidates(observations)

@@ -1,29 +1,37 @@
 """A formula refitted on all rows, with its standard errors and its description length."""
 
 import math
-from typing import NamedTuple, Protocol
+from functools import partial
+from typing import NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
 
 from enumsr.expression.constants import spelling
-from enumsr.expression.editing import Path, coefficient_values, part_at, parts, with_coefficients
+from enumsr.expression.editing import Path, part_at, parts
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import ADD, COEFFICIENT, FUNCTIONS, MUL, NUMBER, POW, VARIABLE
 from enumsr.expression.tree import MINUS_ONE, Node
 from enumsr.fitting.fits import FINAL, fit_trees, norm
 from enumsr.fitting.kernels.least_squares import Data
-from enumsr.fitting.likelihoods import EXACT_LOSS, Likelihood, Noise, Observations, rounding_error
-from enumsr.fitting.linearisation import linearise, loss_of
+from enumsr.fitting.likelihoods import Gaussian, Likelihood, Noise, Observations, Projection, rounding_error
+from enumsr.fitting.linearisation import loss_of
+from enumsr.fitting.objective import LeastSquares, TableObjective, minimise
+from enumsr.fitting.parameters import FreeCoefficients, ParameterMap, Parameters
 from enumsr.selection.uncertainty import row_lengths
 
 # In nats: about the logarithm of how many choices there are at such a node.
 _LEAF, _ARITHMETIC, _POWER = 0.7, 1.0, 2.0
 _LONG_NUMBER = 10.0
 _HALF_STEP = 0.55  # a least-squares fit of the true law overshoots a little
+# Between these losses, the kernel's normal equations cannot give the last digits, but an SVD can.
+_NEARLY_EXACT, _LAST_DIGIT_LOSS, _LAST_DIGIT_STEPS = 1e-13, 1e-30, 6
+_STEPS, _TOLERANCE = 100, 1e-6  # the latter in nats: it leaves a thousandth of a standard error
+
+Point = TypeVar("Point", bound=Parameters)
 
 
 class Estimate(NamedTuple):
-    """One coefficient."""
+    """One coefficient's place, value and standard error."""
 
     path: Path
     value: float
@@ -31,17 +39,9 @@ class Estimate(NamedTuple):
     determined: bool  # False if other coefficients can make up for any change in it
 
 
-class Tie(NamedTuple):
-    """The named coefficients of a user's form, from which its tree's coefficients follow."""
-
-    form: str
-    role: str  # "form" or "guess"; empty if the search filled it
-    names: list[str]
-    values: np.ndarray
-    mixing: np.ndarray  # the derivatives of the tree's coefficients, (coefficients, names)
-
-
 class Assessment(NamedTuple):
+    """A fitted formula, with all that is needed to rank it and to report its errors."""
+
     tree: Node
     estimates: list[Estimate]
     exact: bool
@@ -50,27 +50,29 @@ class Assessment(NamedTuple):
     noise: Noise
     description_length: float
     root: np.ndarray = np.empty((0, 0))  # times its transpose, the covariance of the estimates
-    tie: Tie | None = None
+    tie: ParameterMap | None = None
     unsnapped: "Assessment | None" = None
 
     @property
     def negative_log_likelihood(self) -> float:
+        """Return that of the rows, under this formula."""
         return self.noise.negative_log_likelihood
 
 
 def estimates_of(
-    tree: Node, tie: Tie | None, root: np.ndarray, known: np.ndarray
+    tree: Node, tie: ParameterMap | None, root: np.ndarray, known: np.ndarray
 ) -> list[Estimate]:
+    """Return an estimate for each of the tree's coefficients, or for each of a form's names."""
     places = [(path, node.value) for path, node in parts(tree) if node.op == COEFFICIENT]
     if tie is not None:
-        paths = [places[own.argmax()][0] if places else () for own in np.abs(tie.mixing.T)]
+        paths = [places[row.argmax()][0] if places else () for row in np.abs(tie.mixing.T)]
         places = list(zip(paths, tie.values.tolist(), strict=True))
-    errors = row_lengths(root).tolist()
-    return [Estimate(*own[0], *own[1:]) for own in zip(places, errors, known.tolist(), strict=True)]
+    rows = zip(places, row_lengths(root).tolist(), known.tolist(), strict=True)
+    return [Estimate(*place, stderr, determined) for place, stderr, determined in rows]
 
 
 def structure_cost(tree: Node, variables: int) -> float:
-    """The nats that it takes to state all but the coefficients' values."""
+    """Return the nats that it takes to state all but the coefficients' values."""
     if tree.op == VARIABLE:
         return _LEAF + math.log(variables)
     if tree.op == NUMBER:
@@ -81,8 +83,8 @@ def structure_cost(tree: Node, variables: int) -> float:
     operands = sum([structure_cost(arg, variables) for arg in tree.args])
     if tree.op == MUL:  # equal exponents can be stated once, for a product
         powers = [arg.args[1] for arg in tree.args if arg.op == POW and arg.args[1].op == NUMBER]
-        for at, exponent in enumerate(powers):
-            if any(abs(other.value) == abs(exponent.value) for other in powers[:at]):
+        for index, exponent in enumerate(powers):
+            if any(abs(other.value) == abs(exponent.value) for other in powers[:index]):
                 operands -= structure_cost(exponent, 1) + _POWER * (exponent.value != -1)
     if tree.op in (ADD, MUL):
         return operands + _ARITHMETIC * (len(tree.args) - 1)
@@ -93,21 +95,8 @@ def structure_cost(tree: Node, variables: int) -> float:
 
 
 def is_exponent(tree: Node, path: Path) -> bool:
+    """Return whether the part at `path` is a power's exponent."""
     return bool(path) and path[-1] == 1 and part_at(tree, path[:-1]).op == POW
-
-
-def _polish(tree: Node, data: Data) -> Node:
-    """Gauss-Newton steps by SVD, for the last digits that normal equations cannot give."""
-    best, least = tree, loss_of(tree, data)
-    for _ in range(6):
-        if (linear := linearise(tree, data)) is None:
-            break
-        tree = with_coefficients(tree, coefficient_values(tree) + linear.step())
-        if (loss := loss_of(tree, data)) < least:
-            best, least = tree, loss
-        if least < 1e-4 * EXACT_LOSS:
-            break
-    return best
 
 
 class Judge(Protocol):
@@ -119,82 +108,81 @@ class Judge(Protocol):
 
 
 class Assessor:
+    """Fits and assesses formulas on one table, under one noise model."""
+
     def __init__(self, observations: Observations, likelihood: Likelihood) -> None:
         self.observations, self.likelihood = observations, likelihood
-        self.rounds = 30 if likelihood.follows_fit else 4  # of weighing the rows and fitting
+        self._objective = TableObjective(observations, likelihood)
         self._data = likelihood.rough_rows(observations)
-        shares = observations.weights / observations.weights.sum()
-        self._rmse_weights = np.sqrt(shares)
+        self._rmse_weights = np.sqrt(observations.weights / observations.weights.sum())
         self._rounding = rounding_error(self._data.weights, observations.target)
 
+    @np.errstate(all="ignore")
     def __call__(self, tree: Node, refit: bool = True) -> Assessment | None:
-        """None if the formula is undefined on some row."""
-        with np.errstate(all="ignore"):
-            if refit and tree.unknowns:
-                tree = self._refit(tree)
-            return self.as_it_is(tree)
+        """Return the formula's assessment, or None if it is undefined on some row."""
+        if refit and tree.unknowns:
+            fit = fit_trees([tree], self.rough_rows(tree), FINAL)[0]
+            tree = fit.tree()
+            is_likeliest = self.likelihood == Gaussian()  # the kernel's weights are then right
+            if fit.loss > _LAST_DIGIT_LOSS and (fit.loss < _NEARLY_EXACT or not is_likeliest):
+                tree = self.likeliest(FreeCoefficients(tree)).tree
+        return self.as_it_is(tree)
 
-    def first_rows(self, tree: Node) -> Data:
-        """Weighted for the first fit of a formula."""
+    def rough_rows(self, tree: Node) -> Data:
+        """Return the rows, weighted for the kernel's fit of a formula."""
         if self.likelihood.follows_fit:
             level = evaluate(tree, self.observations.columns)
             if np.isfinite(level).all():
                 return self.likelihood.rough_rows(self.observations, level)
         return self._data
 
-    def next_rows(self, tree: Node, last: Data) -> Data | None:
-        """The noise may depend on the formula's values. None once the weights have settled."""
-        if self.likelihood.knee is None and not self.likelihood.follows_fit:
-            return None
-        data = self.likelihood.rows(self.observations, evaluate(tree, self.observations.columns))
-        return data if np.abs(data.weights / last.weights - 1).max() > 1e-4 else None
+    def likeliest(self, start: Point, tolerance: float = _TOLERANCE) -> Point:
+        """Return the nearest maximum of the likelihood."""
+        is_nearly_exact = loss_of(start.tree, self._data) < _NEARLY_EXACT
+        objective = LeastSquares(self._data) if is_nearly_exact else self._objective
+        steps = _LAST_DIGIT_STEPS if is_nearly_exact else _STEPS
+        return cast(Point, minimise(objective, start, steps, tolerance)[0].parameters)
 
-    def _refit(self, tree: Node) -> Node:
-        data = self.first_rows(tree)
-        for _ in range(self.rounds):
-            fit = fit_trees([tree], data, FINAL)[0]
-            tree = fit.tree()
-            if fit.loss < 1e-13:
-                return _polish(tree, data) if fit.loss > 1e-30 else tree
-            if (following := self.next_rows(tree, data)) is None:
-                break
-            data = following
-        return tree
-
-    def as_it_is(self, tree: Node, tie: Tie | None = None) -> Assessment | None:
+    def as_it_is(self, tree: Node, tie: ParameterMap | None = None) -> Assessment | None:
+        """Return the assessment of a formula without refitting it, or None if it is undefined."""
         observations = self.observations
         prediction = evaluate(tree, observations.columns)
         if not np.isfinite(prediction).all():
             return None
-        noise = self.likelihood.assess(observations, prediction)
-        cost = noise.negative_log_likelihood
-        spread = self.likelihood.wary_spread(observations, prediction)
-        # Weights of at most 1 keep the derivatives of extreme columns finite.
-        data = self._data._replace(weights=np.sqrt(observations.weights) * (spread.min() / spread))
-        linear = linearise(tree, data, tie and tie.mixing)
-        if linear is None or not math.isfinite(cost):
+        regress = partial(self._objective.regress, tree, tie and tie.mixing)
+        linear = regress(observations.target, self.likelihood.wary_spread(observations, prediction))
+        if linear is None:
             return None
-        root = linear.root * (spread.min() * noise.unbiased_scale(len(linear.singular)))
+
+        def explained(residuals: np.ndarray, deviations: np.ndarray) -> float:
+            projected = regress(prediction + residuals, deviations)
+            return 2 * projected.gain() if projected else 0.0
+
+        rank = len(linear.singular)
+        noise = self.likelihood.tested(observations, prediction, Projection(rank, explained))
+        if not math.isfinite(cost := noise.negative_log_likelihood):
+            return None
+        root = linear._replace(unit=linear.unit * noise.unbiased_scale(rank)).root
         estimates = estimates_of(tree, tie, root, linear.determined)
         residual = observations.target - prediction
         least, matches = self._least_cost(residual)
-        # Digits that were never recorded earn nothing, and need no precise coefficients.
+        # A fit closer than the target's rounding gets no credit, and needs no precise coefficients.
         coarseness = math.exp(max(least - cost, 0) / len(residual))
         description = least if matches else max(cost, least)
         description += structure_cost(tree, len(observations.columns))
-        for estimate, sensitivity in zip(estimates, linear.lengths.tolist(), strict=True):
-            resolved = abs(estimate.value) * sensitivity / (noise.scale * spread.min())
+        for estimate, sensitivity in zip(estimates, linear.norms.tolist(), strict=True):
+            resolved = abs(estimate.value) * sensitivity / (noise.scale * linear.unit)
             if is_exponent(tree, estimate.path):
-                # Its sensitivity depends on its base's units, and its own scale is at least 1.
+                # Its sensitivity depends on its base's units, and its natural scale is at least 1.
                 resolved = max(abs(estimate.value), 1) / max(estimate.stderr, 1e-300)
             description += math.log1p(resolved / coarseness / math.sqrt(3))
-        spare_rows = len(linear.singular) < len(residual)  # else it could fit anything
+        spare_rows = rank < len(residual)  # else it could fit anything
         exact = spare_rows and norm(self._data.weights * residual) <= self._rounding
         rmse = norm(self._rmse_weights * residual)
         return Assessment(tree, estimates, exact, matches, rmse, noise, description, root, tie)
 
     def _least_cost(self, residual: np.ndarray) -> tuple[float, bool]:
-        """The negative log-likelihood of giving every recorded digit, and whether this does."""
+        """Return the cost of giving every recorded digit, and whether this residual does."""
         steps = self.observations.steps
         if steps is None:
             return -math.inf, False

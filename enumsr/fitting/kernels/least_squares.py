@@ -28,21 +28,23 @@ from enumsr.fitting.kernels.starts import assign_start, scatter, start_number, u
 _BLOCK = 256  # rows at a time, so that a formula's planes stay in the cache
 _PADDING = 8  # keeps the planes' rows from sharing cache sets
 _DEPENDENT = 1e-14  # a column with less of its square left after elimination is ignored
-_NEGLIGIBLE_LOSS = 1e-31  # for a weighted target of length 1
+_NEGLIGIBLE_LOSS = 1e-31  # for a weighted target of norm 1
 _NEARLY_EXACT, _NUDGE, _UNSTABLE_LOSS = 1e-20, 1e-14, 1e-10  # see `_stable_loss`
 _SHORT_DESCENT = np.int64(14)  # passes
 _FRESH_SHARES = np.array([0.2, 1.0, 1.0, 0.35])  # of the coefficients; the first is on the grid
 MOST_SCATTERED = 4  # inner coefficients beyond which the starts grow no more
+FIXED = -1  # in place of a parameter's index: the node keeps its value
 
 UNKNOWN = np.dtype(
     [
         ("accepted", np.float64),
         ("unit", np.float64),  # scales its column to about 1, which keeps squares finite
         ("step", np.float64),
-        ("length", np.float64),  # its column's square before elimination
-        ("accepted_length", np.float64),
+        ("square", np.float64),  # of its column, before elimination
+        ("accepted_square", np.float64),
         ("node", np.int64),
         ("term", np.int64),  # for an inner coefficient: its term's linear one, or -1
+        ("same_as", np.int64),  # the first unknown with the same parameter, or FIXED
     ]
 )
 
@@ -58,6 +60,8 @@ class Effort(NamedTuple):
 
 
 class Data(NamedTuple):
+    """The rows of a weighted least-squares problem."""
+
     columns: np.ndarray  # (variables, rows)
     target: np.ndarray
     weights: np.ndarray
@@ -68,17 +72,34 @@ class _Scratch(NamedTuple):
     jacobian: np.ndarray  # (unknowns + 4, block)
     trial: np.ndarray  # normal equations, upper triangle
     accepted: np.ndarray
+    start_losses: np.ndarray
 
 
 @kernel
-def _project(tape: np.ndarray, unknowns: np.ndarray) -> tuple[int, int]:
-    """Number the coefficients, linear ones first. Returns how many are linear, and the total."""
+def _stands_alone(parameters: np.ndarray, at: int) -> bool:
+    """Return whether the coefficient at a node is free, and appears nowhere else."""
+    for other in range(len(parameters)):
+        if parameters[other] == parameters[at] and (other != at or parameters[at] == FIXED):
+            return False
+    return True
+
+
+@kernel
+def _number_unknowns(
+    tape: np.ndarray, parameters: np.ndarray, unknowns: np.ndarray
+) -> tuple[int, int]:
+    """Number the coefficients, linear ones first. Return how many are linear, and the total."""
     root, count = len(tape) - 1, 0
     for at in range(len(tape)):
         node = tape[at]
-        if node.op == COEFFICIENT and scaled_sum(tape, at) == root:
+        if (
+            node.op == COEFFICIENT
+            and scaled_sum(tape, at) == root
+            and _stands_alone(parameters, at)
+        ):
             node.projected = tape[at if node.sum == root else node.parent].projected = True
-            node.column, unknowns[count].node, unknowns[count].term = count, at, -1
+            unknown = unknowns[count]
+            node.column, unknown.node, unknown.term, unknown.same_as = count, at, -1, count
             count += 1
         elif node.op == ADD and node.sum == root:
             node.projected = True
@@ -88,24 +109,28 @@ def _project(tape: np.ndarray, unknowns: np.ndarray) -> tuple[int, int]:
         if node.sum == root:
             term = tape[at - 1].column if node.op == MUL and node.projected else -1
         if node.op == COEFFICIENT and not node.projected:
-            node.column, unknowns[count].node, unknowns[count].term = count, at, term
+            unknown = unknowns[count]
+            node.column, unknown.node, unknown.term, unknown.same_as = count, at, term, count
+            for other in range(at, len(parameters)):
+                if parameters[other] == parameters[at]:
+                    unknown.same_as = FIXED if parameters[at] == FIXED else tape[other].column
             count += 1
     return linear, count
 
 
 @reduction
 def _add_products(jacobian: np.ndarray, width: int, rows: int, normal: np.ndarray) -> None:
-    """Four products at a time share their loads. Both arrays have spare room for that."""
+    """Add a block's products of columns to the normal equations, four at a time to share loads."""
     for i in range(width):
-        own = jacobian[i, :rows]
+        column = jacobian[i, :rows]
         for j in range(i, width, 4):
             a, b, c, d = jacobian[j], jacobian[j + 1], jacobian[j + 2], jacobian[j + 3]
             with_a = with_b = with_c = with_d = 0.0
-            for row in range(len(own)):
-                with_a += own[row] * a[row]
-                with_b += own[row] * b[row]
-                with_c += own[row] * c[row]
-                with_d += own[row] * d[row]
+            for row in range(len(column)):
+                with_a += column[row] * a[row]
+                with_b += column[row] * b[row]
+                with_c += column[row] * c[row]
+                with_d += column[row] * d[row]
             normal[i, j] += with_a
             normal[i, j + 1] += with_b
             normal[i, j + 2] += with_c
@@ -116,7 +141,7 @@ def _add_products(jacobian: np.ndarray, width: int, rows: int, normal: np.ndarra
 def _fill_block(
     tape: np.ndarray, unknowns: np.ndarray, data: Data, start: int, scratch: _Scratch, inner: bool
 ) -> int:
-    """The Jacobian and residual on one block of rows. Returns the number of rows."""
+    """Compute the Jacobian and residual on one block of rows. Return the number of rows."""
     rows = min(_BLOCK, len(data.target) - start)
     planes, jacobian, root = scratch.planes, scratch.jacobian, len(tape) - 1
     weights, residual = data.weights[start : start + rows], jacobian[len(unknowns), :rows]
@@ -152,9 +177,10 @@ def _fill_block(
 
 @kernel
 def _eliminate(normal: np.ndarray, unknowns: np.ndarray, first: int, stop: int) -> None:
+    """Eliminate these pivots in place. One that depends on earlier columns is set to zero."""
     last = len(unknowns)
     for pivot in range(first, stop):
-        if not normal[pivot, pivot] > _DEPENDENT * unknowns[pivot].length:
+        if not normal[pivot, pivot] > _DEPENDENT * unknowns[pivot].square:
             normal[pivot, pivot] = 0.0
             continue
         for i in range(pivot + 1, last + 1):
@@ -165,6 +191,7 @@ def _eliminate(normal: np.ndarray, unknowns: np.ndarray, first: int, stop: int) 
 
 @kernel
 def _back_substitute(normal: np.ndarray, unknowns: np.ndarray, count: int) -> None:
+    """Solve the eliminated equations for the steps of the first `count` unknowns."""
     for i in range(count - 1, -1, -1):
         rest = normal[i, len(unknowns)]
         for j in range(i + 1, count):
@@ -176,8 +203,10 @@ def _back_substitute(normal: np.ndarray, unknowns: np.ndarray, count: int) -> No
 def _measure(
     tape: np.ndarray, unknowns: np.ndarray, linear: int, data: Data, scratch: _Scratch, first: bool
 ) -> tuple[float, float]:
-    """One pass over the rows. Returns the loss after solving the linear part, and the largest
-    square that went into it: the loss before, or that of terms which cancel.
+    """Return the loss after solving for the linear coefficients, in one pass over the rows.
+
+    With it comes the largest square that went into it: the loss before, or that of terms which
+    cancel. It says how precise the loss is.
     """
     normal, count = scratch.trial, len(unknowns)
     for i in range(count + 1):
@@ -193,7 +222,7 @@ def _measure(
         _add_products(scratch.jacobian, count + 1, rows, normal)
     before = normal[count, count]
     for i in range(count):
-        unknowns[i].length = normal[i, i]
+        unknowns[i].square = normal[i, i]
         if not normal[i, i] < math.inf:
             return math.inf, math.inf
     if not before < math.inf:
@@ -201,7 +230,7 @@ def _measure(
     _eliminate(normal, unknowns, np.int64(0), linear)
     _back_substitute(normal, unknowns, linear)
     for i in range(linear):
-        before = max(before, 0.01 * unknowns[i].step ** 2 * unknowns[i].length)
+        before = max(before, 0.01 * unknowns[i].step ** 2 * unknowns[i].square)
     return max(normal[count, count], 1e-13 * before), before  # subtraction resolves no more
 
 
@@ -213,16 +242,46 @@ def _copy_triangle(source: np.ndarray, width: int, out: np.ndarray) -> None:
 
 
 @kernel
+def _scale_of_step(unknowns: np.ndarray, i: int) -> float:
+    """Return the change in a coefficient for a unit step along its column.
+
+    Inner columns leave out their term's coefficient, which is not known until the solve.
+    """
+    amplitude = unknowns[unknowns[i].term].accepted if unknowns[i].term >= 0 else 1.0
+    return unknowns[i].unit / amplitude if amplitude != 0.0 else 0.0
+
+
+@kernel
+def _merge_repeats(normal: np.ndarray, unknowns: np.ndarray) -> None:
+    """Add each repeated coefficient's column to its first. Take it, and fixed ones, out."""
+    for i in range(len(unknowns)):
+        first = unknowns[i].same_as
+        if first == i:
+            continue
+        if first != FIXED and _scale_of_step(unknowns, i) != 0.0:
+            ratio = _scale_of_step(unknowns, first) / _scale_of_step(unknowns, i)
+            normal[first, first] += ratio * (2.0 * normal[first, i] + ratio * normal[i, i])
+            unknowns[first].square += ratio * ratio * unknowns[i].square
+            for j in range(len(unknowns) + 1):
+                if j != first:
+                    normal[min(j, first), max(j, first)] += ratio * normal[min(j, i), max(j, i)]
+        normal[i, i] = -math.inf
+
+
+@kernel
 def _accept(tape: np.ndarray, unknowns: np.ndarray, linear: int, scratch: _Scratch) -> None:
     """Keep the measured point, with its linear coefficients solved for."""
     count, normal = len(unknowns), scratch.trial
     for i in range(count):
         unknown = unknowns[i]
-        unknown.accepted, unknown.accepted_length = tape[unknown.node].value, unknown.length
+        unknown.accepted = tape[unknown.node].value
         if i < linear:
             unknown.accepted += unknown.step * unknown.unit
             normal[i, count] = 0.0
-        elif not normal[i, i] > 100 * _DEPENDENT * unknown.length:
+    _merge_repeats(normal, unknowns)
+    for i in range(linear, count):
+        unknowns[i].accepted_square = unknowns[i].square
+        if not normal[i, i] > 100 * _DEPENDENT * unknowns[i].square:
             normal[i, i] = -math.inf  # the linear ones do all that it could
     _copy_triangle(normal, count + 1, scratch.accepted)
 
@@ -231,21 +290,19 @@ def _accept(tape: np.ndarray, unknowns: np.ndarray, linear: int, scratch: _Scrat
 def _propose(
     tape: np.ndarray, unknowns: np.ndarray, linear: int, damping: float, scratch: _Scratch
 ) -> float:
-    """Put a damped step from the accepted point on the tape. Returns the gain it predicts."""
+    """Put a damped step from the accepted point on the tape. Return the gain that it predicts."""
     count, normal = len(unknowns), scratch.trial
     _copy_triangle(scratch.accepted, count + 1, normal)
     for i in range(linear, count):
         normal[i, i] *= 1.0 + damping
-        unknowns[i].length = unknowns[i].accepted_length  # a rejected step may have left NaN
+        unknowns[i].square = unknowns[i].accepted_square  # a rejected step may have left NaN
     normal[count, count] = 0.0
     _eliminate(normal, unknowns, linear, count)
     _back_substitute(normal, unknowns, count)
     for i in range(count):
-        unknown = unknowns[i]
-        # Inner columns leave out their term's coefficient, which is not known until the solve.
-        amplitude = unknowns[unknown.term].accepted if unknown.term >= 0 else 1.0
-        change = unknown.step * (unknown.unit / amplitude) if amplitude != 0.0 else 0.0
-        tape[unknown.node].value = unknown.accepted + change
+        first = unknowns[i].same_as
+        change = 0.0 if first == FIXED else unknowns[first].step * _scale_of_step(unknowns, first)
+        tape[unknowns[i].node].value = unknowns[i].accepted + change
     return -normal[count, count]
 
 
@@ -259,7 +316,7 @@ def _descend(
     effort: Effort,
     limit: int,
 ) -> tuple[float, int]:
-    """Improve the coefficients on the tape. Returns the loss and the number of passes."""
+    """Improve the coefficients on the tape. Return the loss and the number of passes."""
     for i in range(len(unknowns)):
         unknowns[i].unit = 1.0
         if i < linear:
@@ -305,11 +362,10 @@ def _descend_from_grid(
     data: Data,
     scratch: _Scratch,
     effort: Effort,
-    losses: np.ndarray,
     out: np.ndarray,
 ) -> tuple[float, int]:
     """Measure the starts, descend from the best few, and store the winner's scalars."""
-    detail = 2 if effort.starts > 100 else 0
+    detail, losses = 2 if effort.starts > 100 else 0, scratch.start_losses
     grid = assign_start(tape, np.int64(0), detail, data.columns, scratch.planes)
     attempts, passes, best = min(grid, effort.starts), 0, math.inf
     for attempt in range(attempts):
@@ -347,7 +403,7 @@ def _descend_from_scatter(
     best: float,
     out: np.ndarray,
 ) -> tuple[float, int]:
-    """Short descents from anywhere, near the grid and near the best; long ones if they lead."""
+    """Try short descents from random starts, and go on with those that come near the best."""
     passes = 0
     for attempt in range(effort.scattered * min(len(unknowns) - linear, MOST_SCATTERED)):
         if best < 1e3 * _NEGLIGIBLE_LOSS:
@@ -383,6 +439,35 @@ def _stable_loss(
     return nudged if nudged > _UNSTABLE_LOSS else loss
 
 
+@kernel
+def _fit(
+    tape: np.ndarray,
+    unknowns: np.ndarray,
+    linear: int,
+    data: Data,
+    scratch: _Scratch,
+    effort: Effort,
+    out: np.ndarray,
+) -> tuple[float, int]:
+    """Fit one formula, and store its scalars. Return the loss and the number of passes."""
+    unset = False
+    for i in range(linear, len(unknowns)):
+        unset |= tape[unknowns[i].node].unset
+    if unset:
+        loss, passes = _descend_from_grid(tape, unknowns, linear, data, scratch, effort, out)
+        loss, more = _descend_from_scatter(tape, unknowns, linear, data, scratch, effort, loss, out)
+        passes += more
+    else:
+        loss, passes = _descend(tape, unknowns, linear, data, scratch, effort, effort.passes)
+        store_scalars(tape, out)
+    if loss < _NEARLY_EXACT and len(unknowns) > linear:
+        load_scalars(out, tape)
+        loss = _stable_loss(tape, unknowns, linear, data, scratch, loss)
+    for value in out:
+        loss = loss if abs(value) < math.inf else math.inf
+    return loss, passes
+
+
 @entry_point
 def fit_batch(
     code: np.ndarray,
@@ -393,8 +478,13 @@ def fit_batch(
     effort: Effort,
     tape: np.ndarray,
     unknowns: np.ndarray,
+    parameters: np.ndarray,
 ) -> np.ndarray:
-    """Fit each formula, overwriting its scalars. Returns each one's loss and passes."""
+    """Fit each formula, overwriting its scalars. Return each one's loss and passes.
+
+    If `parameters` is empty, each coefficient is free. Otherwise all formulas have one shape, and
+    it has for each node the index of the parameter there, or `FIXED`. Those need starting values.
+    """
     rows = len(data.target)
     block = min(rows, _BLOCK) + _PADDING
     gridded = False
@@ -406,34 +496,14 @@ def fit_batch(
         np.zeros((width, block)),
         np.empty((width, width)),
         np.empty((width, width)),
+        np.empty(effort.starts),
     )
-    start_losses = np.empty(effort.starts)
     results = np.empty((len(code_ends) - 1, 2))
     for formula in range(len(results)):
-        own = tape[: code_ends[formula + 1] - code_ends[formula]]
+        nodes = tape[: code_ends[formula + 1] - code_ends[formula]]
         out = scalars[scalar_ends[formula] : scalar_ends[formula + 1]]
-        decode(code[code_ends[formula] : code_ends[formula + 1]], out, own)
-        linear, count = _project(own, unknowns)
-        unset = False
-        for i in range(linear, count):
-            unset |= own[unknowns[i].node].unset
-        if unset:
-            loss, passes = _descend_from_grid(
-                own, unknowns[:count], linear, data, scratch, effort, start_losses, out
-            )
-            loss, more = _descend_from_scatter(
-                own, unknowns[:count], linear, data, scratch, effort, loss, out
-            )
-            passes += more
-        else:
-            loss, passes = _descend(
-                own, unknowns[:count], linear, data, scratch, effort, effort.passes
-            )
-            store_scalars(own, out)
-        if loss < _NEARLY_EXACT and count > linear:
-            load_scalars(out, own)
-            loss = _stable_loss(own, unknowns[:count], linear, data, scratch, loss)
-        for value in out:
-            loss = loss if abs(value) < math.inf else math.inf
+        decode(code[code_ends[formula] : code_ends[formula + 1]], out, nodes)
+        linear, count = _number_unknowns(nodes, parameters, unknowns)
+        loss, passes = _fit(nodes, unknowns[:count], linear, data, scratch, effort, out)
         results[formula, 0], results[formula, 1] = loss, passes
     return results
