@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
@@ -10,56 +9,80 @@ from enumsr.density.block import Setting, binned
 from enumsr.density.choice import Candidate, Finals
 from enumsr.density.domain import Domain
 from enumsr.density.integration.rule import MEDIUM
-from enumsr.density.scaled_forms import ScaledForm, scaled_form
 from enumsr.density.sifting import distinct
 from enumsr.density.units import round_origins
 from enumsr.errors import InputError
-from enumsr.expression.canonical import apply
-from enumsr.expression.editing import scale_terms, with_variables
-from enumsr.expression.operators import EXP
-from enumsr.expression.tree import variable
+from enumsr.expression.canonical import add, apply, factors, multiply, power, terms
+from enumsr.expression.editing import columns_used, scale_terms, with_variables
+from enumsr.expression.evaluation import evaluate
+from enumsr.expression.operators import EXP, LOG, POW
+from enumsr.expression.tree import Node, number, variable
 from enumsr.fitting.likelihoods import Gaussian, Observations
 from enumsr.fitting.linearisation import loss_of
+from enumsr.forms.centring import Centring, axes_of, respelled_text, spellings
 from enumsr.forms.fitting import fit_form, search_values
 from enumsr.forms.form import Fitted, Form
 from enumsr.forms.holes import Filling, HoleSearch, tidied
 from enumsr.forms.starts import rescaled
-from enumsr.selection.assessment import Assessor
+from enumsr.selection.assessment import Assessment, Assessor
+from enumsr.selection.coordinates import Coordinates
 
-_FITTED_ROWS = 100_000
+_FITTED_ROWS, _STEPS = 100_000, 60
+_FILLINGS = 12  # that are normalised and ranked
 _OFF_CENTRE = 5  # spreads from zero, beyond which a power or an exponential may overflow
 
 
 class FormFitter:
-    """Forms are in all columns, and need no normalising constant."""
+    """Fits forms to a sample. They are in all columns, and need no normalising constant."""
 
     def __init__(self, domain: Domain, setting: Setting, decades: Sequence[int]) -> None:
-        self._domain, self._setting, self._decades = domain, setting, decades
+        self._domain, self._setting = domain, setting
+        self._units = np.array([float(f"1e{decade}") for decade in decades])
         centre = round_origins(domain.sample.points + domain.origin[:, None], _OFF_CENTRE)
         self._centre = np.where(domain.origin, domain.origin, centre)
         self._rows, domain.fitted_edges = binned(domain, setting.options), True
-        steps = 0 if setting.options.objective == "kde" else 60
+        steps = 0 if setting.options.objective == "kde" else _STEPS
         self._assess = domain.assessor(~domain.sample.held_out, _FITTED_ROWS, MEDIUM, steps)
 
-    def _on_domain(self, form: Form) -> ScaledForm:
-        return scaled_form(form, self._decades, self._domain.origin, self._centre)
+    def _on_domain(self, form: Form, fillings: Sequence[Node] = ()) -> Form:
+        """Return the form in the domain's coordinates, with a way back to the user's values."""
+        domain, offered = self._domain, Coordinates(self._centre * self._units, self._units)
+        points = (domain.sample.points + domain.origin[:, None]) * self._units[:, None]
+        centring = Centring(form, points, offered, is_density=True)
+        centre = np.where(centring.origins, 0.0, self._centre)  # in the form's coordinates
+        stretch = self._units / centring.units
+        template = _near_one_at(centre * stretch, form, bool(domain.origin.any()))
+        axes = axes_of(self._centre - centre - domain.origin, 1 / stretch)
+        names = map(variable, range(len(axes), len(axes) + len(form.names)))
 
-    def _filled_text(self, form: Form, filling: Filling) -> str:
-        """Return the user's form with its holes filled, which is in the domain's coordinates."""
-        shifted = []
-        for symbol, decade, origin in zip(
-            form.symbols, self._decades, self._domain.origin.tolist(), strict=True
-        ):
-            text = f"({symbol}/1e{decade})" if decade else symbol
-            shifted.append(f"({text.strip('()')} - {origin!r})" if origin else text)
-        count = len(shifted)
+        def as_written(fit: Assessment) -> Assessment:
+            assert fit.tie
+            values, origins = fit.tie.values, centring.origins
+            shifts = centring.shifts
+            if centring.can_carry_shifts(values) and centring.carries_shifts_exactly(values):
+                origins = 0 * origins
+            else:
+                shifts = []
+            columns = spellings(axes_of(origins, np.ones(len(origins))), form.symbols)
+            fit = fit._replace(tie=fit.tie._replace(form=self._text(form, columns, fillings)))
+            return centring.as_written([*shifts, *centring.stretches], fit)
+
+        template = with_variables(template, [*axes, *names])
+        return replace(form, template=template, as_written=as_written)
+
+    def _text(self, form: Form, columns: Sequence[str], fillings: Sequence[Node]) -> str:
+        """Return the form with these texts for its columns. Fillings are in the domain's."""
+        if not fillings:
+            return respelled_text(form, columns)
+        inside = spellings(axes_of(self._domain.origin * self._units, self._units), form.symbols)
+        count = len(inside)
         later = [variable(count + index) for index in range(count + len(form.names))]
         template = with_variables(form.template, [*map(variable, range(count)), *later[count:]])
-        both = replace(form, template=template, symbols=[*form.symbols, *shifted])
-        return str(both.filled([with_variables(tree, later) for tree in filling.trees])[0])
+        both = replace(form, template=template, symbols=[*columns, *inside])
+        return str(both.filled([with_variables(tree, later) for tree in fillings])[0])
 
     def _rows_among_samples(self) -> Observations:
-        """A form may end just past the samples, but must be defined on the outermost."""
+        """Return the filled bins and the outermost samples, on which a form must be defined."""
         rows, points = self._rows.take(self._rows.target > 0), self._domain.sample.points
         outermost = points[:, self._domain.outermost]
         unknown, sigma = (
@@ -90,7 +113,7 @@ class FormFitter:
         candidate = finals.candidate(final, trained)
         if candidate is None or candidate.form is None:
             return None
-        return candidate._replace(form=cast(ScaledForm, start.form).as_written(candidate.form))
+        return candidate._replace(form=start.form.as_written(candidate.form))
 
     def required(self, start: Fitted) -> Candidate:
         """Return what `start` gave, fitted by likelihood, or refuse it."""
@@ -109,30 +132,62 @@ class FormFitter:
 
     def filled(self, form: Form, search: HoleSearch) -> Sequence[Candidate]:
         """Return the search's best fillings, fitted by likelihood."""
-        scaled, assess, top = self._on_domain(form), Assessor(self._rows, Gaussian()), 12
-        starts = {}
-        for filling in search.fillings()[: 3 * top]:
-            filling = (tidied(filling, assess, fully=False) or [filling])[0]
-            whole, values = filling._replace(form=scaled, values=filling.values[:-1]).fitted
-            added = map(variable, range(len(form.names), len(whole.names)))
-            whole = ScaledForm(
-                whole.template,
-                whole.symbols,
-                whole.names,
-                text=self._filled_text(form, filling),
-                conversions=[*scaled.conversions, *added],
-            )
-            starts[whole.shape.key] = Fitted(whole, values)
+        assess, starts = Assessor(self._rows, Gaussian()), {}
+        for filling in search.fillings()[: 3 * _FILLINGS]:
+            _, trees, values = (tidied(filling, assess, fully=False) or [filling])[0]
+            moved = self._on_domain(form, trees)
+            start = Filling(moved, trees, values[:-1]).fitted
+            whole = replace(start.form, as_written=moved.as_written)
+            starts[whole.shape.key] = Fitted(whole, start.values)
         trained = {
             id(fit): (fit, start)
             for start in starts.values()
             if (fit := self._assess.of_form(start))
         }
-        best = distinct(fit for fit, _ in trained.values())[:top]
+        best = distinct(fit for fit, _ in trained.values())[:_FILLINGS]
         return [candidate for fit in best if (candidate := self._candidate(trained[id(fit)][1]))]
 
 
+def _near_one_at(centre: np.ndarray, form: Form, is_far: bool) -> Node:
+    """Return the form with its steep factors divided by their values at the centre.
+
+    So `x**k*exp(-x/s)` becomes `(x/c)**k*exp(-(x - c)/s)`. Far from zero each of those would still
+    overflow, so their logarithms are added.
+    """
+
+    def at_centre(tree: Node) -> float:
+        used = columns_used(tree)
+        is_plain = used and used[-1] < len(centre) and centre[used].any() and not tree.has_hole
+        return float(np.nan_to_num(evaluate(tree, centre[:, None])[0])) if is_plain else 0.0
+
+    def from_centre(term: Node) -> Node:
+        varying = [part for part in factors(term) if at_centre(part)]
+        shifted = add(multiply(*varying), number(-at_centre(multiply(*varying))))
+        others = [part for part in factors(term) if part not in varying]
+        is_constant = min(columns_used(multiply(*others)), default=len(centre)) >= len(centre)
+        return multiply(shifted, *others) if is_constant else term
+
+    exponents, others = [], []
+    for factor in factors(form.template):
+        if factor.op == EXP:
+            exponents += map(from_centre, terms(factor.args[0]))
+        elif factor.op == POW and _is_named(factor.args[1], form) and at_centre(factor.args[0]) > 0:
+            base = multiply(factor.args[0], number(1 / at_centre(factor.args[0])))
+            exponents += [multiply(factor.args[1], apply(LOG, base))] * is_far
+            others += [power(base, factor.args[1])] * (not is_far)
+        else:
+            others.append(factor)
+    if not (centre.any() and exponents):
+        return multiply(*others) if centre.any() else form.template
+    return multiply(apply(EXP, add(*exponents)), *others)
+
+
+def _is_named(tree: Node, form: Form) -> bool:
+    """Return whether a part of the form holds names, and no column or hole."""
+    return min(columns_used(tree), default=-1) >= len(form.symbols) and not tree.has_hole
+
+
 def _with_height(form: Form) -> Form:
-    """With one more name, for the positive factor that the bins' heights have."""
+    """Return the form with one more name, for the positive factor of the bins' heights."""
     factor = apply(EXP, variable(len(form.symbols) + len(form.names)))
     return replace(form, template=scale_terms(form.template, factor), names=[*form.names, "_"])

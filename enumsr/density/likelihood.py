@@ -14,6 +14,7 @@ from enumsr.expression.operators import ABS, ADD
 from enumsr.expression.rewriting.identities import without_spare_scales
 from enumsr.expression.tree import Node, coefficient, number
 from enumsr.fitting.fits import unweighted
+from enumsr.fitting.kernels.least_squares import Data
 from enumsr.fitting.kernels.screening import normalise_rows
 from enumsr.fitting.likelihoods import Noise, Observations
 from enumsr.fitting.linearisation import Linearised, traces
@@ -29,22 +30,26 @@ _MINOR = 3.0  # nats below the largest term, at which another may prove spare
 _REPEAT = 2.0  # nats for another term of a shape that was already stated
 
 
-def _log_derivatives(tree: Node, mixing: np.ndarray | None, points: np.ndarray) -> np.ndarray:
-    """Return the derivatives of the formula's logarithm, with the shape (parameters, points)."""
-    chunks = [traced.jacobian / traced.values[-1] for _, traced in traces(tree, unweighted(points))]
-    derivatives = np.hstack(chunks)
-    derivatives[~np.isfinite(derivatives)] = 0.0  # the formula underflows there
-    return derivatives if mixing is None else mixing.T @ derivatives
+def _log_derivatives(tree: Node, mixing: np.ndarray | None, data: Data) -> Iterator[np.ndarray]:
+    """Yield the weighted derivatives of the formula's logarithm, for some points at a time."""
+    for _, traced in traces(tree, data):
+        derivatives = traced.jacobian / traced.values[-1]
+        derivatives[~np.isfinite(derivatives)] = 0.0  # the formula underflows there
+        yield derivatives if mixing is None else mixing.T @ derivatives
 
 
-def sandwiched(root: np.ndarray, tree: Node, tie: ParameterMap | None, sample: Sample) -> np.ndarray:
+def sandwiched(
+    root: np.ndarray, tree: Node, tie: ParameterMap | None, sample: Sample
+) -> np.ndarray:
     """Return a covariance's factor, corrected for unequal weights by the sandwich estimator.
 
     The Fisher information alone holds only if the weights do not depend on the values.
     """
     if not root.size or not np.ptp(sample.weights):
         return root
-    scores = root.T @ _log_derivatives(tree, tie and tie.mixing, sample.points)
+    scores = root.T @ np.hstack(
+        [*_log_derivatives(tree, tie and tie.mixing, unweighted(sample.points))]
+    )
     scores = (scores - np.average(scores, 1, sample.weights)[:, None]) * sample.weights
     return np.asarray(root @ np.transpose(np.linalg.qr(scores.T, mode="r")))
 
@@ -139,7 +144,8 @@ class DensityAssessor:
             return None
         on_nodes, shares = self._on_nodes(integral, mixing)
         expected = on_nodes @ shares
-        observed = _log_derivatives(integral.tree, mixing, self._points) @ self._weights
+        rows = Data(self._points, self._weights, self._weights)
+        observed = sum(part.sum(axis=1) for part in _log_derivatives(integral.tree, mixing, rows))
         on_nodes = (on_nodes - expected[:, None]) * np.sqrt(self.total * shares)
         norms = normalise_rows(on_nodes).clip(1e-300)
         # A coefficient that only scales the formula has derivatives that are equal, to rounding.
@@ -158,8 +164,8 @@ class DensityAssessor:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the log derivatives at the integral's nodes that matter, and their shares."""
         matter = integral.shares > 1e-14
-        nodes = self._rule.nodes[:, matter]
-        return _log_derivatives(integral.tree, mixing, nodes), integral.shares[matter]
+        nodes = unweighted(self._rule.nodes[:, matter])
+        return np.hstack([*_log_derivatives(integral.tree, mixing, nodes)]), integral.shares[matter]
 
     def directions(
         self, tree: Node, tie: ParameterMap | None, sample: Sample

@@ -149,9 +149,7 @@ class Likelihood:
         squares = ((observations.target - prediction) / observations.sigma) ** 2
         return min(copies * float(observations.weights @ squares), 1e308), observations.rows
 
-    def tested(
-        self, observations: Observations, prediction: np.ndarray, fit: Projection
-    ) -> Noise:
+    def tested(self, observations: Observations, prediction: np.ndarray, fit: Projection) -> Noise:
         """Return what `assess` does for a finished fit, with the p-value of its χ²."""
         noise = self.assess(observations, prediction)
         value, terms = self.chi_squared(observations, prediction) or (0.0, 0)

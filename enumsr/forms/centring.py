@@ -1,99 +1,259 @@
-"""Fitting a form whose columns lie far from zero.
+"""Fitting a form to columns that are far from zero or of extreme scale, in tables and densities.
 
-If the form's coefficients can make up for any shift of a column, measuring that column from a
-nearby origin changes nothing but the conditioning. So the form is fitted there, and the values
-are carried back. Where they cannot be represented, the form keeps the origin.
+If the form's names can make up for any shift or stretch of a column, it is the same family of
+functions of `(column - origin) / unit`. So it is fitted there, and its values are carried back.
+How fast each name must move is found by regressing the change's effect on the Jacobian.
 """
 
+import math
 import re
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from enumsr.expression.canonical import add
-from enumsr.expression.editing import columns_used, with_variables
+from enumsr.errors import InputError
+from enumsr.expression.canonical import add, multiply
+from enumsr.expression.editing import columns_used, rewrite, with_variables
+from enumsr.expression.evaluation import evaluate
+from enumsr.expression.operators import ADD, HOLE, NUMBER
 from enumsr.expression.printing import to_text
-from enumsr.expression.tree import number, variable
-from enumsr.fitting.fits import norm, slope, trace, unweighted
+from enumsr.expression.tree import Node, number, variable
+from enumsr.fitting.fits import norm, slope
 from enumsr.fitting.likelihoods import EXACT_LOSS, Likelihood, Observations
 from enumsr.fitting.linearisation import linearise
-from enumsr.forms.fitting import fit_form, improved, plainest, search_values
+from enumsr.forms.fitting import fit_form, improved, plainest
 from enumsr.forms.form import Fitted, Form
 from enumsr.search.rows import well_spread
-from enumsr.selection.coordinates import round_origins
+from enumsr.selection.assessment import Assessment
+from enumsr.selection.coordinates import Coordinates, coordinates_for
+from enumsr.selection.uncertainty import row_lengths
 
 _ROWS = 512
-_MADE_UP = 1e-7  # the share of a shift's effect that the coefficients may leave
-_AS_GOOD = 1 + 1e-6
+_NEGLIGIBLE = 1e-7  # of a change's effect
+_EXTREME = 1e50  # the largest factor by which a value is carried back from an origin
+_AS_GOOD = 1 + 1e-6  # times the loss
+
+
+class _Change(NamedTuple):
+    """A shift or stretch of some columns, and how the names make up for it."""
+
+    columns: list[int]
+    is_stretch: bool
+    amount: float  # the shift in units, or the logarithm of the stretch
+    scaled: np.ndarray  # which names are multiplied by a factor; the others are added to
+    rates: np.ndarray  # by unit amount; NaN for those that depend on the values
+
+
+class Centring:
+    """The origins and units that a form's names can take up, of those that are offered."""
+
+    def __init__(
+        self, form: Form, columns: np.ndarray, offered: Coordinates, is_density: bool = False
+    ) -> None:
+        self._form, self._is_density = form, is_density
+        generator, count = np.random.default_rng(0), len(form.symbols)
+        self._points = generator.uniform(-3, 3, (count + len(form.holes), _ROWS))
+        self._generic = generator.uniform(0.5, 1.5, (2, len(form.names)))
+        self._template = rewrite(form.template, self._hole_as_column)
+        self.origins, self.units = np.zeros(count), np.ones(count)
+        used = [column for column in columns_used(form.template) if column < count]
+        self.stretches = self._stretches([c for c in used if offered.units[c] != 1], offered.units)
+        self.shifts = []
+        for column in np.flatnonzero(offered.origins).tolist():
+            amount = offered.origins[column] / self.units[column]
+            if column in used and (shift := self._change([column], False, amount)):
+                self.shifts.append(shift)
+                self.origins[column] = offered.origins[column]
+        rows = columns[:, np.linspace(0, columns.shape[1] - 1, _ROWS).astype(int)]
+        self._points[:count] = (rows - self.origins[:, None]) / self.units[:, None]
+
+    def _hole_as_column(self, node: Node) -> Node:
+        first = len(self._form.symbols) + len(self._form.names)
+        return variable(first + node.index) if node.op == HOLE else node
+
+    def _stretches(self, columns: list[int], units: np.ndarray) -> list[_Change]:
+        """Return a stretch for each column or, as for x² + y², one for the rest together."""
+        stretches = []
+        for group in [*[[column] for column in columns], columns]:
+            if group := [column for column in group if self.units[column] == 1]:
+                unit = units[group].max()
+                if stretch := self._change(group, True, math.log(unit)):
+                    stretches.append(stretch)
+                    self.units[group] = unit
+        return stretches
+
+    def _change(self, columns: list[int], is_stretch: bool, amount: float) -> _Change | None:
+        """Return the change, if the names make up for it at arbitrary values and points."""
+        if _is_moved_by_hand(self._form, columns, is_stretch):
+            return None
+        velocity_at = partial(self._velocity, columns, is_stretch)
+        (first, second), names = self._generic, np.eye(len(self._form.names))
+        if np.isnan(velocity := velocity_at(first)).any() or not len(first):
+            return None
+        doubled = np.diag([velocity_at(first * (1 + name)) for name in names])
+        scaled = (velocity != 0) & np.isclose(doubled, 2 * velocity, 1e-4, 0)
+        rates, others = [velocity_at(values) / values**scaled for values in (first, second)]
+        rates = np.where(np.isclose(rates, rates.round(3), 0, 1e-6), rates.round(3), rates)
+        rates[~np.isclose(rates, others, 1e-5, 0)] = np.nan
+        return _Change(columns, is_stretch, amount, scaled, rates)
+
+    def _velocity(self, columns: list[int], is_stretch: bool, values: np.ndarray) -> np.ndarray:
+        """Return how fast the names must move to undo a change; NaN if they cannot."""
+        count, tree = len(self._form.symbols), self._template
+        named = np.repeat(values[:, None], _ROWS, axis=1)
+        points = np.vstack([self._points[:count], named, self._points[count:]])
+        effect = sum(slope(tree, points, c) * points[c] ** is_stretch for c in columns)
+        # A density has no overall factor, so that may move too.
+        table = [slope(tree, points, count + name) for name in range(len(values))]
+        table = np.array([*table, *[evaluate(tree, points)] * self._is_density, effect])
+        table = table[:, np.isfinite(table).all(axis=0)]
+        if table.shape[1] <= len(table) or not table[-1].any():
+            return np.full(len(values), np.nan)
+        norms = np.array([*map(norm, table)]).clip(1e-300)
+        *design, effect = table / norms[:, None]
+        shares = np.linalg.lstsq(np.transpose(design), effect, 1e-11)[0]
+        if norm(shares @ design - effect) > _NEGLIGIBLE:
+            return np.full(len(values), np.nan)
+        shares[np.abs(shares) < _NEGLIGIBLE] = 0.0
+        return np.asarray(-shares * norms[-1] / norms[:-1])[: len(values)]
+
+    def _rates(self, change: _Change, values: np.ndarray) -> np.ndarray:
+        """Return each name's velocity at these values, relative to itself if it is scaled."""
+        if not np.isnan(change.rates).any():
+            return change.rates
+        rates = self._velocity(change.columns, change.is_stretch, values) / values**change.scaled
+        return np.where(np.isnan(change.rates), rates, change.rates)
+
+    def carried(
+        self, values: np.ndarray, changes: Sequence[_Change]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the values from before these changes, and their derivatives by the fitted ones."""
+        count = len(self._form.names)  # further names belong to the fillings of holes
+        fitted, result, derivatives = values[:count], values.copy(), np.eye(len(values))
+        carried, by_fitted = result[:count], derivatives[:count, :count]
+        for change in changes:
+            moves = partial(self._rates, change)
+            steps = np.diag(1e-5 * np.where(fitted, fitted, 1))
+            slopes = [(moves(fitted + s) - moves(fitted - s)) / (2 * s.sum()) for s in steps]
+            move = change.amount * moves(fitted)
+            factors = np.exp(np.where(change.scaled, move, 0))
+            carried[:] = np.where(change.scaled, carried * factors, carried + move)
+            by_fitted *= factors[:, None]
+            by_fitted += np.transpose(slopes * carried**change.scaled * change.amount)
+        return result, derivatives
+
+    def can_carry_shifts(self, values: np.ndarray) -> bool:
+        """Return whether the values stay moderate if the origins are taken back."""
+        factors = np.abs(np.diag(self.carried(values, self.shifts)[1]))
+        return bool(((factors > 1 / _EXTREME) & (factors < _EXTREME)).all())
+
+    def carries_shifts_exactly(self, values: np.ndarray) -> bool:
+        """Return whether no name moves at a rate that the shifts change, as in a cubic."""
+        for first in self.shifts:
+            moved = self.carried(values, [first._replace(amount=0.1 * self._spread(first))])[0]
+            for second in self.shifts:
+                rates = [self._rates(second, v[: len(first.rates)]) for v in (values, moved)]
+                if not np.allclose(*rates, 1e-6, 0):
+                    return False
+        return True
+
+    def _spread(self, change: _Change) -> float:
+        return float(self._points[change.columns].std())
+
+    def as_written(self, changes: Sequence[_Change], fit: Assessment) -> Assessment:
+        """Return a fit with its names' values and errors from before these changes."""
+        if fit.tie is None or not changes:
+            return fit
+        values, derivatives = self.carried(fit.tie.values, changes)
+        if lost := [fit.tie.names[name] for name in _unrepresentable(values, fit.tie.values)]:
+            raise InputError(
+                f"on these data, {lost[0]} in {self._form} is beyond 1e±308, which a "
+                "floating-point number cannot hold. Scale the variable in the form, as in x/1e200"
+            )
+        root = derivatives @ fit.root
+        estimates = [
+            estimate._replace(value=value, stderr=stderr)
+            for estimate, value, stderr in zip(
+                fit.estimates, values, row_lengths(root), strict=True
+            )
+        ]
+        tie = fit.tie._replace(values=values, mixing=fit.tie.mixing @ np.linalg.inv(derivatives))
+        return fit._replace(tie=tie, root=root, estimates=estimates)
+
+
+def _is_moved_by_hand(form: Form, columns: list[int], is_stretch: bool) -> bool:
+    """Return whether the form already has a number as a column's origin, or an extreme one."""
+    nodes = list(form.template.walk())
+    if is_stretch:
+        return any(n.op == NUMBER and not 1 / _EXTREME < abs(n.value) < _EXTREME for n in nodes)
+    sums = [node for node in nodes if node.op == ADD and node.args[-1].op == NUMBER]
+    return any(columns_used(node) == columns and node.size <= 5 for node in sums)
+
+
+def _unrepresentable(values: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+    """Return the indices of the values that overflowed or underflowed on being carried back."""
+    is_normal = (np.finfo(float).tiny < np.abs(values)) & np.isfinite(values)
+    return np.flatnonzero(~is_normal & (fitted != 0))
+
+
+def axes_of(origins: np.ndarray, units: np.ndarray) -> list[Node]:
+    """Return (column - origin) / unit for each column."""
+    return [
+        multiply(add(variable(column), number(-origin)), number(float(f"{1 / unit:.15g}")))
+        for column, (origin, unit) in enumerate(zip(origins, units, strict=True))
+    ]
+
+
+def spellings(axes: Sequence[Node], symbols: Sequence[str]) -> list[str]:
+    """Return each axis as text that can stand in place of a symbol."""
+    return [f"({to_text(axis, symbols)})" if axis.args else symbols[axis.index] for axis in axes]
+
+
+def respelled_text(form: Form, columns: Sequence[str]) -> str:
+    """Return the form as the user wrote it, with these texts in place of its symbols."""
+    by_symbol = dict(zip(form.symbols, columns, strict=True))
+    return re.sub(r"\w+", lambda word: by_symbol.get(word[0], word[0]), form.text)
+
+
+def _measured(form: Form, origins: np.ndarray, units: np.ndarray) -> Form:
+    """Return the form of (column - origin) / unit, with its text saying so."""
+    axes = axes_of(origins, units)
+    names = map(variable, range(len(axes), len(axes) + len(form.names)))
+    template = with_variables(form.template, [*axes, *names], merge=False)
+    return replace(
+        form, template=template, text=respelled_text(form, spellings(axes, form.symbols))
+    )
 
 
 def fit_form_anywhere(form: Form, observations: Observations, likelihood: Likelihood) -> Fitted:
-    """Return the form's best fit: as written or, if only that can be represented, centred."""
-    sample = well_spread(observations, _ROWS)
-    origins = round_origins(observations.columns)
-    origins[~np.isin(np.arange(len(origins)), columns_used(form.template))] = 0.0
-    centred = None
-    while origins.any() and centred is None:  # each round that fails gives up an origin
-        centred = search_values(_measured_from(form, origins), sample, likelihood)
-        far = np.flatnonzero(origins).tolist()
-        fixed = [at for at in far if not centred or _velocity(centred, sample.columns, at) is None]
-        if fixed:
-            centred, origins[fixed] = None, 0.0
-    if centred is None:
-        return fit_form(form, observations, likelihood)
+    """Return a table's best fit of the form. It keeps the origins and units that it must."""
+    systems = coordinates_for(observations.columns)
+    centring = Centring(form, observations.columns, systems[min(1, len(systems) - 1)])
+    origins, units = centring.origins, centring.units
+    fitted = fit_form(_measured(form, origins, units), observations, likelihood)
+    if centring.shifts and centring.can_carry_shifts(fitted.values):
+        values = centring.carried(fitted.values, centring.shifts)[0]
+        from_zero = Fitted(_measured(form, 0 * origins, units), values)
+        if refitted := _if_as_good(from_zero, fitted, well_spread(observations, _ROWS), likelihood):
+            fitted, origins = refitted, 0 * origins
+    values = centring.carried(fitted.values, centring.stretches)[0]
+    if len(_unrepresentable(values, fitted.values)):
+        return fitted
+    text = _measured(form, origins, np.ones(len(units))).text
+    as_written = partial(centring.as_written, centring.stretches)
+    return fitted._replace(form=replace(fitted.form, text=text, as_written=as_written))
+
+
+def _if_as_good(
+    start: Fitted, centred: Fitted, sample: Observations, likelihood: Likelihood
+) -> Fitted | None:
+    """Return `start` refitted, unless rounding leaves it worse or less determined than `centred`."""
     data = likelihood.rough_rows(sample)
-    as_written = Fitted(form, _carried_back(centred, origins, sample.columns))
-    if np.isfinite(as_written.values).all():
-        loss, as_written = improved(as_written, data)
-        linear = [linearise(fit.tree, data, fit.mixing) for fit in (as_written, centred)]
-        ranks = [len(one.singular) if one else 0 for one in linear]
-        least = improved(centred, data)[0]
-        if loss <= _AS_GOOD * least + EXACT_LOSS and ranks[0] >= ranks[1]:
-            return plainest(as_written, sample.columns)
-    return centred
-
-
-def _measured_from(form: Form, origins: np.ndarray) -> Form:
-    """Return the form with x - origin in place of each column x."""
-    shifts = [*origins.tolist(), *[0.0] * len(form.names)]
-    axes = [add(variable(at), number(-shift)) for at, shift in enumerate(shifts)]
-    written = {
-        symbol: f"({to_text(axis, form.symbols)})"
-        for symbol, axis in zip(form.symbols, axes, strict=False)
-        if axis.args
-    }
-    text = re.sub(r"\w+", lambda word: written.get(word[0], word[0]), form.text)
-    return replace(form, template=with_variables(form.template, axes, merge=False), text=text)
-
-
-def _velocity(fitted: Fitted, columns: np.ndarray, column: int) -> np.ndarray | None:
-    """Return how fast the values must change to act like a shift of a column, if they can."""
-    jacobian = fitted.mixing.T @ trace(fitted.tree, unweighted(columns)).jacobian
-    effect, lengths = slope(fitted.tree, columns, column), np.array([*map(norm, jacobian)])
-    if not (np.isfinite(effect).all() and np.isfinite(lengths).all() and lengths.all()):
-        return None
-    design = jacobian.T / lengths
-    solution = np.linalg.lstsq(design, effect)[0]
-    solution[np.abs(solution) < _MADE_UP * norm(effect)] = 0.0
-    is_made_up = norm(design @ solution - effect) <= 10 * _MADE_UP * norm(effect)
-    return solution / lengths if is_made_up else None
-
-
-def _carried_back(centred: Fitted, origins: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Return starting values for the form as written.
-
-    A location or a phase moves in step with the origin. The factor of an exponential moves in
-    proportion to itself. Any other linear coefficient is solved for afresh by the fit.
-    """
-    values = centred.values.copy()
-    for column in np.flatnonzero(origins).tolist():
-        velocity = _velocity(centred, columns, column)
-        assert velocity is not None
-        for name in np.flatnonzero(velocity):
-            larger = centred.moved(0.01 * centred.values * (np.arange(len(values)) == name))
-            faster, change = _velocity(larger, columns, column), -origins[column] * velocity[name]
-            if faster is not None and abs(faster[name] / velocity[name] - 1.01) < 1e-3:
-                values[name] *= np.exp(change / centred.values[name])
-            else:
-                values[name] += change
-    return values
+    (loss, refitted), least = improved(start, data), improved(centred, data)[0]
+    ranks = [linearise(fit.tree, data, fit.mixing) for fit in (refitted, centred)]
+    rank, full_rank = [len(linear.singular) if linear else 0 for linear in ranks]
+    is_as_good = loss <= _AS_GOOD * least + EXACT_LOSS and rank >= full_rank
+    return plainest(refitted, sample.columns) if is_as_good else None

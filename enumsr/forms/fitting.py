@@ -1,9 +1,9 @@
-"""Fitting a form: the kernel finds minima of its shape, and the names are fitted from there."""
+"""Fitting a form: the kernel finds minima of its shape, and fits the names from there."""
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
-from operator import itemgetter
+from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter, itemgetter
 
 import numpy as np
 
@@ -14,10 +14,10 @@ from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import COS, MUL, SIN
 from enumsr.expression.rewriting.aliases import with_slowest_waves
 from enumsr.expression.tree import Node, branch, coefficient
-from enumsr.fitting.fits import STEADY, fit_trees
+from enumsr.fitting.fits import FINAL, fit_trees
 from enumsr.fitting.kernels.least_squares import Data, Effort
 from enumsr.fitting.likelihoods import EXACT_LOSS, Likelihood, Observations
-from enumsr.fitting.linearisation import linearise, loss_of
+from enumsr.fitting.linearisation import loss_of
 from enumsr.forms.form import Fitted, Form
 from enumsr.forms.starts import rescaled, restarts
 from enumsr.search.rows import well_spread
@@ -26,79 +26,71 @@ from enumsr.selection.assessment import Assessment, Assessor
 _FIRST = Effort(passes=60, tolerance=1e-8, starts=2000, descents=20)
 _AGAIN = Effort(passes=40, tolerance=1e-8, starts=256, descents=3)
 _ROWS, _ROUNDS, _MINIMA = 512, 10, 6
+_BETTER = 0.999  # times a loss: a fit above that is taken for the same minimum
+_TOLERANCE = 1e-11  # nats
 
 Scored = tuple[float, Fitted]
 
 
-def descend(fitted: Fitted, data: Data, steps: int) -> Scored:
-    """Levenberg-Marquardt on the names."""
-    loss, damping, linear = loss_of(fitted.tree, data), 0.0, None
-    for _ in range(steps):
-        linear = linear or linearise(fitted.tree, data, fitted.mixing)
-        if linear is None or damping > 1e4 or linear.overlaps @ linear.overlaps <= 1e-14 * loss:
-            break
-        trial = fitted.moved(linear.step(damping))
-        if (trial_loss := loss_of(trial.tree, data)) < loss:
-            fitted, loss, damping, linear = trial, trial_loss, damping / 8, None
-        elif loss < 1e-4 * EXACT_LOSS:
-            break
-        else:
-            damping = max(20 * damping, 0.1 * linear.singular[-1] ** 2)
-    return loss, fitted
+def _fit_names(form: Form, starts: Sequence[np.ndarray], data: Data) -> Scored:
+    """Return the best of the kernel's fits from these values of the names."""
+    tree, indices = form.indexed
+    trees = [with_coefficients(tree, start[indices]) for start in starts]
+    best = min(fit_trees(trees, data, FINAL, indices), key=attrgetter("loss"))
+    values = np.ones(len(form.names))
+    values[indices] = coefficient_values(best.tree())
+    return best.loss, Fitted(form, values)
 
 
 def _minima(trees: list[Node], data: Data, effort: Effort) -> list[Node]:
-    """The best few distinct fits. A shape without a linear factor borrows one."""
+    """Return the best few distinct fits of a shape. One without a linear factor borrows one."""
     linear = any(split_scale(term)[0].unknowns for term in terms(trees[0]))
     borrows = not linear and rescaled(trees[0], 2.0) is not None
     starts = [branch(MUL, (tree, coefficient())) for tree in trees] if borrows else trees
-    found: list[Node] = []
+    minima: list[Node] = []
     last = 0.0
-    for fit in sorted(fit_trees(starts, data, effort), key=lambda fit: fit.loss):
-        if last * 1.001 <= fit.loss < math.inf and len(found) < _MINIMA:
+    for fit in sorted(fit_trees(starts, data, effort), key=attrgetter("loss")):
+        if last <= _BETTER * fit.loss < math.inf and len(minima) < _MINIMA:
             tree = fit.tree()
-            if own := rescaled(tree.args[0], tree.args[1].value) if borrows else tree:
-                found.append(own)
+            if minimum := rescaled(tree.args[0], tree.args[1].value) if borrows else tree:
+                minima.append(minimum)
                 last = max(fit.loss, EXACT_LOSS)
-    return found
+    return minima
 
 
 def _best_near(form: Form, minima: Iterable[Node], data: Data, to_beat: float) -> Scored | None:
-    shared = len(form.slots) > len(form.names)
-    found: list[Scored] = []
+    """Return the best fit of the names that starts from a minimum of the form's shape."""
+    leading_slots = range(len(form.slots) if len(form.slots) > len(form.names) else 1)
+    fits: list[Scored] = []
     for tree in minima:
-        if loss_of(tree, data) < to_beat:  # tying can only make it worse
-            targets = coefficient_values(tree)
-            starts = [form.values_for(targets, at) for at in range(len(targets) if shared else 1)]
-            found += [descend(Fitted(form, own), data, 30) for own in np.unique(starts, axis=0)]
-            to_beat = min(to_beat, *[loss for loss, _ in found])
-    return min(found, key=itemgetter(0), default=None)
+        if loss_of(tree, data) < to_beat:  # the form can only be worse than its shape
+            starts = [form.values_for(coefficient_values(tree), slot) for slot in leading_slots]
+            fits.append(_fit_names(form, list(np.unique(starts, axis=0)), data))
+            to_beat = min(to_beat, fits[-1][0])
+    return min(fits, key=itemgetter(0), default=None)
 
 
 def improved(fitted: Fitted, data: Data) -> Scored:
-    """The nearest minimum, by way of the kernel, which solves for linear coefficients exactly."""
-    if not fitted.form.slots:
-        return loss_of(fitted.tree, data), fitted
-    own = descend(fitted, data, 10)
-    other = _best_near(fitted.form, _minima([fitted.tree], data, STEADY), data, 0.999 * own[0])
-    return other if other and other[0] < own[0] else own
+    """Return the nearest least-squares fit, with its loss."""
+    return _fit_names(fitted.form, [fitted.values], data)
 
 
 def _restarted(best: Scored, data: Data) -> Scored:
+    """Return the best fit after restarts of its parts, which go on for as long as they help."""
     for _ in range(_ROUNDS):
-        (loss, fitted), to_beat = best, 0.999 * best[0]
-        minima = (
-            _minima(list(restarts(fitted.tree, data)), data, _AGAIN) if loss > EXACT_LOSS else []
-        )
-        trial = _best_near(fitted.form, minima, data, to_beat)
-        if trial is None or trial[0] >= to_beat:
+        loss, fitted = best
+        if loss <= EXACT_LOSS:
+            break
+        minima = _minima(list(restarts(fitted.tree, data)), data, _AGAIN)
+        trial = _best_near(fitted.form, minima, data, _BETTER * loss)
+        if trial is None or trial[0] >= _BETTER * loss:
             break
         best = trial
     return best
 
 
 def _other_signs(fitted: Fitted) -> Iterator[np.ndarray]:
-    """With one or two minus signs less and, for a wave, with a phase moved to make up for that."""
+    """Yield values with one or two minus signs less and, for a wave, with a phase moved too."""
     values, names = fitted.values, np.eye(len(fitted.values), dtype=bool)
     waves = any(node.op in (SIN, COS) for node in fitted.form.shape.walk())
     pairs = itertools.combinations_with_replacement(names[values < 0], 2)
@@ -109,7 +101,7 @@ def _other_signs(fitted: Fitted) -> Iterator[np.ndarray]:
 
 
 def plainest(fitted: Fitted, columns: np.ndarray) -> Fitted:
-    """The same function, with widths and amplitudes positive and phases within ±π."""
+    """Return the same function, with widths and amplitudes positive and phases within ±π."""
     expected = evaluate(fitted.tree, columns)
 
     def oddness(values: np.ndarray) -> float:
@@ -120,15 +112,15 @@ def plainest(fitted: Fitted, columns: np.ndarray) -> Fitted:
         return np.allclose(evaluate(trial.tree, columns), expected, 0, 1e-10 * np.ptp(expected))
 
     while True:
-        plainer = [own for own in _other_signs(fitted) if oddness(own) < oddness(fitted.values)]
-        trial = next(filter(is_equal, (Fitted(fitted.form, own) for own in plainer)), None)
+        plainer = [v for v in _other_signs(fitted) if oddness(v) < oddness(fitted.values)]
+        trial = next(filter(is_equal, (Fitted(fitted.form, values) for values in plainer)), None)
         if trial is None:
             return fitted
         fitted = trial
 
 
 def search_values(form: Form, observations: Observations, likelihood: Likelihood) -> Fitted | None:
-    """Without starting values. None if all that were tried leave it undefined on some row."""
+    """Return the best fit from no starting values, or None if each is undefined on some row."""
     sample = well_spread(observations, _ROWS)
     data, ones = likelihood.rough_rows(sample), Fitted(form, np.ones(len(form.names)))
     best = loss_of(ones.tree, data), ones
@@ -139,16 +131,17 @@ def search_values(form: Form, observations: Observations, likelihood: Likelihood
         )
         for _ in range(2 * (likelihood.follows_fit and best[0] < math.inf)):
             data = likelihood.rough_rows(sample, evaluate(best[1].tree, sample.columns))
-            best = _restarted(descend(best[1], data, 30), data)
+            best = _restarted(improved(best[1], data), data)
     if best[0] == math.inf:
         return None
     slowest = with_slowest_waves(tree := best[1].tree, observations.columns, may_add_phase=False)
     if slowest is not tree:
-        best = _best_near(form, [slowest], data, 1.001 * best[0] + EXACT_LOSS) or best
+        best = _best_near(form, [slowest], data, best[0] / _BETTER + EXACT_LOSS) or best
     return plainest(best[1], sample.columns)
 
 
 def fit_form(form: Form, observations: Observations, likelihood: Likelihood) -> Fitted:
+    """Return the best fit from no starting values, or refuse the form."""
     if len(form.names) >= (rows := len(observations.target)):
         raise InputError(f"{form} has {len(form.names)} coefficients, too many for {rows} rows")
     if fitted := search_values(form, observations, likelihood):
@@ -156,11 +149,8 @@ def fit_form(form: Form, observations: Observations, likelihood: Likelihood) -> 
     raise InputError(f"{form} is undefined on some row, for all coefficients that were tried")
 
 
-def assess_form(fitted: Fitted, assess: Assessor, steps: int = 300) -> Assessment | None:
-    """Refitted on all rows."""
-    data: Data | None = assess.first_rows(fitted.tree)
-    for _ in range(assess.rounds):
-        if data is not None:
-            fitted = descend(fitted, data, steps)[1]
-            data = assess.next_rows(fitted.tree, data)
-    return assess.as_it_is(fitted.tree, fitted.tie)
+def assess_form(fitted: Fitted, assess: Assessor) -> Assessment | None:
+    """Return the form's assessment at its likeliest values, or None if it is undefined there."""
+    fitted = assess.likeliest(improved(fitted, assess.rough_rows(fitted.tree))[1], _TOLERANCE)
+    assessment = assess.as_it_is(fitted.tree, fitted.tie)
+    return assessment and fitted.form.as_written(assessment)

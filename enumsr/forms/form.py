@@ -1,17 +1,17 @@
 """A formula with named coefficients, each of which may stand in several places.
 
-The kernels know only coefficients that stand once. So each constant part of a form, such as
-`2*pi/period`, is a *slot*, and the form's *shape* has a coefficient of its own in every slot.
+Each constant part of a form, such as `2*pi/period`, is a *slot*. The form's *shape* has one
+coefficient in every slot: it is what gets printed, and what the kernel's grid can start.
 """
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
 
 from enumsr.expression.canonical import build
 from enumsr.expression.editing import columns_used, rewrite, with_coefficients, with_variables
@@ -21,20 +21,26 @@ from enumsr.expression.operators import ADD, COEFFICIENT, HOLE, MUL, VARIABLE
 from enumsr.expression.printing import to_text
 from enumsr.expression.tree import Node, branch, coefficient, number, variable
 from enumsr.fitting.fits import slope
-from enumsr.selection.assessment import Tie
+from enumsr.fitting.parameters import ParameterMap
+from enumsr.selection.assessment import Assessment
 
 _MAGNITUDES = np.geomspace(1e-307, 1e307, 3071)
-_TRIAL_VALUES = np.r_[-_MAGNITUDES[::-1], 0.0, _MAGNITUDES]
+_TRIAL_VALUES = np.r_[_MAGNITUDES[::-1], 0.0, -_MAGNITUDES]  # the positive ones win a tie
+_REFINEMENTS = 7  # each gives two more digits
 
 
 @dataclass(frozen=True, eq=False)
 class Form:
+    """A user's formula."""
+
     template: Node  # its variables are the columns and then the names; hole k is the k-th hole
     symbols: Sequence[str]
     names: Sequence[str]
     holes: Sequence[str] = ()  # the rule that fills each
     text: str = ""  # as the user wrote it
     role: str = ""  # "form" or "guess"
+    # Turns a fit's values into the user's, if the template is in other units.
+    as_written: Callable[[Assessment], Assessment] = lambda fit: fit
 
     def __str__(self) -> str:
         count = len(self.names)
@@ -43,6 +49,26 @@ class Form:
             with_variables(self.template, [*map(variable, names_first)]),
             [*self.names, *self.symbols],
         )
+
+    @cached_property
+    def indexed(self) -> tuple[Node, np.ndarray]:
+        """Return a tree with a coefficient for each use of a name, and the index of each name."""
+        first, indices = len(self.symbols), []
+        uses = Counter(node.index for node in self.template.walk() if node.op == VARIABLE)
+
+        def is_name(node: Node) -> bool:
+            return node.op == VARIABLE and node.index >= first
+
+        def visit(node: Node) -> Node:
+            if is_name(node):
+                indices.append(node.index - first)
+                return coefficient()
+            args = list(node.args)
+            if node.op == MUL:  # the kernel solves for a last factor exactly, if it stands once
+                args.sort(key=lambda arg: is_name(arg) and uses[arg.index] == 1)
+            return branch(node.op, tuple(map(visit, args))) if args else node
+
+        return visit(self.template), np.array(indices, int)
 
     @cached_property
     def _relaxed(self) -> tuple[Node, list[Node]]:
@@ -67,15 +93,16 @@ class Form:
 
     @property
     def shape(self) -> Node:
+        """Return the tree with a free coefficient in every slot."""
         return self._relaxed[0]
 
     @property
     def slots(self) -> list[Node]:
-        """In the order of the shape's coefficients. Their variables are the names alone."""
+        """Return the tree of each of the shape's coefficients, whose variables are the names."""
         return self._relaxed[1]
 
     def filled(self, fillings: Sequence[Node]) -> tuple["Form", list[float]]:
-        """With the fillings' coefficients as further names; and the values of those."""
+        """Return the form with the fillings' coefficients as further names, and their values."""
         values: list[float] = []
 
         def named(node: Node) -> Node:
@@ -90,40 +117,31 @@ class Form:
         return Form(template, self.symbols, [*self.names, *more]), values
 
     def values_for(self, targets: np.ndarray, first: int = 0) -> np.ndarray:
-        """Values that put the slots at these targets. If slots disagree, the `first` wins."""
-        values, open_names = np.ones(len(self.names)), set(range(len(self.names)))
-        waiting = {at: set(columns_used(self.slots[at])) for at in (first, *range(len(targets)))}
-        while waiting := {at: own & open_names for at, own in waiting.items() if own & open_names}:
-            at = min(waiting, key=lambda slot: len(waiting[slot]))
-            name = max(waiting[at])
-            values[name] = _solved(self.slots[at], values, name, targets[at])
-            open_names -= waiting[at]
+        """Return values that put the slots at these targets. If slots disagree, `first` wins."""
+        values, unsolved = np.ones(len(self.names)), set(range(len(self.names)))
+        waiting = {i: set(columns_used(self.slots[i])) for i in (first, *range(len(targets)))}
+        while waiting := {i: names & unsolved for i, names in waiting.items() if names & unsolved}:
+            slot = min(waiting, key=lambda i: len(waiting[i]))
+            name = max(waiting[slot])
+            values[name] = _solved(self.slots[slot], values, name, targets[slot])
+            unsolved -= waiting[slot]
         return values
 
 
 def _solved(slot: Node, values: np.ndarray, name: int, target: float) -> float:
-    """The value of one name that puts a slot at its target, or else at that with the other sign."""
+    """Return the value of one name that puts a slot at its target, or else at minus that."""
     if slot.op == VARIABLE:
         return target
-
-    def excess(trials: np.ndarray, goal: float) -> np.ndarray:
-        table = np.repeat(values[:, None], len(trials), axis=1)
-        table[name] = trials
-        return evaluate(slot, table) - goal
-
     for goal in (target, -target):
-        excesses = excess(_TRIAL_VALUES, goal)
-        signs = np.where(np.isfinite(excesses), np.sign(excesses), np.nan)
-        for at in np.flatnonzero(signs[:-1] * signs[1:] <= 0)[::-1][:4]:  # positive roots first
-            root = brentq(
-                lambda trial, own: np.nan_to_num(excess(np.array([trial]), own)[0]),
-                *_TRIAL_VALUES[at : at + 2],
-                args=(goal,),
-                xtol=1e-320,
-                disp=False,
-            )
-            if abs(excess(np.array([root]), goal)[0]) <= np.abs(excesses[at : at + 2]).min():
-                return float(root)  # and no pole
+        trials = _TRIAL_VALUES
+        for _ in range(_REFINEMENTS):
+            table = np.repeat(values[:, None], len(trials), axis=1)
+            table[name] = trials
+            misses = np.nan_to_num(np.abs(evaluate(slot, table) - goal), nan=np.inf)
+            best = min(max(int(misses.argmin()), 1), len(trials) - 2)
+            trials = np.linspace(trials[best - 1], trials[best + 1], 201)
+        if misses.min() <= 1e-3 * abs(goal):
+            return float(trials[100])
     return 1.0
 
 
@@ -135,12 +153,13 @@ class Fitted(NamedTuple):
 
     @property
     def tree(self) -> Node:
+        """Return the shape with the values in place."""
         slots = [evaluate(slot, self.values[:, None])[0] for slot in self.form.slots]
         return with_coefficients(self.form.shape, np.array(slots))
 
     @property
     def mixing(self) -> np.ndarray:
-        """The derivative of each slot by each name."""
+        """Return the derivative of each slot by each name."""
         mixing = np.zeros((len(self.form.slots), len(self.values)))
         for row, slot in zip(mixing, self.form.slots, strict=True):
             for name in columns_used(slot):
@@ -148,9 +167,11 @@ class Fitted(NamedTuple):
         return mixing
 
     @property
-    def tie(self) -> Tie:
+    def tie(self) -> ParameterMap:
+        """Return the names' values, and how the tree's coefficients depend on them."""
         form = self.form
-        return Tie(str(form), form.role, list(form.names), self.values, self.mixing)
+        return ParameterMap(str(form), form.role, list(form.names), self.values, self.mixing)
 
     def moved(self, step: np.ndarray) -> "Fitted":
+        """Return the form with `step` added to its values."""
         return Fitted(self.form, self.values + step)

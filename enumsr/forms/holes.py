@@ -71,9 +71,7 @@ class _HoleJudge:
 
     def __call__(self, tree: Node, refit: bool = True) -> Assessment | None:
         filling = self._filling.with_tree(self._hole, tree)
-        start = filling.fitted
-        fitted = improved(start, self._assess.first_rows(start.tree))[1]
-        whole = assess_form(fitted, self._assess, 30)
+        whole = assess_form(filling.fitted, self._assess)
         if whole is None or whole.tie is None:
             return None
         filling = filling.with_values(whole.tie.values)
@@ -192,7 +190,7 @@ class HoleSearch:
     def _refit(self, count: int) -> bool:
         """Take the latest search's leaders into the form. Returns whether the best is exact."""
         assert self._search
-        outcome, data = self._search.outcome(count), self._assess.first_rows(self.best)
+        outcome, data = self._search.outcome(count), self._assess.rough_rows(self.best)
         for tree in {t.key: t for t in (*outcome.front, *outcome.ranked[:count])}.values():
             filling = self._current.with_tree(self._hole, tree)
             fitted = improved(filling.fitted, data)[1]

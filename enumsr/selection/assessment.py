@@ -13,7 +13,14 @@ from enumsr.expression.operators import ADD, COEFFICIENT, FUNCTIONS, MUL, NUMBER
 from enumsr.expression.tree import MINUS_ONE, Node
 from enumsr.fitting.fits import FINAL, fit_trees, norm
 from enumsr.fitting.kernels.least_squares import Data
-from enumsr.fitting.likelihoods import Gaussian, Likelihood, Noise, Observations, Projection, rounding_error
+from enumsr.fitting.likelihoods import (
+    Gaussian,
+    Likelihood,
+    Noise,
+    Observations,
+    Projection,
+    rounding_error,
+)
 from enumsr.fitting.linearisation import loss_of
 from enumsr.fitting.objective import LeastSquares, TableObjective, minimise
 from enumsr.fitting.parameters import FreeCoefficients, ParameterMap, Parameters
