@@ -51,18 +51,19 @@ class FormFitter:
         centring = Centring(form, points, offered, is_density=True)
         centre = np.where(centring.origins, 0.0, self._centre)  # in the form's coordinates
         stretch = self._units / centring.units
-        template = _near_one_at(centre * stretch, form, bool(domain.origin.any()))
+        template = form.template
+        if centre.any():
+            template = _near_one_at(centre * stretch, form, bool(domain.origin.any()))
         axes = axes_of(self._centre - centre - domain.origin, 1 / stretch)
         names = map(variable, range(len(axes), len(axes) + len(form.names)))
 
         def as_written(fit: Assessment) -> Assessment:
             assert fit.tie
-            values, origins = fit.tie.values, centring.origins
-            shifts = centring.shifts
-            if centring.can_carry_shifts(values) and centring.carries_shifts_exactly(values):
-                origins = 0 * origins
-            else:
-                shifts = []
+            values = fit.tie.values
+            is_carried = centring.can_carry_shifts(values) and centring.carries_shifts_exactly(
+                values
+            )
+            origins, shifts = centring.origins * (not is_carried), centring.shifts * is_carried
             columns = spellings(axes_of(origins, np.ones(len(origins))), form.symbols)
             fit = fit._replace(tie=fit.tie._replace(form=self._text(form, columns, fillings)))
             return centring.as_written([*shifts, *centring.stretches], fit)
@@ -167,7 +168,8 @@ def _near_one_at(centre: np.ndarray, form: Form, is_far: bool) -> Node:
         is_constant = min(columns_used(multiply(*others)), default=len(centre)) >= len(centre)
         return multiply(shifted, *others) if is_constant else term
 
-    exponents, others = [], []
+    exponents: list[Node] = []
+    others = []
     for factor in factors(form.template):
         if factor.op == EXP:
             exponents += map(from_centre, terms(factor.args[0]))
@@ -177,9 +179,7 @@ def _near_one_at(centre: np.ndarray, form: Form, is_far: bool) -> Node:
             others += [power(base, factor.args[1])] * (not is_far)
         else:
             others.append(factor)
-    if not (centre.any() and exponents):
-        return multiply(*others) if centre.any() else form.template
-    return multiply(apply(EXP, add(*exponents)), *others)
+    return multiply(apply(EXP, add(*exponents)), *others) if exponents else multiply(*others)
 
 
 def _is_named(tree: Node, form: Form) -> bool:

@@ -384,7 +384,7 @@ def _refuse_error_bars(observations: Observations, loss: str) -> None:
 
 
 def _knees(observations: Observations) -> list[float | None]:
-    """Return those of mixed, constant and relative noise; or of constant noise, if none can grow."""
+    """Return the knees of mixed, constant and relative noise, or only that of constant noise."""
     target = observations.target
     magnitudes = np.abs(target[target != 0])
     if observations.sigma is not None or not len(magnitudes):

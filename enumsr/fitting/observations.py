@@ -19,7 +19,7 @@ def observe(
     labels: np.ndarray | None = None,
     fewest: int = FEWEST_ROWS,
 ) -> Observations:
-    """Rows in a standard order, with equal ones merged, so that neither changes the result.
+    """Return the rows sorted and with equal ones merged, so that neither changes the result.
 
     Weights and repeats only say how rows compare: a copy of a row is no evidence for a formula.
     """
@@ -57,12 +57,13 @@ def observe(
 
 
 def check_rows(count: int) -> None:
+    """Refuse a table with too many rows."""
     if count > MOST_ROWS:
         raise InputError(f"there are {count:,} rows, and the limit is {MOST_ROWS:,}")
 
 
 def _sorted(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The order by the last column, then the one before; and where each run of equals begins."""
+    """Return the order by the last column, then the one before; and where equal rows begin."""
     order = np.arange(table.shape[1])
     is_first = order == 0
     for column in table[::-1]:  # each sorts only the rows that are still tied
@@ -76,7 +77,7 @@ def _sorted(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def rows_to_hold_out(rows: int, share: float, fewest_left: int) -> np.ndarray:
-    """A fixed random choice."""
+    """Return a mask of that share of the rows, chosen at random but the same on each run."""
     count = max(round(share * rows), 1)
     if rows - count < fewest_left:
         raise InputError(f"holding out {count} of {rows} rows leaves fewer than {fewest_left}")
@@ -84,7 +85,7 @@ def rows_to_hold_out(rows: int, share: float, fewest_left: int) -> np.ndarray:
 
 
 def split(observations: Observations, share: float) -> tuple[Observations, Observations]:
-    """Those to fit, and those to test on. Copies of a row stay together."""
+    """Return the rows to fit, and those to test on. Copies of a row stay together."""
     aside = rows_to_hold_out(len(observations.target), share, FEWEST_ROWS)
     kept = observations.take(~aside)
     return kept._replace(weights=kept.weights / kept.weights.mean()), observations.take(aside)

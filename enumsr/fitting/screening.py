@@ -15,7 +15,7 @@ _MOST_PRODUCTS = 500_000  # at a time, which then stay in the cache
 
 
 class Candidates(NamedTuple):
-    """Columns of length 1, in groups. Only the best of a group is of interest."""
+    """Columns of norm 1, in groups. Only the best of a group is of interest."""
 
     values: np.ndarray  # (candidates, rows)
     squares: np.ndarray
@@ -24,15 +24,17 @@ class Candidates(NamedTuple):
 
     @classmethod
     def of(cls, values: np.ndarray, group_ends: np.ndarray) -> "Candidates":
+        """Return these columns as candidates. They are normalised in place."""
         lengths = normalise_rows(values)
         return cls(values, values * values, lengths, group_ends)
 
     @property
     def nbytes(self) -> int:
+        """Return the memory that this takes."""
         return 2 * self.values.nbytes
 
     def spent(self) -> "Candidates":
-        """With only what is needed once they are screened."""
+        """Return only what is needed once they are screened."""
         return self._replace(values=_NOTHING, squares=_NOTHING)
 
 
@@ -45,13 +47,14 @@ class Grid(NamedTuple):
 
     @property
     def nbytes(self) -> int:
+        """Return the memory that this takes."""
         return self.candidates.nbytes + self.scalars.nbytes
 
 
 def on_grid(
     trees: Sequence[Node], columns: np.ndarray, points: int, detail: int, in_logs: bool = False
 ) -> Grid:
-    """Each tree at up to `points` of its starting values."""
+    """Return each tree's values at up to `points` of its starting values."""
     values = np.empty((len(trees) * points, columns.shape[1]))
     scalars = np.empty((len(values), max([len(tree.scalars) for tree in trees])))
     ends = tabulate(*Programs.of(trees), columns, detail, empty_tape(trees), values, scalars)
@@ -72,7 +75,7 @@ class Screen:
         residuals: np.ndarray,
     ) -> None:
         multipliers = multipliers.copy()
-        self._lengths = normalise_rows(multipliers)
+        self._norms = normalise_rows(multipliers)
         self._squares = multipliers * multipliers
         self._vectors, self._ends, self._losses = probe_vectors(
             jacobian, adjusts, multipliers, residuals
@@ -83,19 +86,19 @@ class Screen:
     def of_additions(
         cls, jacobian: np.ndarray, multipliers: np.ndarray, residual: np.ndarray
     ) -> "Screen":
-        """Probes that share one residual, and in which every coefficient adjusts."""
+        """Return probes that share one residual, and in which every coefficient adjusts."""
         adjusts = np.ones((len(multipliers), len(jacobian)), bool)
         return cls(jacobian, adjusts, multipliers, np.tile(residual, (len(multipliers), 1)))
 
     def best(self, candidates: Candidates, probes: int) -> np.ndarray:
-        """Loss, winning candidate and scaled amplitude, each by group, for the first `probes`."""
+        """Return each group's loss, best candidate and scaled amplitude, for the first `probes`."""
         ends, count = self._ends, len(candidates.values)
         self.multiplications += int(ends[probes] + probes) * candidates.values.size
         at_once = max(probes * _MOST_PRODUCTS // max(ends[probes] * count, 1), 4)
-        found = []
+        blocks = []
         for first in range(0, probes, at_once):
             last = min(first + at_once, probes)
-            found.append(
+            blocks.append(
                 best_of_groups(
                     self._vectors[ends[first] : ends[last]] @ candidates.values.T,
                     self._squares[first:last] @ candidates.squares.T,
@@ -104,8 +107,8 @@ class Screen:
                     candidates.group_ends,
                 )
             )
-        return found[0] if len(found) == 1 else np.concatenate(found, axis=1)
+        return blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=1)
 
     def amplitude(self, scaled: float, probe: int, candidates: Candidates, winner: int) -> float:
-        """The coefficient of the unscaled candidate."""
-        return scaled / float(self._lengths[probe]) / float(candidates.lengths[winner])
+        """Return the coefficient of the unscaled candidate."""
+        return scaled / float(self._norms[probe]) / float(candidates.lengths[winner])

@@ -24,7 +24,7 @@ class _FirstCompilation(event.Listener):
 
 
 def warm_up(announce: Callable[[], None] = lambda: None) -> None:
-    """`announce` is called if the kernels are not in the cache."""
+    """Load or compile every kernel. `announce` is called if they are not in the cache."""
     values = np.arange(1.0, 5.0)[None]
     data = weighted_rows(values, values[0], values[0])
     with event.install_listener("numba:compile", _FirstCompilation(announce)):

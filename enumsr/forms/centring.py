@@ -107,8 +107,8 @@ class Centring:
         points = np.vstack([self._points[:count], named, self._points[count:]])
         effect = sum(slope(tree, points, c) * points[c] ** is_stretch for c in columns)
         # A density has no overall factor, so that may move too.
-        table = [slope(tree, points, count + name) for name in range(len(values))]
-        table = np.array([*table, *[evaluate(tree, points)] * self._is_density, effect])
+        jacobian = [slope(tree, points, count + name) for name in range(len(values))]
+        table = np.array([*jacobian, *[evaluate(tree, points)] * self._is_density, effect])
         table = table[:, np.isfinite(table).all(axis=0)]
         if table.shape[1] <= len(table) or not table[-1].any():
             return np.full(len(values), np.nan)
@@ -152,16 +152,13 @@ class Centring:
 
     def carries_shifts_exactly(self, values: np.ndarray) -> bool:
         """Return whether no name moves at a rate that the shifts change, as in a cubic."""
-        for first in self.shifts:
-            moved = self.carried(values, [first._replace(amount=0.1 * self._spread(first))])[0]
-            for second in self.shifts:
-                rates = [self._rates(second, v[: len(first.rates)]) for v in (values, moved)]
-                if not np.allclose(*rates, 1e-6, 0):
-                    return False
-        return True
-
-    def _spread(self, change: _Change) -> float:
-        return float(self._points[change.columns].std())
+        values = values[: len(self._form.names)]
+        nudges = [s._replace(amount=0.1 * self._points[s.columns].std()) for s in self.shifts]
+        moved = self.carried(values, nudges)[0]
+        return all(
+            np.allclose(self._rates(shift, moved), self._rates(shift, values), 1e-6, 0)
+            for shift in self.shifts
+        )
 
     def as_written(self, changes: Sequence[_Change], fit: Assessment) -> Assessment:
         """Return a fit with its names' values and errors from before these changes."""
@@ -250,7 +247,7 @@ def fit_form_anywhere(form: Form, observations: Observations, likelihood: Likeli
 def _if_as_good(
     start: Fitted, centred: Fitted, sample: Observations, likelihood: Likelihood
 ) -> Fitted | None:
-    """Return `start` refitted, unless rounding leaves it worse or less determined than `centred`."""
+    """Return `start` refitted, unless rounding leaves it worse or vaguer than `centred`."""
     data = likelihood.rough_rows(sample)
     (loss, refitted), least = improved(start, data), improved(centred, data)[0]
     ranks = [linearise(fit.tree, data, fit.mixing) for fit in (refitted, centred)]

@@ -18,12 +18,15 @@ Stepped = TypeVar("Stepped")
 
 
 class Given(NamedTuple):
+    """The user's formulas, and the reasons why some guesses failed."""
+
     complete: list[Form]  # forms without holes, and guesses
     with_holes: Form | None
     failures: list[str]
 
     @property
     def replaces_search(self) -> bool:
+        """Return whether there is nothing to search for."""
         return not self.with_holes and any(form.role == "form" for form in self.complete)
 
     def each(self, step: Callable[[Step], Stepped], items: Iterable[Step]) -> list[Stepped]:
@@ -40,6 +43,7 @@ class Given(NamedTuple):
 
 
 def given_forms(options: SearchOptions, symbols: Sequence[str], others: Sequence[str]) -> Given:
+    """Return the options' forms and guesses, parsed. `others` are the unused columns."""
     rules = options.loaded_grammar().names if options.form else ()
     forms = [parse_form(text, symbols, others, rules) for text in texts_of(options.form)]
     forms += [parse_form(text, symbols, others) for text in texts_of(options.guess)]
@@ -50,16 +54,17 @@ def given_forms(options: SearchOptions, symbols: Sequence[str], others: Sequence
 
 
 def seeds_from(guesses: Sequence[Fitted], grammar: Grammar, max_size: int | None) -> list[Node]:
-    """Each guess as a sentence, if need be with a coefficient wherever one can stand."""
+    """Return each guess as a sentence, if need be with a coefficient wherever one can stand."""
     seeds = []
     for guess in guesses:
         tree = _loosened(guess.tree)
         sentences = map(membership(grammar).admit, (tree, multiply(tree, coefficient(1.0))))
-        seeds += [own for own in sentences if own and own.size <= (max_size or MOST_NODES)][:1]
+        seeds += [s for s in sentences if s and s.size <= (max_size or MOST_NODES)][:1]
     return seeds
 
 
 def _loosened(tree: Node) -> Node:
+    """Return the tree with a factor on each variable, and its numbers as coefficients."""
     base, exponent = split_power(tree)
     if base.op == VARIABLE:
         return multiply(tree, coefficient(1.0))

@@ -18,17 +18,17 @@ _SCATTERED = 8  # restarts of all coefficients at once, for each coefficient
 
 
 def rescaled(tree: Node, factor: float) -> Node | None:
-    """`factor * tree` in the same shape, if its coefficients can take that up."""
+    """Return `factor * tree` in the same shape, if its coefficients can take that up."""
     args = list(tree.args)
     if tree.op == COEFFICIENT:
         return coefficient(tree.value * factor)
     if tree.op == ADD:
-        scaled = [own for term in args if (own := rescaled(term, factor))]
+        scaled = list(filter(None, [rescaled(term, factor) for term in args]))
         return branch(ADD, tuple(scaled)) if len(scaled) == len(args) else None
     if tree.op == MUL:
-        for at in reversed(range(len(args))):
-            if own := rescaled(args[at], factor):
-                return branch(MUL, (*args[:at], own, *args[at + 1 :]))
+        for index in reversed(range(len(args))):
+            if part := rescaled(args[index], factor):
+                return branch(MUL, (*args[:index], part, *args[index + 1 :]))
     if tree.op == POW and args[1].op == NUMBER and (factor > 0 or args[1].value % 2 == 1):
         inner = math.copysign(np.float64(abs(factor)) ** (1 / args[1].value), factor)
         return (base := rescaled(args[0], inner)) and branch(POW, (base, args[1]))
@@ -40,29 +40,33 @@ def rescaled(tree: Node, factor: float) -> Node | None:
 
 
 def restarts(tree: Node, data: Data) -> Iterator[Node]:
-    """The same tree with other values. NaN has the kernel try its grid."""
+    """Yield the tree with other starting values. NaN has the kernel try its grid."""
     values = coefficient_values(tree)
     paths = [path for path, node in parts(tree) if node.op == COEFFICIENT]
-    own = np.eye(len(values), dtype=bool)
+    masks = np.eye(len(values), dtype=bool)
     residual = data.weights * (data.target - evaluate(tree, data.columns))
-    starts = [np.where(mask, factor * values, values) for mask in own for factor in _FACTORS]
+    starts = [np.where(mask, factor * values, values) for mask in masks for factor in _FACTORS]
     for path, node in parts(tree):
         if node.op >= POW or (len(path) == 1 and tree.op == ADD):
             inside = [other[: len(path)] == path for other in paths]
             starts += [np.where(inside, np.nan, values)] * any(inside)
-    for at, path in enumerate(paths):
-        starts += [np.where(own[at], w, values) for w in _frequencies(tree, path, data, residual)]
+    for index, path in enumerate(paths):
+        starts += [
+            np.where(masks[index], w, values) for w in _frequencies(tree, path, data, residual)
+        ]
         # A peak is moved to where the fit misses, and narrowed by the coefficients around it.
         around = [other[:-1] in (path[:-2], path[:-3], path[:-4]) for other in paths]
         for shift, narrowing in itertools.product(_shifts(tree, path, data, residual), (1, 8, 64)):
-            starts.append(np.where(own[at], shift, np.where(around, narrowing * values, values)))
+            starts.append(
+                np.where(masks[index], shift, np.where(around, narrowing * values, values))
+            )
     scatter = np.random.default_rng(0).normal(size=(2, _SCATTERED * len(values), len(values)))
     starts += list(values * np.exp(1.5 * scatter[0]) * np.sign(scatter[1] + 1))
     return (with_coefficients(tree, start) for start in starts)
 
 
 def _shifts(tree: Node, path: Path, data: Data, residual: np.ndarray) -> list[float]:
-    """For the constant of an inner sum: values that put its zero at telling rows."""
+    """Return values for an inner sum's constant that put its zero at peaks and quantiles."""
     if len(path) < 2 or (total := part_at(tree, path[:-1])).op != ADD:
         return []
     rest = evaluate(add(*terms(total)[:-1]), data.columns)
@@ -71,9 +75,9 @@ def _shifts(tree: Node, path: Path, data: Data, residual: np.ndarray) -> list[fl
 
 
 def _frequencies(tree: Node, path: Path, data: Data, residual: np.ndarray) -> list[float]:
-    """For a factor inside a wave: the highest peaks of the target's and the residual's spectra."""
+    """Return, for a wave's rate, the highest peaks of the target's and the residual's spectra."""
     outer = [part_at(tree, path[:depth]) for depth in range(len(path))]
-    if not outer or outer[-1].op != MUL or not any(own.op in (SIN, COS) for own in outer[-3:]):
+    if not outer or outer[-1].op != MUL or not any(node.op in (SIN, COS) for node in outer[-3:]):
         return []
     argument = evaluate(multiply(*outer[-1].args[:-1]), data.columns)
     if not 0 < (span := np.ptp(argument)) < math.inf:
