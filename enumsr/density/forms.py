@@ -60,8 +60,8 @@ class FormFitter:
         def as_written(fit: Assessment) -> Assessment:
             assert fit.tie
             values = fit.tie.values
-            is_carried = centring.can_carry_shifts(values) and centring.carries_shifts_exactly(
-                values
+            is_carried = centring.can_carry_shifts(values) and centring.is_exact(
+                centring.shifts, values
             )
             origins, shifts = centring.origins * (not is_carried), centring.shifts * is_carried
             columns = spellings(axes_of(origins, np.ones(len(origins))), form.symbols)
@@ -168,6 +168,7 @@ def _near_one_at(centre: np.ndarray, form: Form, is_far: bool) -> Node:
         is_constant = min(columns_used(multiply(*others)), default=len(centre)) >= len(centre)
         return multiply(shifted, *others) if is_constant else term
 
+    is_far &= any(factor.op == EXP for factor in factors(form.template))
     exponents: list[Node] = []
     others = []
     for factor in factors(form.template):

@@ -21,7 +21,7 @@ from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import ADD, HOLE, NUMBER
 from enumsr.expression.printing import to_text
 from enumsr.expression.tree import Node, number, variable
-from enumsr.fitting.fits import norm, slope
+from enumsr.fitting.fits import norm, slope, triangular_factor
 from enumsr.fitting.likelihoods import EXACT_LOSS, Likelihood, Observations
 from enumsr.fitting.linearisation import linearise
 from enumsr.forms.fitting import fit_form, improved, plainest
@@ -33,6 +33,7 @@ from enumsr.selection.uncertainty import row_lengths
 
 _ROWS = 512
 _NEGLIGIBLE = 1e-7  # of a change's effect
+_REDUNDANT = 1e-11  # of a name's effect: earlier names can make up for all the rest
 _EXTREME = 1e50  # the largest factor by which a value is carried back from an origin
 _AS_GOOD = 1 + 1e-6  # times the loss
 
@@ -80,7 +81,8 @@ class Centring:
         for group in [*[[column] for column in columns], columns]:
             if group := [column for column in group if self.units[column] == 1]:
                 unit = units[group].max()
-                if stretch := self._change(group, True, math.log(unit)):
+                stretch = self._change(group, True, math.log(unit))
+                if stretch and self.is_exact([stretch], self._generic[0]):
                     stretches.append(stretch)
                     self.units[group] = unit
         return stretches
@@ -106,19 +108,20 @@ class Centring:
         named = np.repeat(values[:, None], _ROWS, axis=1)
         points = np.vstack([self._points[:count], named, self._points[count:]])
         effect = sum(slope(tree, points, c) * points[c] ** is_stretch for c in columns)
-        # A density has no overall factor, so that may move too.
         jacobian = [slope(tree, points, count + name) for name in range(len(values))]
-        table = np.array([*jacobian, *[evaluate(tree, points)] * self._is_density, effect])
+        factor = [evaluate(tree, points)] * self._is_density  # a density's overall factor is free
+        table = np.array([*factor, *jacobian, effect])
         table = table[:, np.isfinite(table).all(axis=0)]
         if table.shape[1] <= len(table) or not table[-1].any():
             return np.full(len(values), np.nan)
         norms = np.array([*map(norm, table)]).clip(1e-300)
-        *design, effect = table / norms[:, None]
-        shares = np.linalg.lstsq(np.transpose(design), effect, 1e-11)[0]
-        if norm(shares @ design - effect) > _NEGLIGIBLE:
+        design, effect = table[:-1].T / norms[:-1], table[-1] / norms[-1]
+        design *= np.abs(np.diag(triangular_factor(design))) > _REDUNDANT  # such names stay put
+        shares = np.linalg.lstsq(design, effect)[0]
+        if norm(design @ shares - effect) > _NEGLIGIBLE:
             return np.full(len(values), np.nan)
         shares[np.abs(shares) < _NEGLIGIBLE] = 0.0
-        return np.asarray(-shares * norms[-1] / norms[:-1])[: len(values)]
+        return np.asarray(-shares * norms[-1] / norms[:-1])[len(factor) :]
 
     def _rates(self, change: _Change, values: np.ndarray) -> np.ndarray:
         """Return each name's velocity at these values, relative to itself if it is scaled."""
@@ -150,15 +153,13 @@ class Centring:
         factors = np.abs(np.diag(self.carried(values, self.shifts)[1]))
         return bool(((factors > 1 / _EXTREME) & (factors < _EXTREME)).all())
 
-    def carries_shifts_exactly(self, values: np.ndarray) -> bool:
-        """Return whether no name moves at a rate that the shifts change, as in a cubic."""
+    def is_exact(self, changes: Sequence[_Change], values: np.ndarray) -> bool:
+        """Return whether `carried` is exact. It is not if the rates change, as in a cubic."""
         values = values[: len(self._form.names)]
-        nudges = [s._replace(amount=0.1 * self._points[s.columns].std()) for s in self.shifts]
+        nudges = [c._replace(amount=0.1 * self._points[c.columns].std()) for c in changes]
         moved = self.carried(values, nudges)[0]
-        return all(
-            np.allclose(self._rates(shift, moved), self._rates(shift, values), 1e-6, 0)
-            for shift in self.shifts
-        )
+        rates = [(self._rates(change, moved), self._rates(change, values)) for change in changes]
+        return all(np.allclose(after, before, 1e-6, 0) for after, before in rates)
 
     def as_written(self, changes: Sequence[_Change], fit: Assessment) -> Assessment:
         """Return a fit with its names' values and errors from before these changes."""

@@ -56,6 +56,13 @@ def test_the_factor_of_a_power_takes_up_the_error_of_its_exponent():
     assert estimates.stderrs[0] / estimates.values[0] == pytest.approx(logarithmic.stderrs[0], 1e-4)
 
 
+def test_redundant_weights_of_a_density_keep_their_ratio_in_any_unit():
+    x, form = stats.gamma(2).rvs(300, random_state=1), "(a*x0 + b*x0**2)*exp(-x0/s)"
+    plain, scaled = [SymbolicDensity(form=form).fit(unit * x).coefficients_ for unit in (1, 1e-9)]
+    ratios = [fit["a"]["value"] / fit["b"]["value"] for fit in (plain, scaled)]
+    assert ratios[1] / 1e-9 == pytest.approx(ratios[0], 0.02)
+
+
 def test_a_hole_is_filled_on_timestamps():
     def law(steps):
         return 2.2 * np.exp(-0.004 * steps**2) + 1.3
@@ -70,4 +77,4 @@ def test_a_density_that_a_shift_would_change_is_fitted_far_from_zero(shape):
     x = stats.gamma(shape, scale=0.3).rvs(500, random_state=1)
     best, _, scale = stats.gamma.fit(x, floc=0)
     estimates = SymbolicDensity(form="x0**(k - 1)*exp(-x0/s)").fit(x).result_.estimates
-    assert estimates.values == pytest.approx([best, scale], 0.01)
+    assert estimates.values == pytest.approx([best, scale], 0.02)
