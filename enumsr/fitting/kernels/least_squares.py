@@ -75,6 +75,16 @@ class _Scratch(NamedTuple):
     start_losses: np.ndarray
 
 
+class _Problem(NamedTuple):
+    """One formula's fit."""
+
+    tape: np.ndarray
+    unknowns: np.ndarray
+    linear: int  # how many of the unknowns, the first ones, are solved for exactly
+    data: Data
+    scratch: _Scratch
+
+
 @kernel
 def _stands_alone(parameters: np.ndarray, at: int) -> bool:
     """Return whether the coefficient at a node is free, and appears nowhere else."""
@@ -138,10 +148,9 @@ def _add_products(jacobian: np.ndarray, width: int, rows: int, normal: np.ndarra
 
 
 @kernel
-def _fill_block(
-    tape: np.ndarray, unknowns: np.ndarray, data: Data, start: int, scratch: _Scratch, inner: bool
-) -> int:
+def _fill_block(problem: _Problem, start: int, inner: bool) -> int:
     """Compute the Jacobian and residual on one block of rows. Return the number of rows."""
+    tape, unknowns, _, data, scratch = problem
     rows = min(_BLOCK, len(data.target) - start)
     planes, jacobian, root = scratch.planes, scratch.jacobian, len(tape) - 1
     weights, residual = data.weights[start : start + rows], jacobian[len(unknowns), :rows]
@@ -200,19 +209,18 @@ def _back_substitute(normal: np.ndarray, unknowns: np.ndarray, count: int) -> No
 
 
 @kernel
-def _measure(
-    tape: np.ndarray, unknowns: np.ndarray, linear: int, data: Data, scratch: _Scratch, first: bool
-) -> tuple[float, float]:
+def _measure(problem: _Problem, first: bool) -> tuple[float, float]:
     """Return the loss after solving for the linear coefficients, in one pass over the rows.
 
     With it comes the largest square that went into it: the loss before, or that of terms which
     cancel. It says how precise the loss is.
     """
+    _, unknowns, linear, data, scratch = problem
     normal, count = scratch.trial, len(unknowns)
     for i in range(count + 1):
         vector.fill(normal[i, i : count + 4], 0.0)
     for start in range(0, len(data.target), _BLOCK):
-        rows = _fill_block(tape, unknowns, data, start, scratch, count > linear)
+        rows = _fill_block(problem, start, count > linear)
         if first and start == 0:
             for i in range(count):
                 magnitude = vector.mean_magnitude(scratch.jacobian[i, :rows])
@@ -269,8 +277,9 @@ def _merge_repeats(normal: np.ndarray, unknowns: np.ndarray) -> None:
 
 
 @kernel
-def _accept(tape: np.ndarray, unknowns: np.ndarray, linear: int, scratch: _Scratch) -> None:
+def _accept(problem: _Problem) -> None:
     """Keep the measured point, with its linear coefficients solved for."""
+    tape, unknowns, linear, _, scratch = problem
     count, normal = len(unknowns), scratch.trial
     for i in range(count):
         unknown = unknowns[i]
@@ -287,10 +296,9 @@ def _accept(tape: np.ndarray, unknowns: np.ndarray, linear: int, scratch: _Scrat
 
 
 @kernel
-def _propose(
-    tape: np.ndarray, unknowns: np.ndarray, linear: int, damping: float, scratch: _Scratch
-) -> float:
+def _propose(problem: _Problem, damping: float) -> float:
     """Put a damped step from the accepted point on the tape. Return the gain that it predicts."""
+    tape, unknowns, linear, _, scratch = problem
     count, normal = len(unknowns), scratch.trial
     _copy_triangle(scratch.accepted, count + 1, normal)
     for i in range(linear, count):
@@ -307,34 +315,27 @@ def _propose(
 
 
 @kernel
-def _descend(
-    tape: np.ndarray,
-    unknowns: np.ndarray,
-    linear: int,
-    data: Data,
-    scratch: _Scratch,
-    effort: Effort,
-    limit: int,
-) -> tuple[float, int]:
+def _descend(problem: _Problem, effort: Effort, limit: int) -> tuple[float, int]:
     """Improve the coefficients on the tape. Return the loss and the number of passes."""
+    tape, unknowns, linear, _, _ = problem
     for i in range(len(unknowns)):
         unknowns[i].unit = 1.0
         if i < linear:
             tape[unknowns[i].node].value = 0.0
-    loss, before = _measure(tape, unknowns, linear, data, scratch, np.bool_(True))
+    loss, before = _measure(problem, np.bool_(True))
     if loss == math.inf:
         return loss, 1
-    _accept(tape, unknowns, linear, scratch)
+    _accept(problem)
     passes, damping, rejected, falling = 1, 1e-4, False, False
     while passes < (4 * limit if falling else limit) and loss > _NEGLIGIBLE_LOSS:
-        gain = _propose(tape, unknowns, linear, damping, scratch)
+        gain = _propose(problem, damping)
         imprecise = loss < 1e-8 * before
         if not gain > effort.tolerance * loss and not imprecise:
             if rejected or damping < 1e-12 or linear == len(unknowns):
                 break
             damping *= 1e-3  # a narrow valley looks flat under damping
             continue
-        trial, trial_before = _measure(tape, unknowns, linear, data, scratch, np.bool_(False))
+        trial, trial_before = _measure(problem, np.bool_(False))
         passes += 1
         rejected = not (trial < loss or (imprecise and trial < loss + 1e-11 * before))
         if rejected:
@@ -348,31 +349,22 @@ def _descend(
             damping *= 3.0
         falling = trial < 0.7 * loss
         loss, before = trial, trial_before
-        _accept(tape, unknowns, linear, scratch)
+        _accept(problem)
     for i in range(len(unknowns)):
         tape[unknowns[i].node].value = unknowns[i].accepted
     return loss, passes
 
 
 @kernel
-def _descend_from_grid(
-    tape: np.ndarray,
-    unknowns: np.ndarray,
-    linear: int,
-    data: Data,
-    scratch: _Scratch,
-    effort: Effort,
-    out: np.ndarray,
-) -> tuple[float, int]:
+def _descend_from_grid(problem: _Problem, effort: Effort, out: np.ndarray) -> tuple[float, int]:
     """Measure the starts, descend from the best few, and store the winner's scalars."""
-    detail, losses = 2 if effort.starts > 100 else 0, scratch.start_losses
-    grid = assign_start(tape, np.int64(0), detail, data.columns, scratch.planes)
+    tape, columns, planes = problem.tape, problem.data.columns, problem.scratch.planes
+    detail, losses = 2 if effort.starts > 100 else 0, problem.scratch.start_losses
+    grid = assign_start(tape, np.int64(0), detail, columns, planes)
     attempts, passes, best = min(grid, effort.starts), 0, math.inf
     for attempt in range(attempts):
-        assign_start(
-            tape, start_number(attempt, attempts, grid), detail, data.columns, scratch.planes
-        )
-        losses[attempt] = _descend(tape, unknowns, linear, data, scratch, effort, np.int64(1))[0]
+        assign_start(tape, start_number(attempt, attempts, grid), detail, columns, planes)
+        losses[attempt] = _descend(problem, effort, np.int64(1))[0]
         passes += 2
     for _ in range(min(attempts, effort.descents)):
         chosen = 0
@@ -381,10 +373,8 @@ def _descend_from_grid(
         if losses[chosen] == math.inf:
             break
         losses[chosen] = math.inf
-        assign_start(
-            tape, start_number(chosen, attempts, grid), detail, data.columns, scratch.planes
-        )
-        loss, spent = _descend(tape, unknowns, linear, data, scratch, effort, effort.passes)
+        assign_start(tape, start_number(chosen, attempts, grid), detail, columns, planes)
+        loss, spent = _descend(problem, effort, effort.passes)
         passes += spent + 1
         if loss < best:
             best = loss
@@ -394,16 +384,10 @@ def _descend_from_grid(
 
 @kernel
 def _descend_from_scatter(
-    tape: np.ndarray,
-    unknowns: np.ndarray,
-    linear: int,
-    data: Data,
-    scratch: _Scratch,
-    effort: Effort,
-    best: float,
-    out: np.ndarray,
+    problem: _Problem, effort: Effort, best: float, out: np.ndarray
 ) -> tuple[float, int]:
     """Try short descents from random starts, and go on with those that come near the best."""
+    tape, unknowns, linear, data, scratch = problem
     passes = 0
     for attempt in range(effort.scattered * min(len(unknowns) - linear, MOST_SCATTERED)):
         if best < 1e3 * _NEGLIGIBLE_LOSS:
@@ -414,10 +398,10 @@ def _descend_from_scatter(
         elif best < math.inf:
             load_scalars(out, tape)
         scatter(tape, attempt, _FRESH_SHARES[attempt % len(_FRESH_SHARES)])
-        loss, spent = _descend(tape, unknowns, linear, data, scratch, effort, _SHORT_DESCENT)
+        loss, spent = _descend(problem, effort, _SHORT_DESCENT)
         passes += spent
         if spent >= _SHORT_DESCENT and loss < 1.5 * best:
-            loss, spent = _descend(tape, unknowns, linear, data, scratch, effort, effort.passes)
+            loss, spent = _descend(problem, effort, effort.passes)
             passes += spent
         if loss < best:
             best = loss
@@ -426,43 +410,35 @@ def _descend_from_scatter(
 
 
 @kernel
-def _stable_loss(
-    tape: np.ndarray, unknowns: np.ndarray, linear: int, data: Data, scratch: _Scratch, loss: float
-) -> float:
+def _stable_loss(problem: _Problem, loss: float) -> float:
     """Return `loss`, or the far larger one that a change in the coefficients' last digits gives.
 
     A ratio that is 0/0 on some row can match the target there by an accident of rounding.
     """
+    tape, unknowns, linear, _, _ = problem
     for i in range(linear, len(unknowns)):
         tape[unknowns[i].node].value *= 1.0 + _NUDGE * (2.0 * uniform(i) - 1.0)
-    nudged = _measure(tape, unknowns, linear, data, scratch, np.bool_(False))[0]
+    nudged = _measure(problem, np.bool_(False))[0]
     return nudged if nudged > _UNSTABLE_LOSS else loss
 
 
 @kernel
-def _fit(
-    tape: np.ndarray,
-    unknowns: np.ndarray,
-    linear: int,
-    data: Data,
-    scratch: _Scratch,
-    effort: Effort,
-    out: np.ndarray,
-) -> tuple[float, int]:
+def _fit(problem: _Problem, effort: Effort, out: np.ndarray) -> tuple[float, int]:
     """Fit one formula, and store its scalars. Return the loss and the number of passes."""
+    tape, unknowns, linear, _, _ = problem
     unset = False
     for i in range(linear, len(unknowns)):
         unset |= tape[unknowns[i].node].unset
     if unset:
-        loss, passes = _descend_from_grid(tape, unknowns, linear, data, scratch, effort, out)
-        loss, more = _descend_from_scatter(tape, unknowns, linear, data, scratch, effort, loss, out)
+        loss, passes = _descend_from_grid(problem, effort, out)
+        loss, more = _descend_from_scatter(problem, effort, loss, out)
         passes += more
     else:
-        loss, passes = _descend(tape, unknowns, linear, data, scratch, effort, effort.passes)
+        loss, passes = _descend(problem, effort, effort.passes)
         store_scalars(tape, out)
     if loss < _NEARLY_EXACT and len(unknowns) > linear:
         load_scalars(out, tape)
-        loss = _stable_loss(tape, unknowns, linear, data, scratch, loss)
+        loss = _stable_loss(problem, loss)
     for value in out:
         loss = loss if abs(value) < math.inf else math.inf
     return loss, passes
@@ -504,6 +480,6 @@ def fit_batch(
         out = scalars[scalar_ends[formula] : scalar_ends[formula + 1]]
         decode(code[code_ends[formula] : code_ends[formula + 1]], out, nodes)
         linear, count = _number_unknowns(nodes, parameters, unknowns)
-        loss, passes = _fit(nodes, unknowns[:count], linear, data, scratch, effort, out)
+        loss, passes = _fit(_Problem(nodes, unknowns[:count], linear, data, scratch), effort, out)
         results[formula, 0], results[formula, 1] = loss, passes
     return results
