@@ -114,7 +114,7 @@ def grammar_cases(folder, nodes):
             curve_fit(lambda x, a, b: a / (b + x), x, y)
 
     def sympy_trees():
-        return [symbol ** (at + 2) + at for at in range(count)]
+        return [symbol ** (i + 2) + i for i in range(count)]
 
     options = f"--grammar trees --max-size {nodes}"
     command = "enumerate --positive", options
@@ -126,7 +126,7 @@ def grammar_cases(folder, nodes):
 
 
 def seconds(function):
-    """The best of as many runs as a second has room for."""
+    """Return the best time of as many runs as a second has room for."""
     times = []
     while sum(times) < 1 and len(times) < 20:
         sympy.core.cache.clear_cache()
@@ -157,8 +157,8 @@ def row(case):
 def rows(folder, parts):
     sizes = {table_cases: (200, 10**6), density_cases: (1000, 10**6), grammar_cases: (5, 8)}
     yield "`--help`", "", f"{enumsr('--help').seconds:.2f}", "", "", "", ""
-    for cases, own in sizes.items():
-        for size in own if cases.__name__.removesuffix("_cases") in parts else ():
+    for cases, both_sizes in sizes.items():
+        for size in both_sizes if cases.__name__.removesuffix("_cases") in parts else ():
             yield from map(row, cases(folder, size))
 
 

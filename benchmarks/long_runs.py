@@ -28,12 +28,12 @@ def noisy_law(rows, columns=3):
 
 def product_table(path, rows, columns):
     generator = np.random.default_rng(0)
-    X = {f"x{at + 1}": generator.uniform(1, 5, rows) for at in range(columns)}
+    X = {f"x{i + 1}": generator.uniform(1, 5, rows) for i in range(columns)}
     return write_table(path, **X, y=X["x1"] * X["x2"] + generator.normal(size=rows))
 
 
 def timed_search(data, **options):
-    """The search's seconds, and the processor time of this thread among them."""
+    """Return the search's seconds, and the processor time of this thread among them."""
     times, run = [], Runner.run
 
     def timed(*arguments):
@@ -43,7 +43,7 @@ def timed_search(data, **options):
         return reason
 
     Runner.run = timed
-    discover(observe(*data), Names([f"x{at}" for at in range(len(data[0]))]), Options(**options))
+    discover(observe(*data), Names([f"x{i}" for i in range(len(data[0]))]), Options(**options))
     Runner.run = run
     return times
 
@@ -88,9 +88,9 @@ def kills(folder):
     for name, command in commands.items():
         unbroken, saving = enumsr(*command, "--json"), ("--json --checkpoint", folder / name)
         moments = np.random.default_rng(0).uniform(0.5, 2 + unbroken.seconds / 8, 20)
-        runs = [enumsr(*command, *saving, after=(own, signal.SIGKILL)) for own in moments]
+        runs = [enumsr(*command, *saving, after=(moment, signal.SIGKILL)) for moment in moments]
         same = enumsr(*command, *saving).output == unbroken.output
-        waits = [enumsr(*command, after=(own, signal.SIGINT)).seconds - own for own in (2, 5, 8)]
+        waits = [enumsr(*command, after=(t, signal.SIGINT)).seconds - t for t in (2, 5, 8)]
         yield name, sum(run.status == -9 for run in runs), same, f"{max(waits):.2f}"
 
 
@@ -133,7 +133,7 @@ def limits(folder):
     small = product_table(folder / "small.csv", 50, 2)
     with open(huge := folder / "huge.csv", "wb") as sparse:
         sparse.truncate(4 * 10**9 + 1)
-    chain = "".join(f'r{at}: r{at + 1} "+" r{at + 1} -> add\n' for at in range(40))
+    chain = "".join(f'r{i}: r{i + 1} "+" r{i + 1} -> add\n' for i in range(40))
     cases = {
         "bytes": ("fit", huge),
         "rows": ("fit", file("rows.csv", "x,y\n" + "1,2\n" * 20_001_000)),

@@ -27,23 +27,25 @@ class Run(NamedTuple):
 
 
 def words(*parts):
-    """A text is split at its spaces; a path or a tuple's text is one word."""
-    split = [own.split() if isinstance(own, str) else own for own in parts]
-    return [
-        str(word) for own in split for word in (own if isinstance(own, list | tuple) else [own])
-    ]
+    """Yield a command's words. A text is split at its spaces, unless it is in a tuple."""
+    for part in parts:
+        if isinstance(part, str):
+            yield from part.split()
+        else:
+            yield from map(str, part if isinstance(part, list | tuple) else [part])
 
 
 def resident(process):
+    """Return the megabytes that a process and its children hold."""
     total = 0
     with contextlib.suppress(psutil.Error):
-        for own in (process, *process.children()):
-            total += own.memory_info().rss
+        for member in (process, *process.children()):
+            total += member.memory_info().rss
     return total / 1e6
 
 
 def measured(command, after=None, **options):
-    """`after` is a number of seconds, and a signal to send then."""
+    """Run a command, and return its `Run`. `after` is a time, and a signal to send then."""
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as notices:
         start, peak = time.perf_counter(), 0.0
         process = psutil.Popen(command, stdout=output, stderr=notices, **options)

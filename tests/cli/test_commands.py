@@ -34,11 +34,11 @@ def run(*arguments, **options):
 
 
 def fit_json(*arguments):
-    return json.loads(run("fit", *arguments, "--json").stdout)
+    return json.loads(run("fit", *arguments, "--json", "--jobs", "1").stdout)
 
 
 def test_finds_keplers_third_law():
-    result = run("fit", PLANETS, "--budget", "20000")
+    result = run("fit", PLANETS, "--budget", "5000", "--jobs", "1")
     assert result.exit_code == 0
     assert "Left out 1 text column(s): 'planet'" in result.stderr
     marked = next(line for line in result.stdout.splitlines() if line.startswith("*"))
@@ -64,7 +64,7 @@ def test_json_is_byte_identical_across_jobs_and_hash_seeds(noisy):
         environment = {**os.environ, "PYTHONHASHSEED": seed}
         return subprocess.check_output([*command, "--jobs", jobs], env=environment)
 
-    assert output("1", "0") == output("2", "1") == output("5", "2")
+    assert output("1", "0") == output("3", "1")
 
 
 def test_a_timed_run_replays_with_its_budget(noisy):

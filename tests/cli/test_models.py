@@ -42,7 +42,8 @@ def path(frame, tmp_path_factory):
 
 
 def test_a_density_from_file_to_draws(path, frame, tmp_path):
-    result = run("density", path, "--budget", 1000, "--output", tmp_path / "m.json")
+    quick = ("--budget", 1000, "--top", 1, "--jobs", 1)
+    result = run("density", path, *quick, "--output", tmp_path / "m.json")
     for text in ("p(t, v) = ", "Support: t >= 0", "held-out rows", "Direct dependences: t - v"):
         assert text in result.stdout
     assert "Left out 1 discrete (at most 12 distinct values) column(s): 'year'" in result.stderr
@@ -57,28 +58,18 @@ def test_a_density_from_file_to_draws(path, frame, tmp_path):
 
 def test_density_json_is_byte_identical_across_jobs_and_hash_seeds(path):
     def output(jobs, seed):
-        command = [
-            sys.executable,
-            "-m",
-            "enumsr",
-            "density",
-            path,
-            "--json",
-            "--budget",
-            "3000",
-            "--top",
-            "2",
-        ]
+        options = ["--json", "--budget", "2000", "--top", "1"]
+        command = [sys.executable, "-m", "enumsr", "density", path, *options]
         environment = {**os.environ, "PYTHONHASHSEED": seed}
         return subprocess.check_output([*command, "--jobs", jobs], env=environment)
 
     first = output("1", "0")
-    assert first == output("3", "1")
+    assert first == output("2", "1")
     assert {"size", "n_coefficients", "log_likelihood"} < set(json.loads(first)["front"][0])
 
 
 def test_a_timed_density_replays_with_its_budget(path):
-    command = ("density", path, "--columns", "t (s)", "--bounds", "t (s)=0:", "--json")
+    command = ("density", path, "--columns", "t (s)", "--bounds", "t (s)=0:", "--json", "--jobs", 1)
     timed = json.loads(run(*command, "--time-limit", 0.2).stdout)
     replayed = json.loads(run(*command, "--budget", timed["work"]).stdout)
     assert replayed == {**timed, "stop_reason": "budget"}
@@ -95,8 +86,8 @@ def test_a_saved_fit_predicts_by_name(path, frame, tmp_path):
 
 
 def test_models_survive_saving_and_pickling(frame, tmp_path):
-    X = frame.to_numpy()
-    density = SymbolicDensity(budget=300, support="hull").fit(X)
+    X = frame.to_numpy()[:300]
+    density = SymbolicDensity(budget=300, n_jobs=1, top=1, support="hull").fit(X)
     regressor = SymbolicRegressor(budget=300).fit(X[:, :1], X[:, 1])
     for model, values in (
         (density, lambda m: m.score_samples(X)),

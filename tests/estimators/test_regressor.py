@@ -1,5 +1,3 @@
-import pickle
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -47,12 +45,6 @@ def test_numbered_columns_match_by_label(frame):
     np.testing.assert_array_equal(model.predict(numbered[[600, 450, 520]]), model.predict(numbered))
 
 
-def test_pickles(model, frame):
-    copy = pickle.loads(pickle.dumps(model))
-    np.testing.assert_array_equal(copy.predict(frame), model.predict(frame))
-    assert copy.front_ == model.front_
-
-
 def test_takes_lists_integers_and_series():
     assert (
         SymbolicRegressor().fit([[k] for k in range(9)], [k * k for k in range(9)]).formula_
@@ -64,7 +56,7 @@ def test_takes_lists_integers_and_series():
 
 def test_the_printed_formulas_have_the_reported_errors(frame):
     y = np.sin(frame["E"] * frame["T (K)"]) + np.random.default_rng(1).normal(0, 0.1, 60)
-    model = SymbolicRegressor(budget=3000).fit(frame, y)
+    model = SymbolicRegressor(budget=3000, n_jobs=1).fit(frame, y)
     symbols, columns = list(model.result_.variables), frame.to_numpy().T
     np.testing.assert_allclose(text_values(model.formula_, symbols, columns), model.predict(frame))
     for row in model.front_ + model.ranking_:

@@ -18,11 +18,11 @@ def regressor(columns, law, **settings):
     generator = np.random.default_rng(0)
     X = pd.DataFrame(generator.uniform(1, 3, (40, len(columns))), columns=columns)
     y = pd.Series(law(*X.to_numpy().T) + generator.normal(0, 0.05, 40), name="=<b>y")
-    return SymbolicRegressor(budget=1000, top=3, **settings).fit(X, y)
+    return SymbolicRegressor(budget=1000, n_jobs=1, top=3, **settings).fit(X, y)
 
 
 def density(X):
-    return SymbolicDensity(budget=200, top=2).fit(X)
+    return SymbolicDensity(budget=200, n_jobs=1, top=2).fit(X)
 
 
 MODELS = {

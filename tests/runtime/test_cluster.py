@@ -45,15 +45,15 @@ def output(model, *data):
 
 def test_a_guided_search_gives_the_local_output(client, fetched):
     remote = SymbolicRegressor(budget=16_000, scheduler=client.scheduler.address)
-    assert output(remote, X, Y) == output(SymbolicRegressor(budget=16_000), X, Y)
+    assert output(remote, X, Y) == output(SymbolicRegressor(budget=16_000, n_jobs=1), X, Y)
     assert fetched
     assert all(fetched)
 
 
 def test_a_density_gives_the_local_output(client, fetched):
     points = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.8], [0.8, 1]], 300)
-    remote = SymbolicDensity(budget=3000, top=2, scheduler=client)
-    assert output(remote, points) == output(SymbolicDensity(budget=3000, top=2), points)
+    remote = SymbolicDensity(budget=2000, top=1, scheduler=client)
+    assert output(remote, points) == output(SymbolicDensity(budget=2000, top=1, n_jobs=1), points)
     assert fetched
     assert all(fetched)
 

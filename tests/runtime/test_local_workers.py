@@ -46,6 +46,7 @@ def test_what_a_helper_prints_does_not_reach_its_outputs(tmp_path, monkeypatch):
 
 
 def test_a_helper_starts_whatever_is_in_sys_path(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)  # first, so that the path that is restored is clean
     monkeypatch.setattr(sys, "path", [*sys.path, Path("elsewhere"), b"bytes"])
     (folder := tmp_path / f"a{os.pathsep}b").mkdir()
     with helper_and_job(folder, monkeypatch) as (helper, job):

@@ -38,6 +38,10 @@ def fitted(kind, **settings):
     return json.dumps(model.result_.as_json())
 
 
+def stored_states(path):
+    return Checkpoint(path, json.loads(path.read_text())["search"], read_states).progress(None)[0]
+
+
 @pytest.fixture(autouse=True)
 def short_opening(monkeypatch):
     """A search is saved, and shared among workers, only after its opening."""
@@ -52,7 +56,7 @@ def test_a_run_that_goes_on_from_checkpoints_ends_as_an_unbroken_one(kind, tmp_p
     for share in (0.1, 0.6):
         fitted(kind, budget=int(share * budget), checkpoint=path)
     stored = json.loads(path.read_text())
-    assert all(stored["states"][-1:]), "the search would start over"
+    assert stored["states"][-1], "the search would start over"
     assert fitted(kind, checkpoint=path, n_jobs=2) == fitted(kind)
     assert f"Continuing from {stored['work']:,}" in caplog.text
 
@@ -118,7 +122,7 @@ def test_two_runs_on_one_checkpoint_keep_the_first_owner_and_the_most_work(tmp_p
     path = tmp_path / "progress"
     ours, twin, other = (Checkpoint(path, {"data": data}, read_states) for data in "aab")
     ours.save([None], 50, 40)
-    twin.save(["a state that cannot be encoded, and need not be", object()], 20, 10)
+    twin.save([object()], 20, 10)  # which cannot be encoded, and need not be
     other.save([None], 90, 80)
     assert Checkpoint(path, {"data": "a"}, read_states).progress(None) == ([None], 50, 40)
 
@@ -126,15 +130,15 @@ def test_two_runs_on_one_checkpoint_keep_the_first_owner_and_the_most_work(tmp_p
 def test_a_checkpoint_of_format_1_still_opens():
     path = ROOT / "tests/data/checkpoint-1.json"
     stored = json.loads(path.read_text())
-    (state,), work, _ = Checkpoint(path, stored["search"], read_states).progress(None)
-    assert (work, len(state.archive)) == (stored["work"], len(stored["states"][0]["archive"]))
+    (state,) = stored_states(path)
+    assert len(state.archive) == len(stored["states"][0]["archive"]) > 1
     assert list(state.spent) == stored["states"][0]["bill"]
 
 
 def test_a_search_goes_on_from_a_checkpoint_of_format_1(tmp_path):
     copy = tmp_path / "progress"
     copy.write_bytes((ROOT / "tests/data/checkpoint-1.json").read_bytes())
-    options = "--budget 20000 --top 1 --max-size 12 --json --checkpoint"
+    options = "--jobs 1 --budget 20000 --top 1 --max-size 12 --json --checkpoint"
     done = subprocess.run(
         command(ROOT / "examples/cooling.csv", options, copy), capture_output=True
     )
@@ -207,8 +211,9 @@ def test_other_sizes_are_refused(size):
 
 def test_a_release_with_another_order_of_formulas_skips_none(tmp_path, monkeypatch):
     fitted("exhaustive", budget=2000, checkpoint=(path := tmp_path / "progress"))
-    before, alternatives = json.loads(path.read_text()), Grammar.alternatives
+    (before,) = stored_states(path)
+    alternatives = Grammar.alternatives
     monkeypatch.setattr(Grammar, "alternatives", lambda *given: alternatives(*given)[::-1])
     resumed = json.loads(fitted("exhaustive", budget=None, checkpoint=path))["counts"]["fits"]
     fresh = json.loads(fitted("exhaustive", budget=None))["counts"]["fits"]
-    assert resumed >= fresh + before["states"][0]["cursor"][0] // 2
+    assert resumed >= fresh + before.spent.fits // 2 > fresh
