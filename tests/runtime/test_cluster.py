@@ -19,7 +19,7 @@ pytestmark = pytest.mark.xdist_group("cluster")
 
 X = np.random.default_rng(0).uniform(1, 3, (30, 2))
 Y = X[:, 0] / (1 + X[:, 1]) + np.random.default_rng(1).normal(0, 0.02, 30)
-EXHAUSTIVE = {"grammar": "trees", "exhaustive": True, "max_size": 6, "top": 3}
+EXHAUSTIVE = {"grammar": "trees", "exhaustive": True, "max_size": 6, "budget": 6000, "top": 3}
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
 
 
@@ -62,7 +62,7 @@ def test_a_worker_that_is_killed_midway_changes_nothing(client, fetched, monkeyp
     victims, start = list(client.run(os.getpid).values())[:1], ClusterWorkers._start
 
     def start_and_kill(self, pending):
-        if len(fetched) >= 20 and victims:
+        if len(fetched) >= 3 and victims:
             os.kill(victims.pop(), signal.SIGKILL)
         return start(self, pending)
 
@@ -92,7 +92,7 @@ def test_a_search_that_loses_every_worker_says_so_and_goes_on(fetched, monkeypat
 
 
 def test_workers_keep_their_garbage_collector(client):
-    SymbolicRegressor(**EXHAUSTIVE, budget=500, scheduler=client).fit(X, Y)
+    SymbolicRegressor(**EXHAUSTIVE | {"budget": 500}, scheduler=client).fit(X, Y)
     assert all(first < 30_000 for first, *_ in client.run(gc.get_threshold).values())
 
 
