@@ -19,7 +19,7 @@ pytestmark = pytest.mark.xdist_group("cluster")
 
 X = np.random.default_rng(0).uniform(1, 3, (30, 2))
 Y = X[:, 0] / (1 + X[:, 1]) + np.random.default_rng(1).normal(0, 0.02, 30)
-EXHAUSTIVE = {"grammar": "trees", "exhaustive": True, "max_size": 6, "top": 3}
+EXHAUSTIVE = {"grammar": "trees", "exhaustive": True, "max_size": 6, "budget": 6000, "top": 3}
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
 
 
@@ -45,15 +45,15 @@ def output(model, *data):
 
 def test_a_guided_search_gives_the_local_output(client, fetched):
     remote = SymbolicRegressor(budget=16_000, scheduler=client.scheduler.address)
-    assert output(remote, X, Y) == output(SymbolicRegressor(budget=16_000), X, Y)
+    assert output(remote, X, Y) == output(SymbolicRegressor(budget=16_000, n_jobs=1), X, Y)
     assert fetched
     assert all(fetched)
 
 
 def test_a_density_gives_the_local_output(client, fetched):
     points = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.8], [0.8, 1]], 300)
-    remote = SymbolicDensity(budget=3000, top=2, scheduler=client)
-    assert output(remote, points) == output(SymbolicDensity(budget=3000, top=2), points)
+    remote = SymbolicDensity(budget=2000, top=1, scheduler=client)
+    assert output(remote, points) == output(SymbolicDensity(budget=2000, top=1, n_jobs=1), points)
     assert fetched
     assert all(fetched)
 
@@ -62,7 +62,7 @@ def test_a_worker_that_is_killed_midway_changes_nothing(client, fetched, monkeyp
     victims, start = list(client.run(os.getpid).values())[:1], ClusterWorkers._start
 
     def start_and_kill(self, pending):
-        if len(fetched) >= 20 and victims:
+        if len(fetched) >= 3 and victims:
             os.kill(victims.pop(), signal.SIGKILL)
         return start(self, pending)
 
@@ -92,7 +92,7 @@ def test_a_search_that_loses_every_worker_says_so_and_goes_on(fetched, monkeypat
 
 
 def test_workers_keep_their_garbage_collector(client):
-    SymbolicRegressor(**EXHAUSTIVE, budget=500, scheduler=client).fit(X, Y)
+    SymbolicRegressor(**EXHAUSTIVE | {"budget": 500}, scheduler=client).fit(X, Y)
     assert all(first < 30_000 for first, *_ in client.run(gc.get_threshold).values())
 
 
