@@ -30,6 +30,7 @@ class Alternatives:
 
     @property
     def best(self) -> Node | None:
+        """The best formula so far, in the columns as given."""
         return self.searches[0].best
 
     def step(self) -> None:

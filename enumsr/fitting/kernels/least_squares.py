@@ -28,21 +28,23 @@ from enumsr.fitting.kernels.starts import assign_start, scatter, start_number, u
 _BLOCK = 256  # rows at a time, so that a formula's planes stay in the cache
 _PADDING = 8  # keeps the planes' rows from sharing cache sets
 _DEPENDENT = 1e-14  # a column with less of its square left after elimination is ignored
-_NEGLIGIBLE_LOSS = 1e-31  # for a weighted target of length 1
+_NEGLIGIBLE_LOSS = 1e-31  # for a weighted target of norm 1
 _NEARLY_EXACT, _NUDGE, _UNSTABLE_LOSS = 1e-20, 1e-14, 1e-10  # see `_stable_loss`
 _SHORT_DESCENT = np.int64(14)  # passes
 _FRESH_SHARES = np.array([0.2, 1.0, 1.0, 0.35])  # of the coefficients; the first is on the grid
 MOST_SCATTERED = 4  # inner coefficients beyond which the starts grow no more
+FIXED = -1  # in place of a parameter's index: the node keeps its value
 
 UNKNOWN = np.dtype(
     [
         ("accepted", np.float64),
         ("unit", np.float64),  # scales its column to about 1, which keeps squares finite
         ("step", np.float64),
-        ("length", np.float64),  # its column's square before elimination
-        ("accepted_length", np.float64),
+        ("square", np.float64),  # of its column, before elimination
+        ("accepted_square", np.float64),
         ("node", np.int64),
         ("term", np.int64),  # for an inner coefficient: its term's linear one, or -1
+        ("same_as", np.int64),  # the first unknown with the same parameter, or FIXED
     ]
 )
 
@@ -58,6 +60,8 @@ class Effort(NamedTuple):
 
 
 class Data(NamedTuple):
+    """The rows of a weighted least-squares problem."""
+
     columns: np.ndarray  # (variables, rows)
     target: np.ndarray
     weights: np.ndarray
@@ -68,17 +72,44 @@ class _Scratch(NamedTuple):
     jacobian: np.ndarray  # (unknowns + 4, block)
     trial: np.ndarray  # normal equations, upper triangle
     accepted: np.ndarray
+    start_losses: np.ndarray
+
+
+class _Problem(NamedTuple):
+    """One formula's fit."""
+
+    tape: np.ndarray
+    unknowns: np.ndarray
+    linear: int  # how many of the unknowns, the first ones, are solved for exactly
+    data: Data
+    scratch: _Scratch
 
 
 @kernel
-def _project(tape: np.ndarray, unknowns: np.ndarray) -> tuple[int, int]:
-    """Number the coefficients, linear ones first. Returns how many are linear, and the total."""
+def _stands_alone(parameters: np.ndarray, at: int) -> bool:
+    """Return whether the coefficient at a node is free, and appears nowhere else."""
+    for other in range(len(parameters)):
+        if parameters[other] == parameters[at] and (other != at or parameters[at] == FIXED):
+            return False
+    return True
+
+
+@kernel
+def _number_unknowns(
+    tape: np.ndarray, parameters: np.ndarray, unknowns: np.ndarray
+) -> tuple[int, int]:
+    """Number the coefficients, linear ones first. Return how many are linear, and the total."""
     root, count = len(tape) - 1, 0
     for at in range(len(tape)):
         node = tape[at]
-        if node.op == COEFFICIENT and scaled_sum(tape, at) == root:
+        if (
+            node.op == COEFFICIENT
+            and scaled_sum(tape, at) == root
+            and _stands_alone(parameters, at)
+        ):
             node.projected = tape[at if node.sum == root else node.parent].projected = True
-            node.column, unknowns[count].node, unknowns[count].term = count, at, -1
+            unknown = unknowns[count]
+            node.column, unknown.node, unknown.term, unknown.same_as = count, at, -1, count
             count += 1
         elif node.op == ADD and node.sum == root:
             node.projected = True
@@ -88,24 +119,28 @@ def _project(tape: np.ndarray, unknowns: np.ndarray) -> tuple[int, int]:
         if node.sum == root:
             term = tape[at - 1].column if node.op == MUL and node.projected else -1
         if node.op == COEFFICIENT and not node.projected:
-            node.column, unknowns[count].node, unknowns[count].term = count, at, term
+            unknown = unknowns[count]
+            node.column, unknown.node, unknown.term, unknown.same_as = count, at, term, count
+            for other in range(at, len(parameters)):
+                if parameters[other] == parameters[at]:
+                    unknown.same_as = FIXED if parameters[at] == FIXED else tape[other].column
             count += 1
     return linear, count
 
 
 @reduction
 def _add_products(jacobian: np.ndarray, width: int, rows: int, normal: np.ndarray) -> None:
-    """Four products at a time share their loads. Both arrays have spare room for that."""
+    """Add a block's products of columns to the normal equations, four at a time to share loads."""
     for i in range(width):
-        own = jacobian[i, :rows]
+        column = jacobian[i, :rows]
         for j in range(i, width, 4):
             a, b, c, d = jacobian[j], jacobian[j + 1], jacobian[j + 2], jacobian[j + 3]
             with_a = with_b = with_c = with_d = 0.0
-            for row in range(len(own)):
-                with_a += own[row] * a[row]
-                with_b += own[row] * b[row]
-                with_c += own[row] * c[row]
-                with_d += own[row] * d[row]
+            for row in range(len(column)):
+                with_a += column[row] * a[row]
+                with_b += column[row] * b[row]
+                with_c += column[row] * c[row]
+                with_d += column[row] * d[row]
             normal[i, j] += with_a
             normal[i, j + 1] += with_b
             normal[i, j + 2] += with_c
@@ -113,10 +148,9 @@ def _add_products(jacobian: np.ndarray, width: int, rows: int, normal: np.ndarra
 
 
 @kernel
-def _fill_block(
-    tape: np.ndarray, unknowns: np.ndarray, data: Data, start: int, scratch: _Scratch, inner: bool
-) -> int:
-    """The Jacobian and residual on one block of rows. Returns the number of rows."""
+def _fill_block(problem: _Problem, start: int, inner: bool) -> int:
+    """Compute the Jacobian and residual on one block of rows. Return the number of rows."""
+    tape, unknowns, _, data, scratch = problem
     rows = min(_BLOCK, len(data.target) - start)
     planes, jacobian, root = scratch.planes, scratch.jacobian, len(tape) - 1
     weights, residual = data.weights[start : start + rows], jacobian[len(unknowns), :rows]
@@ -152,9 +186,10 @@ def _fill_block(
 
 @kernel
 def _eliminate(normal: np.ndarray, unknowns: np.ndarray, first: int, stop: int) -> None:
+    """Eliminate these pivots in place. One that depends on earlier columns is set to zero."""
     last = len(unknowns)
     for pivot in range(first, stop):
-        if not normal[pivot, pivot] > _DEPENDENT * unknowns[pivot].length:
+        if not normal[pivot, pivot] > _DEPENDENT * unknowns[pivot].square:
             normal[pivot, pivot] = 0.0
             continue
         for i in range(pivot + 1, last + 1):
@@ -165,6 +200,7 @@ def _eliminate(normal: np.ndarray, unknowns: np.ndarray, first: int, stop: int) 
 
 @kernel
 def _back_substitute(normal: np.ndarray, unknowns: np.ndarray, count: int) -> None:
+    """Solve the eliminated equations for the steps of the first `count` unknowns."""
     for i in range(count - 1, -1, -1):
         rest = normal[i, len(unknowns)]
         for j in range(i + 1, count):
@@ -173,17 +209,18 @@ def _back_substitute(normal: np.ndarray, unknowns: np.ndarray, count: int) -> No
 
 
 @kernel
-def _measure(
-    tape: np.ndarray, unknowns: np.ndarray, linear: int, data: Data, scratch: _Scratch, first: bool
-) -> tuple[float, float]:
-    """One pass over the rows. Returns the loss after solving the linear part, and the largest
-    square that went into it: the loss before, or that of terms which cancel.
+def _measure(problem: _Problem, first: bool) -> tuple[float, float]:
+    """Return the loss after solving for the linear coefficients, in one pass over the rows.
+
+    With it comes the largest square that went into it: the loss before, or that of terms which
+    cancel. It says how precise the loss is.
     """
+    _, unknowns, linear, data, scratch = problem
     normal, count = scratch.trial, len(unknowns)
     for i in range(count + 1):
         vector.fill(normal[i, i : count + 4], 0.0)
     for start in range(0, len(data.target), _BLOCK):
-        rows = _fill_block(tape, unknowns, data, start, scratch, count > linear)
+        rows = _fill_block(problem, start, count > linear)
         if first and start == 0:
             for i in range(count):
                 magnitude = vector.mean_magnitude(scratch.jacobian[i, :rows])
@@ -193,7 +230,7 @@ def _measure(
         _add_products(scratch.jacobian, count + 1, rows, normal)
     before = normal[count, count]
     for i in range(count):
-        unknowns[i].length = normal[i, i]
+        unknowns[i].square = normal[i, i]
         if not normal[i, i] < math.inf:
             return math.inf, math.inf
     if not before < math.inf:
@@ -201,7 +238,7 @@ def _measure(
     _eliminate(normal, unknowns, np.int64(0), linear)
     _back_substitute(normal, unknowns, linear)
     for i in range(linear):
-        before = max(before, 0.01 * unknowns[i].step ** 2 * unknowns[i].length)
+        before = max(before, 0.01 * unknowns[i].step ** 2 * unknowns[i].square)
     return max(normal[count, count], 1e-13 * before), before  # subtraction resolves no more
 
 
@@ -213,71 +250,92 @@ def _copy_triangle(source: np.ndarray, width: int, out: np.ndarray) -> None:
 
 
 @kernel
-def _accept(tape: np.ndarray, unknowns: np.ndarray, linear: int, scratch: _Scratch) -> None:
+def _scale_of_step(unknowns: np.ndarray, i: int) -> float:
+    """Return the change in a coefficient for a unit step along its column.
+
+    Inner columns leave out their term's coefficient, which is not known until the solve.
+    """
+    amplitude = unknowns[unknowns[i].term].accepted if unknowns[i].term >= 0 else 1.0
+    return unknowns[i].unit / amplitude if amplitude != 0.0 else 0.0
+
+
+@kernel
+def _merge_repeats(normal: np.ndarray, unknowns: np.ndarray) -> None:
+    """Add each repeated coefficient's column to its first. Take it, and fixed ones, out."""
+    for i in range(len(unknowns)):
+        first = unknowns[i].same_as
+        if first == i:
+            continue
+        if first != FIXED and _scale_of_step(unknowns, i) != 0.0:
+            ratio = _scale_of_step(unknowns, first) / _scale_of_step(unknowns, i)
+            normal[first, first] += ratio * (2.0 * normal[first, i] + ratio * normal[i, i])
+            unknowns[first].square += ratio * ratio * unknowns[i].square
+            for j in range(len(unknowns) + 1):
+                if j != first:
+                    normal[min(j, first), max(j, first)] += ratio * normal[min(j, i), max(j, i)]
+        normal[i, i] = -math.inf
+
+
+@kernel
+def _accept(problem: _Problem) -> None:
     """Keep the measured point, with its linear coefficients solved for."""
+    tape, unknowns, linear, _, scratch = problem
     count, normal = len(unknowns), scratch.trial
     for i in range(count):
         unknown = unknowns[i]
-        unknown.accepted, unknown.accepted_length = tape[unknown.node].value, unknown.length
+        unknown.accepted = tape[unknown.node].value
         if i < linear:
             unknown.accepted += unknown.step * unknown.unit
             normal[i, count] = 0.0
-        elif not normal[i, i] > 100 * _DEPENDENT * unknown.length:
+    _merge_repeats(normal, unknowns)
+    for i in range(linear, count):
+        unknowns[i].accepted_square = unknowns[i].square
+        if not normal[i, i] > 100 * _DEPENDENT * unknowns[i].square:
             normal[i, i] = -math.inf  # the linear ones do all that it could
     _copy_triangle(normal, count + 1, scratch.accepted)
 
 
 @kernel
-def _propose(
-    tape: np.ndarray, unknowns: np.ndarray, linear: int, damping: float, scratch: _Scratch
-) -> float:
-    """Put a damped step from the accepted point on the tape. Returns the gain it predicts."""
+def _propose(problem: _Problem, damping: float) -> float:
+    """Put a damped step from the accepted point on the tape. Return the gain that it predicts."""
+    tape, unknowns, linear, _, scratch = problem
     count, normal = len(unknowns), scratch.trial
     _copy_triangle(scratch.accepted, count + 1, normal)
     for i in range(linear, count):
         normal[i, i] *= 1.0 + damping
-        unknowns[i].length = unknowns[i].accepted_length  # a rejected step may have left NaN
+        unknowns[i].square = unknowns[i].accepted_square  # a rejected step may have left NaN
     normal[count, count] = 0.0
     _eliminate(normal, unknowns, linear, count)
     _back_substitute(normal, unknowns, count)
     for i in range(count):
-        unknown = unknowns[i]
-        # Inner columns leave out their term's coefficient, which is not known until the solve.
-        amplitude = unknowns[unknown.term].accepted if unknown.term >= 0 else 1.0
-        change = unknown.step * (unknown.unit / amplitude) if amplitude != 0.0 else 0.0
-        tape[unknown.node].value = unknown.accepted + change
+        first = unknowns[i].same_as
+        change = 0.0 if first == FIXED else unknowns[first].step * _scale_of_step(unknowns, first)
+        tape[unknowns[i].node].value = unknowns[i].accepted + change
     return -normal[count, count]
 
 
 @kernel
-def _descend(
-    tape: np.ndarray,
-    unknowns: np.ndarray,
-    linear: int,
-    data: Data,
-    scratch: _Scratch,
-    effort: Effort,
-    limit: int,
-) -> tuple[float, int]:
-    """Improve the coefficients on the tape. Returns the loss and the number of passes."""
+def _descend(problem: _Problem, effort: Effort, limit: int) -> tuple[float, int]:
+    """Improve the coefficients on the tape. Return the loss and the number of passes."""
+    tape, unknowns, linear, _, _ = problem
     for i in range(len(unknowns)):
         unknowns[i].unit = 1.0
         if i < linear:
             tape[unknowns[i].node].value = 0.0
-    loss, before = _measure(tape, unknowns, linear, data, scratch, np.bool_(True))
+    loss, before = _measure(problem, np.bool_(True))
     if loss == math.inf:
         return loss, 1
-    _accept(tape, unknowns, linear, scratch)
+    _accept(problem)
     passes, damping, rejected, falling = 1, 1e-4, False, False
     while passes < (4 * limit if falling else limit) and loss > _NEGLIGIBLE_LOSS:
-        gain = _propose(tape, unknowns, linear, damping, scratch)
+        gain = _propose(problem, damping)
         imprecise = loss < 1e-8 * before
         if not gain > effort.tolerance * loss and not imprecise:
             if rejected or damping < 1e-12 or linear == len(unknowns):
                 break
             damping *= 1e-3  # a narrow valley looks flat under damping
             continue
-        trial, trial_before = _measure(tape, unknowns, linear, data, scratch, np.bool_(False))
+        trial, trial_before = _measure(problem, np.bool_(False))
         passes += 1
         rejected = not (trial < loss or (imprecise and trial < loss + 1e-11 * before))
         if rejected:
@@ -291,32 +349,22 @@ def _descend(
             damping *= 3.0
         falling = trial < 0.7 * loss
         loss, before = trial, trial_before
-        _accept(tape, unknowns, linear, scratch)
+        _accept(problem)
     for i in range(len(unknowns)):
         tape[unknowns[i].node].value = unknowns[i].accepted
     return loss, passes
 
 
 @kernel
-def _descend_from_grid(
-    tape: np.ndarray,
-    unknowns: np.ndarray,
-    linear: int,
-    data: Data,
-    scratch: _Scratch,
-    effort: Effort,
-    losses: np.ndarray,
-    out: np.ndarray,
-) -> tuple[float, int]:
+def _descend_from_grid(problem: _Problem, effort: Effort, out: np.ndarray) -> tuple[float, int]:
     """Measure the starts, descend from the best few, and store the winner's scalars."""
-    detail = 2 if effort.starts > 100 else 0
-    grid = assign_start(tape, np.int64(0), detail, data.columns, scratch.planes)
+    tape, columns, planes = problem.tape, problem.data.columns, problem.scratch.planes
+    detail, losses = 2 if effort.starts > 100 else 0, problem.scratch.start_losses
+    grid = assign_start(tape, np.int64(0), detail, columns, planes)
     attempts, passes, best = min(grid, effort.starts), 0, math.inf
     for attempt in range(attempts):
-        assign_start(
-            tape, start_number(attempt, attempts, grid), detail, data.columns, scratch.planes
-        )
-        losses[attempt] = _descend(tape, unknowns, linear, data, scratch, effort, np.int64(1))[0]
+        assign_start(tape, start_number(attempt, attempts, grid), detail, columns, planes)
+        losses[attempt] = _descend(problem, effort, np.int64(1))[0]
         passes += 2
     for _ in range(min(attempts, effort.descents)):
         chosen = 0
@@ -325,10 +373,8 @@ def _descend_from_grid(
         if losses[chosen] == math.inf:
             break
         losses[chosen] = math.inf
-        assign_start(
-            tape, start_number(chosen, attempts, grid), detail, data.columns, scratch.planes
-        )
-        loss, spent = _descend(tape, unknowns, linear, data, scratch, effort, effort.passes)
+        assign_start(tape, start_number(chosen, attempts, grid), detail, columns, planes)
+        loss, spent = _descend(problem, effort, effort.passes)
         passes += spent + 1
         if loss < best:
             best = loss
@@ -338,16 +384,10 @@ def _descend_from_grid(
 
 @kernel
 def _descend_from_scatter(
-    tape: np.ndarray,
-    unknowns: np.ndarray,
-    linear: int,
-    data: Data,
-    scratch: _Scratch,
-    effort: Effort,
-    best: float,
-    out: np.ndarray,
+    problem: _Problem, effort: Effort, best: float, out: np.ndarray
 ) -> tuple[float, int]:
-    """Short descents from anywhere, near the grid and near the best; long ones if they lead."""
+    """Try short descents from random starts, and go on with those that come near the best."""
+    tape, unknowns, linear, data, scratch = problem
     passes = 0
     for attempt in range(effort.scattered * min(len(unknowns) - linear, MOST_SCATTERED)):
         if best < 1e3 * _NEGLIGIBLE_LOSS:
@@ -358,10 +398,10 @@ def _descend_from_scatter(
         elif best < math.inf:
             load_scalars(out, tape)
         scatter(tape, attempt, _FRESH_SHARES[attempt % len(_FRESH_SHARES)])
-        loss, spent = _descend(tape, unknowns, linear, data, scratch, effort, _SHORT_DESCENT)
+        loss, spent = _descend(problem, effort, _SHORT_DESCENT)
         passes += spent
         if spent >= _SHORT_DESCENT and loss < 1.5 * best:
-            loss, spent = _descend(tape, unknowns, linear, data, scratch, effort, effort.passes)
+            loss, spent = _descend(problem, effort, effort.passes)
             passes += spent
         if loss < best:
             best = loss
@@ -370,17 +410,38 @@ def _descend_from_scatter(
 
 
 @kernel
-def _stable_loss(
-    tape: np.ndarray, unknowns: np.ndarray, linear: int, data: Data, scratch: _Scratch, loss: float
-) -> float:
+def _stable_loss(problem: _Problem, loss: float) -> float:
     """Return `loss`, or the far larger one that a change in the coefficients' last digits gives.
 
     A ratio that is 0/0 on some row can match the target there by an accident of rounding.
     """
+    tape, unknowns, linear, _, _ = problem
     for i in range(linear, len(unknowns)):
         tape[unknowns[i].node].value *= 1.0 + _NUDGE * (2.0 * uniform(i) - 1.0)
-    nudged = _measure(tape, unknowns, linear, data, scratch, np.bool_(False))[0]
+    nudged = _measure(problem, np.bool_(False))[0]
     return nudged if nudged > _UNSTABLE_LOSS else loss
+
+
+@kernel
+def _fit(problem: _Problem, effort: Effort, out: np.ndarray) -> tuple[float, int]:
+    """Fit one formula, and store its scalars. Return the loss and the number of passes."""
+    tape, unknowns, linear, _, _ = problem
+    unset = False
+    for i in range(linear, len(unknowns)):
+        unset |= tape[unknowns[i].node].unset
+    if unset:
+        loss, passes = _descend_from_grid(problem, effort, out)
+        loss, more = _descend_from_scatter(problem, effort, loss, out)
+        passes += more
+    else:
+        loss, passes = _descend(problem, effort, effort.passes)
+        store_scalars(tape, out)
+    if loss < _NEARLY_EXACT and len(unknowns) > linear:
+        load_scalars(out, tape)
+        loss = _stable_loss(problem, loss)
+    for value in out:
+        loss = loss if abs(value) < math.inf else math.inf
+    return loss, passes
 
 
 @entry_point
@@ -393,8 +454,13 @@ def fit_batch(
     effort: Effort,
     tape: np.ndarray,
     unknowns: np.ndarray,
+    parameters: np.ndarray,
 ) -> np.ndarray:
-    """Fit each formula, overwriting its scalars. Returns each one's loss and passes."""
+    """Fit each formula, overwriting its scalars. Return each one's loss and passes.
+
+    If `parameters` is empty, each coefficient is free. Otherwise all formulas have one shape, and
+    it has for each node the index of the parameter there, or `FIXED`. Those need starting values.
+    """
     rows = len(data.target)
     block = min(rows, _BLOCK) + _PADDING
     gridded = False
@@ -406,34 +472,14 @@ def fit_batch(
         np.zeros((width, block)),
         np.empty((width, width)),
         np.empty((width, width)),
+        np.empty(effort.starts),
     )
-    start_losses = np.empty(effort.starts)
     results = np.empty((len(code_ends) - 1, 2))
     for formula in range(len(results)):
-        own = tape[: code_ends[formula + 1] - code_ends[formula]]
+        nodes = tape[: code_ends[formula + 1] - code_ends[formula]]
         out = scalars[scalar_ends[formula] : scalar_ends[formula + 1]]
-        decode(code[code_ends[formula] : code_ends[formula + 1]], out, own)
-        linear, count = _project(own, unknowns)
-        unset = False
-        for i in range(linear, count):
-            unset |= own[unknowns[i].node].unset
-        if unset:
-            loss, passes = _descend_from_grid(
-                own, unknowns[:count], linear, data, scratch, effort, start_losses, out
-            )
-            loss, more = _descend_from_scatter(
-                own, unknowns[:count], linear, data, scratch, effort, loss, out
-            )
-            passes += more
-        else:
-            loss, passes = _descend(
-                own, unknowns[:count], linear, data, scratch, effort, effort.passes
-            )
-            store_scalars(own, out)
-        if loss < _NEARLY_EXACT and count > linear:
-            load_scalars(out, own)
-            loss = _stable_loss(own, unknowns[:count], linear, data, scratch, loss)
-        for value in out:
-            loss = loss if abs(value) < math.inf else math.inf
+        decode(code[code_ends[formula] : code_ends[formula + 1]], out, nodes)
+        linear, count = _number_unknowns(nodes, parameters, unknowns)
+        loss, passes = _fit(_Problem(nodes, unknowns[:count], linear, data, scratch), effort, out)
         results[formula, 0], results[formula, 1] = loss, passes
     return results
