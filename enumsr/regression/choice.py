@@ -13,7 +13,7 @@ from enumsr.forms.fitting import assess_form
 from enumsr.forms.form import Fitted
 from enumsr.forms.holes import Filling, tidied
 from enumsr.regression.poles import without_unsupported_poles
-from enumsr.regression.searching import Branch, Problem, Searched
+from enumsr.regression.searching import Branch, PreparedTable, Searched
 from enumsr.regression.waves import has_uncounted_turns, with_free_phases
 from enumsr.runtime.runner import Runner
 from enumsr.search.loop import Outcome
@@ -48,7 +48,7 @@ class Choice(NamedTuple):
     likelihood: Likelihood
 
 
-def choose(problem: Problem, searched: Searched, top: int, runner: Runner) -> Choice:
+def choose(problem: PreparedTable, searched: Searched, top: int, runner: Runner) -> Choice:
     """Return the ranking and the front of the formulas that were found and given."""
     outcomes = [branch.search.outcome(top + _CONTENDERS) for branch in searched.branches]
     likelihood = _noise_model(problem, searched, outcomes)
@@ -83,7 +83,7 @@ def sample_of(observations: Observations) -> Observations:
     return observations.thinned(_SAMPLE_ROWS) if is_long else observations
 
 
-def _noise_model(problem: Problem, searched: Searched, outcomes: list[Outcome]) -> Likelihood:
+def _noise_model(problem: PreparedTable, searched: Searched, outcomes: list[Outcome]) -> Likelihood:
     """Return the noise model under which a leading formula has the shortest description."""
     if exact := [outcome.likelihood for outcome in outcomes if outcome.exact]:
         return exact[0]

@@ -18,7 +18,13 @@ from enumsr.regression.choice import choose, sample_of
 from enumsr.regression.describing import Describer
 from enumsr.regression.outliers import find_outliers
 from enumsr.regression.result import Result
-from enumsr.regression.searching import OnStep, Problem, Searched, search_formulas, search_holes
+from enumsr.regression.searching import (
+    OnStep,
+    PreparedTable,
+    Searched,
+    search_formulas,
+    search_holes,
+)
 from enumsr.runtime.runner import Limits, Runner
 from enumsr.search.loop import PRIORITIES, Plan
 from enumsr.search.options import SearchOptions
@@ -73,7 +79,7 @@ def discover(
         forms = given.each(
             lambda form: fit_form_anywhere(form, observations, likelihoods[0]), given.complete
         )
-        problem = Problem(observations, sample_of(observations), likelihoods, given, forms)
+        problem = PreparedTable(observations, sample_of(observations), likelihoods, given, forms)
         searched = _search(problem, options, runner, on_step)
         top = max(options.top, MOST_RIVALS)
         ranking, front, likelihood = choose(problem, searched, top, runner)
@@ -96,7 +102,7 @@ def discover(
         )
 
 
-def _search(problem: Problem, options: Options, runner: Runner, on_step: OnStep) -> Searched:
+def _search(problem: PreparedTable, options: Options, runner: Runner, on_step: OnStep) -> Searched:
     """Run the search that the options call for."""
     if problem.given.replaces_search:
         return Searched()

@@ -26,7 +26,7 @@ OnStep = Callable[[Any], None] | None
 _log = logging.getLogger("enumsr")
 
 
-class Problem(NamedTuple):
+class PreparedTable(NamedTuple):
     """What is prepared once, for both the search and the choice."""
 
     observations: Observations
@@ -62,7 +62,9 @@ class Searched(NamedTuple):
 class _Branches(Alternatives):
     """Searches in several systems of coordinates, judged in the user's columns."""
 
-    def __init__(self, branches: Sequence[Branch], problem: Problem, max_size: int | None) -> None:
+    def __init__(
+        self, branches: Sequence[Branch], problem: PreparedTable, max_size: int | None
+    ) -> None:
         super().__init__([branch.search for branch in branches])
         self._branches, self._max_size = branches, max_size
         self._rows = problem.likelihoods[0].rough_rows(problem.sample)
@@ -85,7 +87,9 @@ class _Branches(Alternatives):
         return first.search.ending if all(search.ending for search in self.searches) else None
 
 
-def search_formulas(problem: Problem, plan: Plan, runner: Runner, on_step: OnStep) -> Searched:
+def search_formulas(
+    problem: PreparedTable, plan: Plan, runner: Runner, on_step: OnStep
+) -> Searched:
     """Search the grammar, in each system of coordinates that the columns call for."""
     branches = []
     for coordinates in coordinates_for(problem.observations.columns):
@@ -102,7 +106,7 @@ def search_formulas(problem: Problem, plan: Plan, runner: Runner, on_step: OnSte
 
 
 def search_holes(
-    form: Form, problem: Problem, plan: Plan, runner: Runner, on_step: OnStep
+    form: Form, problem: PreparedTable, plan: Plan, runner: Runner, on_step: OnStep
 ) -> Searched:
     """Search the grammar for what fills a form's holes."""
     if not plan.exhaustive:

@@ -51,7 +51,7 @@ def _about_residual(result: Result) -> Iterator[str]:
         wrong = f": the formula or the {errors} are wrong" if chi2.p_value < _REJECTED else ""
         freedom = f"{chi2.freedom:,} degrees of freedom"
         yield f"χ² = {chi2.value:.4g} on {freedom}, p = {chi2.p_value:.2g}{wrong}."
-        if chosen.noise != 1 and not result.likelihood.resists_outliers:
+        if chosen.estimates.freedom is not None and not result.likelihood.resists_outliers:
             yield f"So all errors are scaled up by {chosen.noise:.3g}."
     if chosen.structure:
         along = ", ".join(chosen.structure)

@@ -18,8 +18,8 @@ PHRASE = 9_000  # deriving and hashing one
 CHILD, _NODE = 30_000, 2_500  # building and checking a tree, and each of its nodes
 _FIT = 15_000  # setting one up
 _PASS, _PASS_NODE, _PASS_CELL = 400, 50, 0.6  # an evaluation within a fit
-PROBE = 120_000  # preparing one site of a formula for screening
-BLOCK = 30_000  # screening a block of candidates, beside its multiplications
+PHRASE_SCREEN = 120_000  # preparing one phrase for screening
+COMPLETIONS = 30_000  # screening one table of them, beside its multiplications
 TABLE_CELL = 9.0  # computing one candidate on one row
 MULTIPLICATION = 0.08  # within a matrix product
 
@@ -84,7 +84,7 @@ class WorkCounter:
         self.charge(UNIT * spent.work)
 
     @property
-    def unbilled_work(self) -> float:
+    def step_work(self) -> float:
         """Return the units that the current step has cost so far."""
         return self._step_nanoseconds / UNIT
 

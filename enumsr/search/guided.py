@@ -86,7 +86,7 @@ class GuidedSearch:
         self._visit(entry)
         counter = self._context.counter
         share = 1 if counter.work < tuning.EARLY_WORK else tuning.LATE_SEEDS_SHARE
-        self._seed_credit += share * counter.unbilled_work
+        self._seed_credit += share * counter.step_work
         return True
 
     def fit_next_seeds(self) -> bool:
@@ -98,7 +98,7 @@ class GuidedSearch:
         # The grammar may take a seed only with intercepts, or with its exponents rounded.
         seeds = [self._admit(number, seed) or edits.with_inner_intercepts(seed) for seed in seeds]
         self._fit(number, self._checked(number, [*seeds, *self._rounded(seeds)]))
-        self._last_seeds_work = self._context.counter.unbilled_work
+        self._last_seeds_work = self._context.counter.step_work
         self._seed_credit -= self._last_seeds_work
         return True
 

@@ -17,6 +17,7 @@ from enumsr.runtime.jobs import Workers
 from enumsr.runtime.memory import Memory
 from enumsr.runtime.runner import StopReason
 from enumsr.runtime.work import WorkCount, WorkCounter
+from enumsr.search import tuning
 from enumsr.search.archive import Archive
 from enumsr.search.context import Problem, SearchContext
 from enumsr.search.forecast import Forecast, forecast
@@ -28,7 +29,6 @@ from enumsr.search.scaling import Scaling, Wrapping
 from enumsr.search.shortest_first import ShortestFirst
 from enumsr.search.state import LoopState, SearchState
 from enumsr.search.stopping import ExactFitWatch
-from enumsr.search.tuning import FIRST_REVIEW, OPENING_WORK, SHORTEST_FIRST_SHARE
 
 PRIORITIES: dict[str, type[Priority]] = {
     "guided": Guided,
@@ -82,7 +82,7 @@ class Search:
         self._plan, keeps_level = plan, plan.likelihoods[0].follows_fit
         self._scaling = scaling = Scaling(observations, plan.grammar, keeps_level, plan.wrapping)
         # Proofs that nothing shorter fits should not rest on a small sample.
-        self._begin_at(LoopState(max(plan.first_stage, int(plan.exhaustive)), FIRST_REVIEW))
+        self._begin_at(LoopState(max(plan.first_stage, int(plan.exhaustive)), tuning.FIRST_REVIEW))
         problem, archive = self._problem_and_archive(self._rows.weighted())
         self.context = SearchContext(problem, archive, workers.context.cache, WorkCounter())
         priority = Priority if plan.exhaustive else PRIORITIES[plan.priority]
@@ -99,8 +99,8 @@ class Search:
     def step(self) -> None:
         """Do one thing, so that a step which only waits for a job counts no work."""
         state, counter = self._state, self.context.counter
-        is_behind = state.shortest_first_work <= SHORTEST_FIRST_SHARE * counter.work
-        ends_soon = state.exact is not None and state.exact[1] < 2 * OPENING_WORK
+        is_behind = state.shortest_first_work <= tuning.SHORTEST_FIRST_SHARE * counter.work
+        ends_soon = state.exact is not None and state.exact[1] < 2 * tuning.OPENING_WORK
         if self._seeds or not (counter.work or self._plan.exhaustive):
             self._fit_seeds()
         elif counter.work >= state.next_review:

@@ -31,7 +31,7 @@ NATS_PER_COMPLEXITY = 1.2
 MOST_FREE_EXPONENTS = 10
 
 
-class Grid(NamedTuple):
+class Detail(NamedTuple):
     """How finely the shapes of one argument are screened."""
 
     level: int  # of the starting values: each takes faster waves
@@ -39,8 +39,11 @@ class Grid(NamedTuple):
     points: int  # starting values for each shape
 
 
-COARSE, MEDIUM, FINE = Grid(0, 34, 40), Grid(1, 34, 80), Grid(2, 48, 240)
-BASES_OF_PRODUCT, BASES_OF_VARIABLE = Grid(0, 56, 40), Grid(0, 56, 80)  # of factors, in logarithms
+COARSE, MEDIUM, FINE = Detail(0, 34, 40), Detail(1, 34, 80), Detail(2, 48, 240)
+BASES_OF_PRODUCT, BASES_OF_VARIABLE = (
+    Detail(0, 56, 40),
+    Detail(0, 56, 80),
+)  # of factors, in logarithms
 
 
 class Breadth(NamedTuple):

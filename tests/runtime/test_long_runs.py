@@ -17,7 +17,7 @@ from enumsr.grammar.productions import Grammar
 from enumsr.runtime.checkpoint import Checkpoint
 from enumsr.runtime.helper import Helper
 from enumsr.runtime.memory import Memory
-from enumsr.search import loop
+from enumsr.search import loop, tuning
 from enumsr.search.state import read_states
 
 ROOT = Path(__file__).parents[2]
@@ -45,7 +45,7 @@ def stored_states(path):
 @pytest.fixture(autouse=True)
 def short_opening(monkeypatch):
     """A search is saved, and shared among workers, only after its opening."""
-    monkeypatch.setattr(loop, "_OPENING", 3000)
+    monkeypatch.setattr(tuning, "OPENING_WORK", 3000)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -133,6 +133,12 @@ def test_a_checkpoint_of_format_1_still_opens():
     (state,) = stored_states(path)
     assert len(state.archive) == len(stored["states"][0]["archive"]) > 1
     assert list(state.spent) == stored["states"][0]["bill"]
+    shared, before = state.shared, stored["states"][0]["campaign"]
+    assert [entry.fit.loss for entry in shared.waiting] == [fit[2] for fit, *_ in before["waiting"]]
+    assert [len(job.entries) for job in shared.under_way] == [
+        len(job["tickets"]) for job in before["under_way"]
+    ]
+    assert shared.visits.loss.tolist() == before["visits"][4]
 
 
 def test_a_search_goes_on_from_a_checkpoint_of_format_1(tmp_path):

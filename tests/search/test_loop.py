@@ -174,3 +174,16 @@ def test_no_phrase_is_expanded_twice(monkeypatch):
     search(observations("exp(sin(3*x))/(y + x*x)", rows=40), budget=9000)
     assert len(visits) > 30
     assert len(set(expanded)) == len(expanded)
+
+
+def test_a_function_of_two_arguments_is_screened():
+    grammar = parse_grammar("""
+        start: term | term "+" start -> add
+        term: c | c "*" kink -> mul
+        kink: "max(" x "," c ")" -> max
+        c: "c" -> const
+        x: "x" -> var
+    """)
+    x, y = columns = np.random.default_rng(0).uniform(0, 40, (2, 80))
+    rows = observe(columns, 2 * np.maximum(x, 31) - 0.5 * np.maximum(y, 12) + 3)
+    assert search(rows, replace(CLASSIC, grammar=grammar), 10_000).stop_reason == "exact"

@@ -10,7 +10,7 @@ from enumsr.expression.editing import columns_used
 from enumsr.expression.tree import Node, coefficient, variable
 from enumsr.search.expand.completions import Monomials
 from enumsr.search.expand.phrases import is_variable_power
-from enumsr.search.tuning import COARSE, FINE, MEDIUM, Breadth, Grid
+from enumsr.search.tuning import COARSE, FINE, MEDIUM, Breadth, Detail
 
 _SHORT = 16  # nodes in a part that the first visit takes as an argument
 _RANKED_MONOMIALS = 200  # whose variables come first
@@ -18,7 +18,7 @@ _RANKED_MONOMIALS = 200  # whose variables come first
 
 def arguments_for(
     tree: Node, columns: np.ndarray, monomials: Monomials, scores: np.ndarray, breadth: Breadth
-) -> Iterator[tuple[Node, Grid]]:
+) -> Iterator[tuple[Node, Detail]]:
     """Yield each argument with its grid. `scores` say how well the monomials screened."""
     ranking = np.argsort(scores, kind="stable")[:_RANKED_MONOMIALS]
     by_promise = np.nonzero(monomials.exponents[ranking])[1].tolist()
@@ -59,20 +59,6 @@ def _compounds(singles: list[int], columns: np.ndarray) -> Iterator[Node]:
                     multiply(a, coefficient(units[a.index])),
                     multiply(b, coefficient(sign * units[b.index])),
                 )
-    yield from shifted_products(singles, columns)
     for chosen in itertools.combinations(sorted(singles[:7]), 3):
         for signs in itertools.product((1, -1), repeat=3):
             yield monomial(zip(map(variable, chosen), signs, strict=True))
-
-
-def shifted_products(singles: list[int], columns: np.ndarray) -> Iterator[Node]:
-    """Yield (a - a0)*(b - b0), with the origins on a grid inside the columns' ranges."""
-    units = (1 / np.ptp(columns, axis=1).clip(1e-300)).tolist()
-
-    def shifted(column: int, share: float) -> Node:
-        origin = float(columns[column].min()) * units[column] + share
-        return add(multiply(variable(column), coefficient(units[column])), coefficient(-origin))
-
-    for first, second in itertools.combinations(sorted(singles[:3]), 2):
-        for shares in itertools.product((1 / 2, 1 / 3, 2 / 3, 1 / 6, 5 / 6), repeat=2):
-            yield multiply(*map(shifted, (first, second), shares))

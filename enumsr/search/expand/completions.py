@@ -28,7 +28,7 @@ from enumsr.search.expand.monomials import (
     monomial_values,
 )
 from enumsr.search.scoring import complexity
-from enumsr.search.tuning import Grid
+from enumsr.search.tuning import Detail
 
 _LATER_JOBS_PRICE = 0.4  # the share of the tables that a job does not find in the cache
 
@@ -122,7 +122,7 @@ class CompletionTables:
         self._pay(count, count * rows, 2 * work.TABLE_CELL * count * rows)
         return self._context.cache.get((self._name, count), lambda: self._monomials(most))
 
-    def shapes(self, argument: Node, grid: Grid, in_logs: bool = False) -> Shapes | None:
+    def shapes(self, argument: Node, grid: Detail, in_logs: bool = False) -> Shapes | None:
         """Return the shapes of an argument, if the grammar derives any.
 
         `in_logs` gives the logarithms of those that can be the base of a factor.
@@ -140,7 +140,9 @@ class CompletionTables:
         )
         cells, defined = table.candidates.values.size, table.formulas
         self._pay(
-            key, cells, (4 + len(derivable.shapes) / 10) * work.BLOCK + work.TABLE_CELL * cells
+            key,
+            cells,
+            (4 + len(derivable.shapes) / 10) * work.COMPLETIONS + work.TABLE_CELL * cells,
         )
         if not len(defined):
             return None
@@ -172,7 +174,7 @@ class CompletionTables:
         return Monomials(candidates, complexities, states, numbers, exponents)
 
     def _tabulated(
-        self, argument: Node, shapes: list[Node], grid: Grid, in_logs: bool
+        self, argument: Node, shapes: list[Node], grid: Detail, in_logs: bool
     ) -> screening.Grid:
         values = np.array([evaluate(argument, self.columns)])
         points = max(min(grid.points, self._cells // (len(shapes) * values.size)), 1)

@@ -103,7 +103,7 @@ class FactorFinder:
             if bases := self._tables.shapes(argument, grid, in_logs=True):
                 results.append(term.screen.best(bases.candidates, 1)[:, 0])
                 tables.append(dataclasses.replace(bases, candidates=bases.candidates.spent()))
-        self._counter.charge(3 * work.PROBE + work.BLOCK * len(tables))
+        self._counter.charge(3 * work.PHRASE_SCREEN + work.COMPLETIONS * len(tables))
         self._counter.charge(work.MULTIPLICATION * term.screen.multiplications)
         ranked = sorted(
             (score, which, group)

@@ -19,7 +19,7 @@ from enumsr.search.expand.completions import Completions, CompletionTables
 from enumsr.search.expand.phrases import Opening, Site, phrases_of
 from enumsr.search.history import Child
 from enumsr.search.transforms import TargetTransform
-from enumsr.search.tuning import NATS_PER_COMPLEXITY, Breadth, Grid
+from enumsr.search.tuning import NATS_PER_COMPLEXITY, Breadth, Detail
 
 _MOST_EVIDENCE = 64  # rows: however many there are, a simple filling is the better guess at a law
 _SHORT = 16  # nodes in a sentence whose every factor is opened at the first visit
@@ -72,7 +72,7 @@ class Expansion:
             cells = _best_cells(scores, breadth) + self._every_shape(scores, _group_ends(shapes))
             children += self._built(shapes, results, spellings, cells)
         counter.charge(work.MULTIPLICATION * self._screen.multiplications)
-        counter.charge(work.PROBE * len(self.phrases) + work.BLOCK * len(screened))
+        counter.charge(work.PHRASE_SCREEN * len(self.phrases) + work.COMPLETIONS * len(screened))
         return children
 
     def _screened(self, completions: Completions, phrases: int) -> np.ndarray:
@@ -82,7 +82,7 @@ class Expansion:
         return self._screen.best(completions.candidates, phrases)
 
     def _screened_shapes(
-        self, tables: CompletionTables, arguments: Iterable[tuple[Node, Grid]]
+        self, tables: CompletionTables, arguments: Iterable[tuple[Node, Detail]]
     ) -> Iterator[tuple[Completions, np.ndarray]]:
         """Screen one argument at a time and let go of its values, which could fill the memory."""
         cells = 0

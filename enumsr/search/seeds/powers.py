@@ -69,7 +69,7 @@ def _likeliest_terms(total: Node, target: Target) -> Iterator[Node]:
     residual = data.weights * (data.target - traced.values[-1])
     screen = Screen.of_additions(traced.jacobian, multipliers, residual)
     losses = screen.best(monomials.candidates, len(bodies))[0]
-    price = work.MULTIPLICATION * screen.multiplications + 6 * work.PROBE * len(bodies)
+    price = work.MULTIPLICATION * screen.multiplications + 6 * work.PHRASE_SCREEN * len(bodies)
     target.context.counter.charge(price)
     for body, body_losses in zip(bodies, losses, strict=True):
         for group in np.argsort(body_losses, kind="stable")[:_TRIES].tolist():

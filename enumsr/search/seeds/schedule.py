@@ -7,7 +7,6 @@ from enumsr.expression.tree import Node
 from enumsr.search.context import SearchContext
 from enumsr.search.expand.completions import CompletionTables
 from enumsr.search.seeds import linear, powers, shapes
-from enumsr.search.seeds.logarithms import logarithms_of_polynomials
 from enumsr.search.seeds.target import Target
 from enumsr.search.transforms import TargetTransform
 
@@ -25,7 +24,6 @@ FOR_THE_TARGET: dict[str, Source] = {
     "bent power laws": powers.bent_power_laws,
     "series": shapes.series,
     "pairs": shapes.pairs,
-    "logarithms": logarithms_of_polynomials,
 }
 
 

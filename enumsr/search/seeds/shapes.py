@@ -8,7 +8,7 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from enumsr.expression.canonical import add, multiply, power
+from enumsr.expression.canonical import add, multiply, power, split_power
 from enumsr.expression.editing import with_scalars, with_variables
 from enumsr.expression.operators import FUNCTIONS
 from enumsr.expression.tree import Node, coefficient, number, variable
@@ -20,7 +20,7 @@ from enumsr.search.seeds.target import Target
 from enumsr.search.tuning import FINE
 
 _MOST_TERMS = 5  # of a series
-_PAIRED_SHAPES, _MOST_PAIRED_VARIABLES, _PAIRS_PER_ROUND = 6, 2, 40
+_PAIRED_SHAPES, _MOST_PAIRED_VARIABLES, _PAIRS_PER_ROUND = 7, 2, 40
 
 
 def _flexible_shapes(target: Target) -> list[Node]:
@@ -56,7 +56,9 @@ def _sums_of(shape: Node, background: Node, target: Target) -> Iterator[Node]:
         residual = data.weights * (data.target - traced.values[-1])
         screen = Screen.of_additions(traced.jacobian, data.weights[None], residual)
         best = int(screen.best(grid.candidates, 1)[1, 0, 0])
-        context.counter.charge(3 * work.PROBE + work.MULTIPLICATION * screen.multiplications)
+        context.counter.charge(
+            3 * work.PHRASE_SCREEN + work.MULTIPLICATION * screen.multiplications
+        )
         term = with_scalars(shape, grid.scalars[best].tolist())
         start = add(total, multiply(term, coefficient(0.0)))
 
@@ -67,7 +69,10 @@ def pairs(target: Target) -> Iterator[list[Node]]:
         return
     c, exponents = coefficient(), (1, 2, 3, -1) if variables == 1 else (1, 2)
     arguments = [power(variable(k), number(e)) for e in exponents for k in range(variables)]
-    shapes = _flexible_shapes(target)[:_PAIRED_SHAPES]
+    by_base: dict[bytes, Node] = {}
+    for shape in _flexible_shapes(target):  # other exponents come later, from the search
+        by_base.setdefault(split_power(shape)[0].key, shape)
+    shapes = list(by_base.values())[:_PAIRED_SHAPES]
     parts = [with_variables(shape, [argument]) for argument in arguments for shape in shapes]
     trees = (
         tree
