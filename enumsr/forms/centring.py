@@ -32,9 +32,10 @@ from enumsr.selection.coordinates import Coordinates, coordinates_for
 from enumsr.selection.uncertainty import row_lengths
 
 _ROWS = 512
-_NEGLIGIBLE = 1e-7  # of a change's effect
-_REDUNDANT = 1e-11  # of a name's effect: earlier names can make up for all the rest
+_ROUNDING = 1e-12  # of an effect: names that leave less of it have made up for it
+_NEGLIGIBLE = 1e-9  # of an effect: a name that contributes less does not move
 _EXTREME = 1e50  # the largest factor by which a value is carried back from an origin
+_WIDEST = 1e20  # of the points at which a change is tested, so that no part overflows
 _AS_GOOD = 1 + 1e-6  # times the loss
 
 
@@ -57,18 +58,22 @@ class Centring:
         self._form, self._is_density = form, is_density
         generator, count = np.random.default_rng(0), len(form.symbols)
         self._points = generator.uniform(-3, 3, (count + len(form.holes), _ROWS))
+        rows = columns[:, np.linspace(0, columns.shape[1] - 1, _ROWS).astype(int)]
+        # A part with a fixed scale, such as sin(x/365), only shows its shape across the real span.
+        self._points[:count, ::2] = (rows - offered.origins[:, None])[:, ::2].clip(
+            -_WIDEST, _WIDEST
+        )
         self._generic = generator.uniform(0.5, 1.5, (2, len(form.names)))
         self._template = rewrite(form.template, self._hole_as_column)
         self.origins, self.units = np.zeros(count), np.ones(count)
         used = [column for column in columns_used(form.template) if column < count]
         self.stretches = self._stretches([c for c in used if offered.units[c] != 1], offered.units)
-        self.shifts = []
+        self.shifts: list[_Change] = []
         for column in np.flatnonzero(offered.origins).tolist():
             amount = offered.origins[column] / self.units[column]
             if column in used and (shift := self._change([column], False, amount)):
                 self.shifts.append(shift)
                 self.origins[column] = offered.origins[column]
-        rows = columns[:, np.linspace(0, columns.shape[1] - 1, _ROWS).astype(int)]
         self._points[:count] = (rows - self.origins[:, None]) / self.units[:, None]
 
     def _hole_as_column(self, node: Node) -> Node:
@@ -111,14 +116,17 @@ class Centring:
         jacobian = [slope(tree, points, count + name) for name in range(len(values))]
         factor = [evaluate(tree, points)] * self._is_density  # a density's overall factor is free
         table = np.array([*factor, *jacobian, effect])
-        table = table[:, np.isfinite(table).all(axis=0)]
+        peaks = np.abs(table).max(
+            axis=0
+        )  # each point counts alike, or one near a pole would decide
+        table = (table / peaks)[:, (peaks > 1e-290) & (peaks < math.inf)]
         if table.shape[1] <= len(table) or not table[-1].any():
             return np.full(len(values), np.nan)
         norms = np.array([*map(norm, table)]).clip(1e-300)
         design, effect = table[:-1].T / norms[:-1], table[-1] / norms[-1]
-        design *= np.abs(np.diag(triangular_factor(design))) > _REDUNDANT  # such names stay put
+        design *= np.abs(np.diag(triangular_factor(design))) > _ROUNDING  # such names stay put
         shares = np.linalg.lstsq(design, effect)[0]
-        if norm(design @ shares - effect) > _NEGLIGIBLE:
+        if norm(design @ shares - effect) > _ROUNDING:
             return np.full(len(values), np.nan)
         shares[np.abs(shares) < _NEGLIGIBLE] = 0.0
         return np.asarray(-shares * norms[-1] / norms[:-1])[len(factor) :]
@@ -156,10 +164,13 @@ class Centring:
     def is_exact(self, changes: Sequence[_Change], values: np.ndarray) -> bool:
         """Return whether `carried` is exact. It is not if the rates change, as in a cubic."""
         values = values[: len(self._form.names)]
-        nudges = [c._replace(amount=0.1 * self._points[c.columns].std()) for c in changes]
+        nudges = [c._replace(amount=0.1 * self._span(c)) for c in changes]
         moved = self.carried(values, nudges)[0]
         rates = [(self._rates(change, moved), self._rates(change, values)) for change in changes]
         return all(np.allclose(after, before, 1e-6, 0) for after, before in rates)
+
+    def _span(self, change: _Change) -> float:
+        return 1.0 if change.is_stretch else float(self._points[change.columns].std())
 
     def as_written(self, changes: Sequence[_Change], fit: Assessment) -> Assessment:
         """Return a fit with its names' values and errors from before these changes."""

@@ -26,6 +26,20 @@ def test_an_origin_that_the_user_wrote_is_left_alone():
     assert model.result_.estimates.values == pytest.approx([2, 1, 0], abs=1e-9)
 
 
+@pytest.mark.parametrize(
+    ("form", "law", "values"),
+    [
+        ("a*exp(-E/x0)", lambda x: 3e7 * np.exp(-5000 / x), [3e7, 5000]),
+        ("a + b*x0 + c*x0^2 + d*sin(x0/90)", lambda x: x + 99 * np.sin(x / 90), [0, 1, 0, 99]),
+    ],
+)
+def test_a_form_that_a_shift_would_change_stays_as_written(form, law, values):
+    x = 9000 + 20 * STEPS
+    estimates = fit(x, law(x), form).result_.estimates
+    assert estimates.form == form
+    assert estimates.values == pytest.approx(values, abs=1e-4, rel=1e-6)
+
+
 def test_the_unit_stays_where_no_float_holds_a_value():
     model = fit(1e-200 * STEPS, 3 * STEPS**2 + 1, "a*x0^2 + b")
     assert model.predict([[40e-200]]) == pytest.approx(4801)
