@@ -22,8 +22,8 @@ SIMULATED = [
 ]
 
 
-def digits(found, certified):
-    return -np.log10(np.max(np.abs(np.divide(found, certified) - 1)) + 1e-16)
+def digits(fitted, certified):
+    return -np.log10(np.max(np.abs(np.divide(fitted, certified) - 1)) + 1e-16)
 
 
 def nist(settings):
@@ -43,7 +43,7 @@ def nist(settings):
             np.sum((model.predict(x[:, None]) - y) ** 2),
         )
         # Sorted, since equal terms of a model can change places.
-        errors = sorted(own["stderr"] or 0 for own in model.coefficients_.values())
+        errors = sorted(entry["stderr"] or 0 for entry in model.coefficients_.values())
         reached = digits(residual, certified), digits(errors, sorted(map(float, deviations)))
         print(f"| {path.stem} | {reached[0]:.1f} | {reached[1]:.1f} | {seconds:.2f} |", flush=True)
 
@@ -59,12 +59,12 @@ def coverage_of(form, truth, limits, noise, sets, generator):
         low, high = model.predict_interval(new).T
         lower, higher = model.predict_interval(new, noise=True).T
         rows = generator.normal(law(new), noise)
-        own = [
+        named = [
             ends[name] is not None and ends[name][0] < v < ends[name][1]
             for name, v in truth.items()
         ]
         curve = (low < law(new)) & (law(new) < high)
-        hits.append([np.mean(own), np.mean(curve), np.mean((lower < rows) & (rows < higher))])
+        hits.append([np.mean(named), np.mean(curve), np.mean((lower < rows) & (rows < higher))])
     return np.mean(hits, axis=0)
 
 
@@ -73,7 +73,7 @@ def coverage(settings):
     generator = np.random.default_rng(settings.seed)
     for case in SIMULATED:
         shares = coverage_of(*case, settings.sets // len(SIMULATED), generator)
-        print(f"| `{case[0]}` |", " | ".join(f"{own:.1%}" for own in shares), "|", flush=True)
+        print(f"| `{case[0]}` |", " | ".join(f"{share:.1%}" for share in shares), "|", flush=True)
 
 
 def main():

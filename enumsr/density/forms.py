@@ -1,4 +1,4 @@
-"""A user's own formula as a density: started on the bins, and fitted by likelihood."""
+"""A user's formula as a density: started on the bins, and fitted by likelihood."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,7 +15,7 @@ from enumsr.errors import InputError
 from enumsr.expression.canonical import add, apply, factors, multiply, power, terms
 from enumsr.expression.editing import columns_used, scale_terms, with_variables
 from enumsr.expression.evaluation import evaluate
-from enumsr.expression.operators import EXP, LOG, POW
+from enumsr.expression.operators import EXP, LOG, NUMBER, POW
 from enumsr.expression.tree import Node, number, variable
 from enumsr.fitting.likelihoods import Gaussian, Observations
 from enumsr.fitting.linearisation import loss_of
@@ -59,11 +59,9 @@ class FormFitter:
 
         def as_written(fit: Assessment) -> Assessment:
             assert fit.tie
-            values = fit.tie.values
-            is_carried = centring.can_carry_shifts(values) and centring.is_exact(
-                centring.shifts, values
-            )
-            origins, shifts = centring.origins * (not is_carried), centring.shifts * is_carried
+            values, shifts, origins = fit.tie.values, centring.shifts, 0 * centring.origins
+            if not (centring.can_carry_shifts(values) and centring.is_exact(shifts, values)):
+                shifts, origins = [], centring.origins
             columns = spellings(axes_of(origins, np.ones(len(origins))), form.symbols)
             fit = fit._replace(tie=fit.tie._replace(form=self._text(form, columns, fillings)))
             return centring.as_written([*shifts, *centring.stretches], fit)
@@ -86,10 +84,8 @@ class FormFitter:
         """Return the filled bins and the outermost samples, on which a form must be defined."""
         rows, points = self._rows.take(self._rows.target > 0), self._domain.sample.points
         outermost = points[:, self._domain.outermost]
-        unknown, sigma = (
-            np.zeros(outermost.shape[1]),
-            rows.weights if rows.sigma is None else rows.sigma,
-        )
+        unknown = np.zeros(outermost.shape[1])
+        sigma = rows.weights if rows.sigma is None else rows.sigma
         return Observations(
             np.hstack([rows.columns, outermost]),
             np.r_[rows.target, unknown],
@@ -107,6 +103,7 @@ class FormFitter:
         return Fitted(form, best.values[: len(form.names)])
 
     def _candidate(self, start: Fitted) -> Candidate | None:
+        """Return the form fitted by likelihood and normalised, or None if it is no density."""
         if (trained := self._assess.of_form(start)) is None or trained.tie is None:
             return None
         finals = Finals(self._domain, trained.tree, self._setting.options)
@@ -157,6 +154,7 @@ def _near_one_at(centre: np.ndarray, form: Form, is_far: bool) -> Node:
     """
 
     def at_centre(tree: Node) -> float:
+        """Return the value there of a part that holds only columns, or else 0."""
         used = columns_used(tree)
         is_plain = used and used[-1] < len(centre) and centre[used].any() and not tree.has_hole
         return float(np.nan_to_num(evaluate(tree, centre[:, None])[0])) if is_plain else 0.0
@@ -165,27 +163,22 @@ def _near_one_at(centre: np.ndarray, form: Form, is_far: bool) -> Node:
         varying = [part for part in factors(term) if at_centre(part)]
         shifted = add(multiply(*varying), number(-at_centre(multiply(*varying))))
         others = [part for part in factors(term) if part not in varying]
-        is_constant = min(columns_used(multiply(*others)), default=len(centre)) >= len(centre)
-        return multiply(shifted, *others) if is_constant else term
+        return multiply(shifted, *others) if all(map(form.is_constant, others)) else term
 
     is_far &= any(factor.op == EXP for factor in factors(form.template))
     exponents: list[Node] = []
     others = []
     for factor in factors(form.template):
+        is_power = factor.op == POW and factor.args[1].op != NUMBER
         if factor.op == EXP:
             exponents += map(from_centre, terms(factor.args[0]))
-        elif factor.op == POW and _is_named(factor.args[1], form) and at_centre(factor.args[0]) > 0:
+        elif is_power and form.is_constant(factor.args[1]) and at_centre(factor.args[0]) > 0:
             base = multiply(factor.args[0], number(1 / at_centre(factor.args[0])))
             exponents += [multiply(factor.args[1], apply(LOG, base))] * is_far
             others += [power(base, factor.args[1])] * (not is_far)
         else:
             others.append(factor)
     return multiply(apply(EXP, add(*exponents)), *others) if exponents else multiply(*others)
-
-
-def _is_named(tree: Node, form: Form) -> bool:
-    """Return whether a part of the form holds names, and no column or hole."""
-    return min(columns_used(tree), default=-1) >= len(form.symbols) and not tree.has_hole
 
 
 def _with_height(form: Form) -> Form:

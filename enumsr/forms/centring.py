@@ -60,10 +60,9 @@ class Centring:
         self._points = generator.uniform(-3, 3, (count + len(form.holes), _ROWS))
         rows = columns[:, np.linspace(0, columns.shape[1] - 1, _ROWS).astype(int)]
         # A part with a fixed scale, such as sin(x/365), only shows its shape across the real span.
-        self._points[:count, ::2] = (rows - offered.origins[:, None])[:, ::2].clip(
-            -_WIDEST, _WIDEST
-        )
-        self._generic = generator.uniform(0.5, 1.5, (2, len(form.names)))
+        spanned = (rows - offered.origins[:, None]).clip(-_WIDEST, _WIDEST)
+        self._points[:count, ::2] = spanned[:, ::2]
+        self._arbitrary = generator.uniform(0.5, 1.5, (2, len(form.names)))  # values of the names
         self._template = rewrite(form.template, self._hole_as_column)
         self.origins, self.units = np.zeros(count), np.ones(count)
         used = [column for column in columns_used(form.template) if column < count]
@@ -87,7 +86,7 @@ class Centring:
             if group := [column for column in group if self.units[column] == 1]:
                 unit = units[group].max()
                 stretch = self._change(group, True, math.log(unit))
-                if stretch and self.is_exact([stretch], self._generic[0]):
+                if stretch and self.is_exact([stretch], self._arbitrary[0]):
                     stretches.append(stretch)
                     self.units[group] = unit
         return stretches
@@ -97,12 +96,14 @@ class Centring:
         if _is_moved_by_hand(self._form, columns, is_stretch):
             return None
         velocity_at = partial(self._velocity, columns, is_stretch)
-        (first, second), names = self._generic, np.eye(len(self._form.names))
+        (first, second), names = self._arbitrary, np.eye(len(self._form.names))
         if np.isnan(velocity := velocity_at(first)).any() or not len(first):
             return None
         doubled = np.diag([velocity_at(first * (1 + name)) for name in names])
+        # A name whose velocity doubles with it is scaled, as a is in a*exp(b*x) under a shift.
         scaled = (velocity != 0) & np.isclose(doubled, 2 * velocity, 1e-4, 0)
         rates, others = [velocity_at(values) / values**scaled for values in (first, second)]
+        # A location must move by exactly the shift, which may be a billion times its error.
         rates = np.where(np.isclose(rates, rates.round(3), 0, 1e-6), rates.round(3), rates)
         rates[~np.isclose(rates, others, 1e-5, 0)] = np.nan
         return _Change(columns, is_stretch, amount, scaled, rates)
@@ -116,9 +117,7 @@ class Centring:
         jacobian = [slope(tree, points, count + name) for name in range(len(values))]
         factor = [evaluate(tree, points)] * self._is_density  # a density's overall factor is free
         table = np.array([*factor, *jacobian, effect])
-        peaks = np.abs(table).max(
-            axis=0
-        )  # each point counts alike, or one near a pole would decide
+        peaks = np.abs(table).max(axis=0)  # so that no point near a pole outweighs the rest
         table = (table / peaks)[:, (peaks > 1e-290) & (peaks < math.inf)]
         if table.shape[1] <= len(table) or not table[-1].any():
             return np.full(len(values), np.nan)
@@ -232,15 +231,14 @@ def _measured(form: Form, origins: np.ndarray, units: np.ndarray) -> Form:
     axes = axes_of(origins, units)
     names = map(variable, range(len(axes), len(axes) + len(form.names)))
     template = with_variables(form.template, [*axes, *names], merge=False)
-    return replace(
-        form, template=template, text=respelled_text(form, spellings(axes, form.symbols))
-    )
+    text = respelled_text(form, spellings(axes, form.symbols))
+    return replace(form, template=template, text=text)
 
 
 def fit_form_anywhere(form: Form, observations: Observations, likelihood: Likelihood) -> Fitted:
     """Return a table's best fit of the form. It keeps the origins and units that it must."""
-    systems = coordinates_for(observations.columns)
-    centring = Centring(form, observations.columns, systems[min(1, len(systems) - 1)])
+    most_centred = max(coordinates_for(observations.columns), key=lambda c: sum(c.origins != 0))
+    centring = Centring(form, observations.columns, most_centred)
     origins, units = centring.origins, centring.units
     fitted = fit_form(_measured(form, origins, units), observations, likelihood)
     if centring.shifts and centring.can_carry_shifts(fitted.values):

@@ -50,6 +50,10 @@ class Form:
             [*self.names, *self.symbols],
         )
 
+    def is_constant(self, part: Node) -> bool:
+        """Return whether a part of the template holds no column and no hole."""
+        return min(columns_used(part), default=math.inf) >= len(self.symbols) and not part.has_hole
+
     @cached_property
     def indexed(self) -> tuple[Node, np.ndarray]:
         """Return a tree with a coefficient for each use of a name, and the index of each name."""
@@ -75,17 +79,14 @@ class Form:
         slots: list[Node] = []
         renamed = [*self.symbols, *map(variable, range(len(self.names)))]
 
-        def is_constant(node: Node) -> bool:
-            return min(columns_used(node), default=math.inf) >= len(self.symbols)
-
         def visit(node: Node) -> Node:
             if not columns_used(node):
                 return number(evaluate(node, np.empty((0, 1)))[0])
-            if is_constant(node):
+            if self.is_constant(node):
                 slots.append(with_variables(node, renamed))  # type: ignore[arg-type]
                 return coefficient()
             args = list(node.args)
-            if node.op in (ADD, MUL) and (constants := list(filter(is_constant, args))):
+            if node.op in (ADD, MUL) and (constants := list(filter(self.is_constant, args))):
                 args = [arg for arg in args if arg not in constants] + [build(node.op, constants)]
             return branch(node.op, tuple(map(visit, args))) if args else node
 

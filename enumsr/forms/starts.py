@@ -1,12 +1,11 @@
 """Where to restart a fit, so that it leaves a local minimum."""
 
-import itertools
 import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from enumsr.expression.canonical import add, multiply, terms
+from enumsr.expression.canonical import multiply
 from enumsr.expression.editing import Path, coefficient_values, part_at, parts, with_coefficients
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import ADD, COEFFICIENT, COS, EXP, MUL, NUMBER, POW, SIN
@@ -50,28 +49,11 @@ def restarts(tree: Node, data: Data) -> Iterator[Node]:
         if node.op >= POW or (len(path) == 1 and tree.op == ADD):
             inside = [other[: len(path)] == path for other in paths]
             starts += [np.where(inside, np.nan, values)] * any(inside)
-    for index, path in enumerate(paths):
-        starts += [
-            np.where(masks[index], w, values) for w in _frequencies(tree, path, data, residual)
-        ]
-        # A peak is moved to where the fit misses, and narrowed by the coefficients around it.
-        around = [other[:-1] in (path[:-2], path[:-3], path[:-4]) for other in paths]
-        for shift, narrowing in itertools.product(_shifts(tree, path, data, residual), (1, 8, 64)):
-            starts.append(
-                np.where(masks[index], shift, np.where(around, narrowing * values, values))
-            )
+    for mask, path in zip(masks, paths, strict=True):
+        starts += [np.where(mask, w, values) for w in _frequencies(tree, path, data, residual)]
     scatter = np.random.default_rng(0).normal(size=(2, _SCATTERED * len(values), len(values)))
     starts += list(values * np.exp(1.5 * scatter[0]) * np.sign(scatter[1] + 1))
     return (with_coefficients(tree, start) for start in starts)
-
-
-def _shifts(tree: Node, path: Path, data: Data, residual: np.ndarray) -> list[float]:
-    """Return values for an inner sum's constant that put its zero at peaks and quantiles."""
-    if len(path) < 2 or (total := part_at(tree, path[:-1])).op != ADD:
-        return []
-    rest = evaluate(add(*terms(total)[:-1]), data.columns)
-    rows = [residual.argmax(), residual.argmin(), data.target.argmax(), data.target.argmin()]
-    return [-value for value in (*rest[rows], *np.quantile(rest, [0.1, 0.3, 0.5, 0.7, 0.9]))]
 
 
 def _frequencies(tree: Node, path: Path, data: Data, residual: np.ndarray) -> list[float]:

@@ -32,7 +32,7 @@ _LONG_NUMBER = 10.0
 _HALF_STEP = 0.55  # a least-squares fit of the true law overshoots a little
 # Between these losses, the kernel's normal equations cannot give the last digits, but an SVD can.
 _NEARLY_EXACT, _LAST_DIGIT_LOSS, _LAST_DIGIT_STEPS = 1e-13, 1e-30, 6
-_STEPS, _TOLERANCE = 100, 1e-4  # the latter in nats: it leaves about a hundredth of a standard error
+_STEPS, _TOLERANCE = 100, 1e-4  # the latter in nats, which is about 1% of a standard error
 
 Point = TypeVar("Point", bound=Parameters)
 

@@ -93,7 +93,7 @@ def test_a_form_far_from_zero_prints_as_it_predicts():
 )
 def test_textbook_densities_in_few_rows(form, source, truth):
     found = SymbolicDensity(form=form).fit(source.rvs(600, random_state=0)).coefficients_
-    assert {name: own["value"] for name, own in found.items()} == pytest.approx(truth, rel=0.25)
+    assert {name: entry["value"] for name, entry in found.items()} == pytest.approx(truth, rel=0.25)
 
 
 def test_a_peak_on_a_background_far_from_zero():

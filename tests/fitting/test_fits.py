@@ -120,7 +120,7 @@ def test_a_fit_does_not_depend_on_its_batch():
     sentences = [phrase.tree for phrase in Enumerator(load_grammar("classic"), 3, 13)]
     data = rows_of("sin(x*y)")
     together = [repr(fit[1:]) for fit in fit_trees(sentences, data, THOROUGH)[::7]]
-    assert together == [repr(fit_trees([own], data, THOROUGH)[0][1:]) for own in sentences[::7]]
+    assert together == [repr(fit_trees([one], data, THOROUGH)[0][1:]) for one in sentences[::7]]
 
 
 def test_a_step_out_of_the_domain_does_not_end_the_descent():
@@ -148,6 +148,6 @@ def test_terms_that_cancel_do_not_fake_a_small_loss():
     target = (1 - x[0] / 3) ** 7 / x[0] ** 5
     data = weighted_rows(x, target, target**-0.5)
     shifts = np.arange(1, 6, 0.1)
-    for fit in fit_trees([tree(f"c*tanh(7.0*x + {own}) + c") for own in shifts], data, QUICK):
+    for fit in fit_trees([tree(f"c*tanh(7.0*x + {shift}) + c") for shift in shifts], data, QUICK):
         misfit = data.weights * (target - evaluate(fit.tree(), x))
         assert fit.loss > 0.9 * misfit @ misfit

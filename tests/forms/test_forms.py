@@ -16,7 +16,7 @@ def table(law, low=0.5, high=4.0, rows=60, noise=0.0):
 
 
 def values(model):
-    return {name: own["value"] for name, own in model.coefficients_.items()}
+    return {name: entry["value"] for name, entry in model.coefficients_.items()}
 
 
 @pytest.mark.parametrize(
