@@ -14,7 +14,9 @@ _HASH_BYTES, _TREE_BYTES, _NODE_BYTES = 180, 500, 40
 
 
 class Enumerator:
-    """Once its `room` in bytes is full it forgets nothing but stops remembering: it then builds
+    """Gives out the sentences, the shortest first.
+
+    Once its `room` in bytes is full it forgets nothing but stops remembering: it then builds
     parts again and gives out some sentences twice, but still gives out all.
 
     The generators yield None while they have nothing new, so that a caller can stop at any time.
@@ -28,7 +30,6 @@ class Enumerator:
         room: float = math.inf,
         positive: Collection[int] = (),
     ) -> None:
-        self.derived = 0
         # Every sentence below this size has been given out. None once all have.
         self.next_size: int | None = grammar.minimum_sizes[0]
         self._least, self._variables = grammar.minimum_sizes, variables
@@ -45,7 +46,7 @@ class Enumerator:
         return self._room <= 0
 
     def step(self) -> Phrase | None:
-        """A few microseconds of work, and the sentence that they gave, if any."""
+        """Work for a few microseconds, and return the sentence that this gave, if any."""
         return next(self._steps, None)
 
     def __iter__(self) -> Iterator[Phrase]:
@@ -78,10 +79,10 @@ class Enumerator:
         tables.append(table)
 
     def _derive(self, symbol: int, size: int) -> Iterator[Node | None]:
+        """Yield a symbol's trees of one size, less those that were derived before."""
         firsts, place = self._firsts[symbol], size
         for tree in self._derivations(symbol, size):
             if tree:
-                self.derived += 1
                 place += self._max_size  # unique to this size and derivation
                 if tree.key not in firsts and not self.is_full:
                     firsts[tree.key] = place
@@ -89,6 +90,7 @@ class Enumerator:
             yield tree if tree and firsts.get(tree.key, place) == place else None
 
     def _derivations(self, symbol: int, size: int) -> Iterator[Node | None]:
+        """Yield the tree of every derivation of a symbol, at one size."""
         for production in self._productions[symbol]:
             if production.alias == "var":
                 yield from map(variable, range(self._variables) if size == 1 else ())
@@ -97,6 +99,7 @@ class Enumerator:
                 yield None if operands is None else self._built(production, operands)
 
     def _built(self, production: Production, operands: tuple[Node, ...]) -> Node | None:
+        """Return a production's tree, folded if the grammar allows. None if nowhere defined."""
         tree = production.build(operands)
         try:
             return self._fold(tree, operands) if self._fold else tree
@@ -104,22 +107,23 @@ class Enumerator:
             return None
 
     def _choices(self, parts: Sequence[Node], size: int) -> Iterator[tuple[Node, ...] | None]:
-        """A tree for each part, of this size together."""
+        """Yield each choice of a tree for each part, of this size together."""
         if not parts:
             yield None if size else ()
             return
         least, *others = [self._least[part.index] if part.op == HOLE else 1 for part in parts]
         most = size - sum(others)
-        for own in range(least if others else max(least, most), most + 1):
-            while parts[0].op == HOLE and len(self._tables[parts[0].index]) <= own:
+        for first_size in range(least if others else max(least, most), most + 1):
+            while parts[0].op == HOLE and len(self._tables[parts[0].index]) <= first_size:
                 yield from (None for _ in self._tabulate(parts[0].index))
-            if self._trees(parts[0], own) == []:
+            if self._trees(parts[0], first_size) == []:
                 continue
-            for rest in self._choices(parts[1:], size - own):
-                for tree in (None,) if rest is None else self._trees(parts[0], own):
+            for rest in self._choices(parts[1:], size - first_size):
+                for tree in (None,) if rest is None else self._trees(parts[0], first_size):
                     yield None if tree is None or rest is None else (tree, *rest)
 
     def _trees(self, part: Node, size: int) -> Iterable[Node | None]:
+        """Return an operand's trees of one size: from its table, or derived again."""
         if part.op != HOLE:
             return [part] * (size == 1)
         table = self._tables[part.index][size]
