@@ -32,9 +32,10 @@ from enumsr.selection.coordinates import Coordinates, coordinates_for
 from enumsr.selection.uncertainty import row_lengths
 
 _ROWS = 512
-_NEGLIGIBLE = 1e-7  # of a change's effect
-_REDUNDANT = 1e-11  # of a name's effect: earlier names can make up for all the rest
+_ROUNDING = 1e-12  # of an effect: names that leave less of it have made up for it
+_NEGLIGIBLE = 1e-9  # of an effect: a name that contributes less does not move
 _EXTREME = 1e50  # the largest factor by which a value is carried back from an origin
+_WIDEST = 1e20  # of the points at which a change is tested, so that no part overflows
 _AS_GOOD = 1 + 1e-6  # times the loss
 
 
@@ -57,18 +58,21 @@ class Centring:
         self._form, self._is_density = form, is_density
         generator, count = np.random.default_rng(0), len(form.symbols)
         self._points = generator.uniform(-3, 3, (count + len(form.holes), _ROWS))
-        self._generic = generator.uniform(0.5, 1.5, (2, len(form.names)))
+        rows = columns[:, np.linspace(0, columns.shape[1] - 1, _ROWS).astype(int)]
+        # A part with a fixed scale, such as sin(x/365), only shows its shape across the real span.
+        spanned = (rows - offered.origins[:, None]).clip(-_WIDEST, _WIDEST)
+        self._points[:count, ::2] = spanned[:, ::2]
+        self._arbitrary = generator.uniform(0.5, 1.5, (2, len(form.names)))  # values of the names
         self._template = rewrite(form.template, self._hole_as_column)
         self.origins, self.units = np.zeros(count), np.ones(count)
         used = [column for column in columns_used(form.template) if column < count]
         self.stretches = self._stretches([c for c in used if offered.units[c] != 1], offered.units)
-        self.shifts = []
+        self.shifts: list[_Change] = []
         for column in np.flatnonzero(offered.origins).tolist():
             amount = offered.origins[column] / self.units[column]
             if column in used and (shift := self._change([column], False, amount)):
                 self.shifts.append(shift)
                 self.origins[column] = offered.origins[column]
-        rows = columns[:, np.linspace(0, columns.shape[1] - 1, _ROWS).astype(int)]
         self._points[:count] = (rows - self.origins[:, None]) / self.units[:, None]
 
     def _hole_as_column(self, node: Node) -> Node:
@@ -82,7 +86,7 @@ class Centring:
             if group := [column for column in group if self.units[column] == 1]:
                 unit = units[group].max()
                 stretch = self._change(group, True, math.log(unit))
-                if stretch and self.is_exact([stretch], self._generic[0]):
+                if stretch and self.is_exact([stretch], self._arbitrary[0]):
                     stretches.append(stretch)
                     self.units[group] = unit
         return stretches
@@ -92,12 +96,14 @@ class Centring:
         if _is_moved_by_hand(self._form, columns, is_stretch):
             return None
         velocity_at = partial(self._velocity, columns, is_stretch)
-        (first, second), names = self._generic, np.eye(len(self._form.names))
+        (first, second), names = self._arbitrary, np.eye(len(self._form.names))
         if np.isnan(velocity := velocity_at(first)).any() or not len(first):
             return None
         doubled = np.diag([velocity_at(first * (1 + name)) for name in names])
+        # A name whose velocity doubles with it is scaled, as a is in a*exp(b*x) under a shift.
         scaled = (velocity != 0) & np.isclose(doubled, 2 * velocity, 1e-4, 0)
         rates, others = [velocity_at(values) / values**scaled for values in (first, second)]
+        # A location must move by exactly the shift, which may be a billion times its error.
         rates = np.where(np.isclose(rates, rates.round(3), 0, 1e-6), rates.round(3), rates)
         rates[~np.isclose(rates, others, 1e-5, 0)] = np.nan
         return _Change(columns, is_stretch, amount, scaled, rates)
@@ -111,14 +117,15 @@ class Centring:
         jacobian = [slope(tree, points, count + name) for name in range(len(values))]
         factor = [evaluate(tree, points)] * self._is_density  # a density's overall factor is free
         table = np.array([*factor, *jacobian, effect])
-        table = table[:, np.isfinite(table).all(axis=0)]
+        peaks = np.abs(table).max(axis=0)  # so that no point near a pole outweighs the rest
+        table = (table / peaks)[:, (peaks > 1e-290) & (peaks < math.inf)]
         if table.shape[1] <= len(table) or not table[-1].any():
             return np.full(len(values), np.nan)
         norms = np.array([*map(norm, table)]).clip(1e-300)
         design, effect = table[:-1].T / norms[:-1], table[-1] / norms[-1]
-        design *= np.abs(np.diag(triangular_factor(design))) > _REDUNDANT  # such names stay put
+        design *= np.abs(np.diag(triangular_factor(design))) > _ROUNDING  # such names stay put
         shares = np.linalg.lstsq(design, effect)[0]
-        if norm(design @ shares - effect) > _NEGLIGIBLE:
+        if norm(design @ shares - effect) > _ROUNDING:
             return np.full(len(values), np.nan)
         shares[np.abs(shares) < _NEGLIGIBLE] = 0.0
         return np.asarray(-shares * norms[-1] / norms[:-1])[len(factor) :]
@@ -156,10 +163,13 @@ class Centring:
     def is_exact(self, changes: Sequence[_Change], values: np.ndarray) -> bool:
         """Return whether `carried` is exact. It is not if the rates change, as in a cubic."""
         values = values[: len(self._form.names)]
-        nudges = [c._replace(amount=0.1 * self._points[c.columns].std()) for c in changes]
+        nudges = [c._replace(amount=0.1 * self._span(c)) for c in changes]
         moved = self.carried(values, nudges)[0]
         rates = [(self._rates(change, moved), self._rates(change, values)) for change in changes]
         return all(np.allclose(after, before, 1e-6, 0) for after, before in rates)
+
+    def _span(self, change: _Change) -> float:
+        return 1.0 if change.is_stretch else float(self._points[change.columns].std())
 
     def as_written(self, changes: Sequence[_Change], fit: Assessment) -> Assessment:
         """Return a fit with its names' values and errors from before these changes."""
@@ -221,15 +231,14 @@ def _measured(form: Form, origins: np.ndarray, units: np.ndarray) -> Form:
     axes = axes_of(origins, units)
     names = map(variable, range(len(axes), len(axes) + len(form.names)))
     template = with_variables(form.template, [*axes, *names], merge=False)
-    return replace(
-        form, template=template, text=respelled_text(form, spellings(axes, form.symbols))
-    )
+    text = respelled_text(form, spellings(axes, form.symbols))
+    return replace(form, template=template, text=text)
 
 
 def fit_form_anywhere(form: Form, observations: Observations, likelihood: Likelihood) -> Fitted:
     """Return a table's best fit of the form. It keeps the origins and units that it must."""
-    systems = coordinates_for(observations.columns)
-    centring = Centring(form, observations.columns, systems[min(1, len(systems) - 1)])
+    most_centred = max(coordinates_for(observations.columns), key=lambda c: sum(c.origins != 0))
+    centring = Centring(form, observations.columns, most_centred)
     origins, units = centring.origins, centring.units
     fitted = fit_form(_measured(form, origins, units), observations, likelihood)
     if centring.shifts and centring.can_carry_shifts(fitted.values):
