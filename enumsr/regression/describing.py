@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import chdtrc
 
 from enumsr.expression.editing import coefficient_values, with_digits
 from enumsr.expression.evaluation import evaluate
@@ -138,10 +137,10 @@ class Describer:
     def _chi_squared(self, fit: Assessment) -> ChiSquared | None:
         rows = self._observations
         pearson = self._likelihood.chi_squared(rows, evaluate(fit.tree, rows.columns))
-        if pearson is None or (freedom := pearson[1] - fit.root.shape[1]) < 1:
+        if pearson is None or fit.noise.p_value is None:
             return None
-        value = pearson[0]
-        return ChiSquared(value, freedom, float(chdtrc(freedom, value)))
+        value, terms = pearson
+        return ChiSquared(value, terms - fit.root.shape[1], fit.noise.p_value)
 
     def _structure(self, fit: Assessment) -> list[str] | None:
         """Return the symbols along which the residual has a trend. None if rows are too few."""

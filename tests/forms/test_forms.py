@@ -147,9 +147,10 @@ def test_guesses_are_ranked_once_each_however_poor():
 
 
 def test_a_guess_seeds_the_search():
-    law = "x/((x - 2.1)**2 + (t - 1.7)**2 + 0.3) + 0.4*t"
-    model = SymbolicRegressor(guess="a*x/((x - b)**2 + (t - c)**2 + d)", budget=1500)
-    assert model.fit(*table(law, rows=200)).result_.chosen.exact
+    data = table("x*exp(-0.2*x*t)*sin(2.3*t + 1.1*x)/(1 + 0.7*x) + 0.002*t", rows=200)
+    guess = "a*x*exp(-b*x*t)*sin(c*t + d*x)/(1 + f*x)"
+    assert SymbolicRegressor(guess=guess, budget=1500).fit(*data).result_.chosen.exact
+    assert not SymbolicRegressor(budget=1500).fit(*data).result_.chosen.exact
 
 
 def test_a_guess_that_fails_costs_only_itself():
