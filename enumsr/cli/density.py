@@ -20,6 +20,7 @@ def _supports() -> Iterable[str]:
 
 
 def _parse_bounds(texts: tuple[str, ...]) -> dict[str, tuple[float | None, float | None]]:
+    """Return each column's lower and upper bound, from texts such as `x=0:1`."""
     bounds = {}
     for text in texts:
         name, _, limits = text.rpartition("=")

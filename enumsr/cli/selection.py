@@ -254,6 +254,7 @@ def _check_signs(
     sigma: Column | None,
     row_numbers: np.ndarray,
 ) -> None:
+    """Refuse a negative weight, and an error bar that is not positive."""
     for column, is_bad, rule in (
         (weights, np.less, "a weight cannot be negative"),
         (sigma, np.less_equal, "an error bar must be positive"),

@@ -39,6 +39,7 @@ def encoded(value: Any) -> Any:
 
 
 def _tree(parts: list[Any]) -> Node:
+    """Return the tree that a stored list describes: an operator's name, then its operands."""
     name, *operands = parts
     if name in _LEAVES.values():
         (value,) = operands

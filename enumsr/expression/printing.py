@@ -59,6 +59,7 @@ class Printer:
         return Text(f"-{self.within(text, PRODUCT)}", SUM, size)
 
     def _sum(self, node: Node) -> Text:
+        """Write a sum, with a positive term first where that reads well."""
         ordered = sorted(node.args, key=_term_order)
         positive = [term for term in ordered if not _is_negative(term)]
         if positive and (len(ordered) == 2 or not is_scalar(positive[0])):

@@ -76,6 +76,7 @@ class Form:
 
     @cached_property
     def _relaxed(self) -> tuple[Node, list[Node]]:
+        """The tree with a free coefficient for each part without columns, and those parts."""
         slots: list[Node] = []
         renamed = [*self.symbols, *map(variable, range(len(self.names)))]
 

@@ -89,6 +89,7 @@ class _Reader:
         return self._read(right, 0)
 
     def _read(self, parsed: Tree[Token] | Token, depth: int) -> Node:
+        """Return the formula for a node of Lark's parse tree."""
         assert isinstance(parsed, Tree)
         kind, first = parsed.data, parsed.children[0]
         if depth > _MOST_NESTING:
@@ -127,6 +128,7 @@ class _Reader:
         return hole(len(self.holes) - 1)
 
     def _name(self, token: Token) -> Node:
+        """Return the column, constant or coefficient that a name stands for."""
         if any(unicodedata.category(sign) == "No" for sign in token):
             raise self.error("write a power with ** or ^", token.start_pos)
         name = _symbol(token)

@@ -10,7 +10,7 @@ from enumsr.expression.tree import Node, hole, variable
 from enumsr.grammar.productions import Grammar
 
 
-class Phrase(NamedTuple):
+class Derivation(NamedTuple):
     """A tree that may still have holes, and the size of its shortest completion as written."""
 
     tree: Node
@@ -33,27 +33,31 @@ class Deriver:
     """Expands phrases by a grammar's productions, and drops those whose hash it has seen."""
 
     def __init__(self, grammar: Grammar, variables: int, max_size: int | None) -> None:
-        self.start = Phrase(hole(0), grammar.minimum_sizes[0])
+        self.start = Derivation(hole(0), grammar.minimum_sizes[0])
         self.derived = 0
         self._grammar, self._variables = grammar, variables
         self._max_size = math.inf if max_size is None else max_size
         self._steps = [self._alternatives(symbol) for symbol in range(len(grammar.rules))]
         self._shortest: dict[bytes, int] = {}
 
-    def _alternatives(self, symbol: int) -> list[Phrase]:
+    def _alternatives(self, symbol: int) -> list[Derivation]:
         """Return what may replace a hole."""
         sizes = self._grammar.minimum_sizes
         alternatives = []
         for production in self._grammar.alternatives(symbol):
             operands = production.operands
             if production.alias == "var":
-                alternatives += [Phrase(variable(column), 1) for column in range(self._variables)]
+                alternatives += [
+                    Derivation(variable(column), 1) for column in range(self._variables)
+                ]
             else:
                 below = sum(sizes[part.index] if part.op == HOLE else 1 for part in operands)
-                alternatives.append(Phrase(production.build(operands), production.nodes + below))
+                alternatives.append(
+                    Derivation(production.build(operands), production.nodes + below)
+                )
         return alternatives
 
-    def children(self, phrase: Phrase, path: Path, symbol: int) -> Iterator[Phrase]:
+    def children(self, phrase: Derivation, path: Path, symbol: int) -> Iterator[Derivation]:
         """Yield the new phrases with one production in the hole at `path`."""
         rest = phrase.size - self._grammar.minimum_sizes[symbol]
         for step in self._steps[symbol]:
@@ -64,7 +68,7 @@ class Deriver:
                 # A shorter way to a known phrase leaves more room under the size limit.
                 if size < self._shortest.get(tree.key, math.inf):
                     self._shortest[tree.key] = size
-                    yield Phrase(tree, size)
+                    yield Derivation(tree, size)
 
     @property
     def remembered(self) -> int:

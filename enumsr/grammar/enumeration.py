@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from enumsr.expression.operators import HOLE
 from enumsr.expression.rewriting.folding import Folder, NowhereDefined
 from enumsr.expression.tree import Node, variable
-from enumsr.grammar.derivation import Phrase
+from enumsr.grammar.derivation import Derivation
 from enumsr.grammar.productions import Grammar, Production
 
 # Bytes by which entries are counted. Measured memory would vary between runs.
@@ -45,14 +45,15 @@ class Enumerator:
     def is_full(self) -> bool:
         return self._room <= 0
 
-    def step(self) -> Phrase | None:
+    def step(self) -> Derivation | None:
         """Work for a few microseconds, and return the sentence that this gave, if any."""
         return next(self._steps, None)
 
-    def __iter__(self) -> Iterator[Phrase]:
+    def __iter__(self) -> Iterator[Derivation]:
         return filter(None, self._steps)
 
-    def _sentences(self) -> Iterator[Phrase | None]:
+    def _sentences(self) -> Iterator[Derivation | None]:
+        """Yield the distinct sentences by size."""
         is_operand = any(
             part.op == HOLE and not part.index
             for rule in self._productions
@@ -63,7 +64,7 @@ class Enumerator:
             self.next_size = max(size, self._least[0])
             keep = is_operand and size < self._max_size
             for tree in self._tabulate(0) if keep else self._derive(0, size):
-                yield Phrase(tree, size) if tree else None
+                yield Derivation(tree, size) if tree else None
         self.next_size = None
 
     def _tabulate(self, symbol: int) -> Iterator[Node | None]:

@@ -89,6 +89,7 @@ def parse_grammar(text: str) -> Grammar:
 
 
 def _compile(text: str) -> Lark:
+    """Return Lark's reading of a grammar, or raise an error that says what is wrong with it."""
     try:
         written = lark_loading._parse_grammar(text, "the file")
         _check_size(written)
@@ -198,6 +199,7 @@ def _lower(rule: Rule, names: list[str], terminals: _Terminals) -> Production:
 
 
 def _literal_number(terminal: TerminalDef | None) -> Node | None:
+    """Return the number that a quoted terminal such as "1/2" spells, if it spells one."""
     if terminal is None or not isinstance(terminal.pattern, PatternStr):
         return None
     text = terminal.pattern.value

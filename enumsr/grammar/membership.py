@@ -154,6 +154,7 @@ class Membership:
         return self._intern(self._with_repeats(symbols), op, op == COEFFICIENT)
 
     def _combine(self, node: Node, args: Sequence[State]) -> State:
+        """Return the state of a node, given those of its operands."""
         op, exponent = node.op, _fixed_exponent(node)
         if (state := self._combined.get(key := (op, exponent, *args))) is None:
             has_coefficient = any(arg.has_coefficient for arg in args)

@@ -112,6 +112,7 @@ class Grammar:
 
 @lru_cache(maxsize=16)
 def _with_start(grammar: Grammar, start: int) -> Grammar:
+    """Return the grammar with another rule as its start, which is always rule 0."""
     order = list(range(len(grammar.rules)))
     order[0], order[start] = start, 0
 

@@ -46,7 +46,7 @@ def _bin_edges(values: np.ndarray, count: int) -> np.ndarray:
     return np.arange(levels[levels >= low][0] - step / 2, high + width, width)
 
 
-class _Panels:
+class _DensityPanels:
     """The panels of a density's figure."""
 
     def __init__(self, result: DensityResult, draws: Draws) -> None:
@@ -142,7 +142,7 @@ class _Panels:
 
 def draw_density(figure: Figure, result: DensityResult, draws: Draws) -> None:
     """Draw the samples against the density."""
-    panels, names = _Panels(result, draws), list(result.variables.values())
+    panels, names = _DensityPanels(result, draws), list(result.variables.values())
     if len(names) == 1:
         axes, below = figures.axes_over_residuals(figure)
         panels.marginal(axes, 0, below)

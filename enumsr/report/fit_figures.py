@@ -14,7 +14,7 @@ from enumsr.report.figures import FORMULA, MUTED, OUTLIER, PALETTE, WIDTH, dots,
 _MOST_DOTS, _MOST_ERROR_BARS = 4000, 300
 
 
-class _Panels:
+class _FitPanels:
     """The panels of a fit's figure. Of a long table they show some rows, and all outliers."""
 
     def __init__(self, result: Result, rows: Observations) -> None:
@@ -90,7 +90,7 @@ class _Panels:
 
 def draw_fit(figure: Figure, result: Result, rows: Observations) -> None:
     """Draw the data with the formula, and the residuals."""
-    panels, used = _Panels(result, rows), result.columns_used or [0]
+    panels, used = _FitPanels(result, rows), result.columns_used or [0]
     if len(used) == 1:
         axes, below = figures.axes_over_residuals(figure)
         panels.residuals(below, used[0])

@@ -43,6 +43,7 @@ def _about_fit(result: Result) -> Iterator[str]:
 
 
 def _about_residual(result: Result) -> Iterator[str]:
+    """Yield what is to be said of a fit's noise, χ², residual and outliers."""
     chosen, chi2 = result.chosen, result.chosen.chi2
     if result.knee is not None:
         yield "The noise is taken to grow with the target."
@@ -73,6 +74,7 @@ def _about_residual(result: Result) -> Iterator[str]:
 
 
 def _about_density(result: DensityResult) -> Iterator[str]:
+    """Yield how a density does on held-out rows, beside a KDE."""
     held_out, chosen = result.held_out, result.chosen
     if round(result.effective_rows) != result.rows:
         yield f"The {result.rows:,} weighted rows count as {result.effective_rows:,.0f}."

@@ -106,6 +106,7 @@ class ClusterWorkers(Workers):
         return self._threads
 
     def _start(self, pending: PendingJob[Any]) -> Future[Any] | None:
+        """Send a job to the cluster. Return None if it has to run here."""
         if self._client.status != "running":
             self._warn_once("The scheduler is lost. The search goes on here.")
             return None

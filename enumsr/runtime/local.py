@@ -41,6 +41,7 @@ class LocalWorkers(Workers):
         self._thread_state.helper.wait_until_ready()
 
     def _start(self, pending: PendingJob[Any]) -> Future[Any] | None:
+        """Give a job to a thread or a helper process. Return None if it has to run here."""
         job, data = pending.job, pending.data
         if job.is_compiled:
             context = self.context._replace(is_abandoned=lambda: pending.is_cancelled)

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from enumsr.expression.canonical import add, terms
 from enumsr.expression.tree import Node, coefficient
 from enumsr.fitting.fits import QUICK
-from enumsr.grammar.derivation import Deriver, Phrase, first_hole
+from enumsr.grammar.derivation import Derivation, Deriver, first_hole
 from enumsr.grammar.productions import MOST_NODES
 from enumsr.runtime import work
 from enumsr.search.priority import Priority
@@ -60,7 +60,7 @@ class LengthAgainstError(Priority):
             self._errors.clear()
         return True
 
-    def _enqueue(self, phrases: list[Phrase]) -> None:
+    def _enqueue(self, phrases: list[Derivation]) -> None:
         """Queue the phrases whose finished terms are defined on the rows."""
         finished = [
             add(coefficient(), *[term for term in terms(phrase.tree) if not first_hole(term)])

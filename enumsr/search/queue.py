@@ -140,6 +140,7 @@ class Queue:
         return [entry for heap in self._heaps for _, _, entry in sorted(heap)[:per_heap]]
 
     def _update_heads(self) -> None:
+        """For each heap that changed, count the past visits that its first entry waits for."""
         if added := len(self._heaps) - self._heads.size:
             self._heads = self._heads.plus(Visits(*np.zeros((len(Visits._fields), added))))
             self._ahead = np.r_[self._ahead, np.zeros(added)]

@@ -38,6 +38,7 @@ def running(options: SearchOptions, data: Sequence[np.ndarray | None]) -> Iterat
 
 
 def _checkpoint(options: SearchOptions, data: Sequence[np.ndarray | None]) -> Checkpoint | None:
+    """Return the checkpoint that the options ask for, tied to these options and data."""
     if (path := options.checkpoint) is None:
         return None
     search = options.identity() | {"data": digest(data)}

@@ -169,6 +169,7 @@ class ShortestFirst:
         return [fit for fit in fits if fit.loss < math.inf]
 
     def _batch(self, start: Cursor, context: SearchContext) -> _Batch:
+        """Return the next sentences as one job. Batches grow with the work done so far."""
         most = _MOST_BATCH if self._is_alone else _MOST_BESIDE_GUIDANCE
         target = min(max(start.price / 8, _LEAST_BATCH), most)
         effort = CAREFUL if self._effort is QUICK and start.items < _FIRST_FEW else self._effort

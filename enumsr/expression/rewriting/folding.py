@@ -68,6 +68,7 @@ class Folder:
         return node.op in (ABS, EXP) or (node.op == NUMBER and node.value >= 0)
 
     def _absolute(self, node: Node) -> Node:
+        """Return an absolute value, moved as far inwards as it goes."""
         (inner,) = node.args
         if self._is_positive(inner):
             return inner
@@ -79,6 +80,7 @@ class Folder:
         return node if scale is ONE else multiply(apply(ABS, scale), apply(ABS, rest))
 
     def _power(self, node: Node) -> Node:
+        """Return a power with the scale taken out of its base, and nested powers joined."""
         base, exponent = node.args
         if base.key in (ZERO.key, ONE.key):
             return base
@@ -105,6 +107,7 @@ class Folder:
         return base.op == VARIABLE and base.index in self._positive and not exponent.unknowns
 
     def _product(self, node: Node) -> Node:
+        """Return a product with its constants in one place."""
         scale, others = split_scale(node)
         sums = [factor for factor in others if factor.op == ADD]
         if len(sums) == 1:

@@ -40,6 +40,7 @@ def read_table(source: str, notify: Notify, sheet_name: str | None = None) -> Ta
 
 
 def _read_sheet(source: str, name: str | None, notify: Notify) -> Sheet:
+    """Return the cells of a text file, or of a workbook's sheet with this name."""
     try:
         content = read_bytes(None if source == "-" else source, _MOST_BYTES)
     except OSError as error:
@@ -58,6 +59,7 @@ def _read_sheet(source: str, name: str | None, notify: Notify) -> Sheet:
 
 
 def _check_widths(sheet: Sheet, rows: np.ndarray, width: int) -> None:
+    """Refuse a row whose cells cannot be matched to the table's columns."""
     # Without separators to count, it is unknown which cell of a short row is missing.
     lengths = sheet.lengths[rows]
     for index in rows[lengths != width if sheet.separator == " " else lengths > width]:

@@ -68,6 +68,7 @@ def _trial(sample: str, separator: str) -> tuple[bool, bool, int, int]:
 
 
 def _parse(text: str, separator: str, width: int) -> Sheet:
+    """Return the cells of a text with this separator, in which most rows have `width` cells."""
     if separator == " ":
         text = text.replace("\t", " ")
         while "  " in text:

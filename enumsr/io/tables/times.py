@@ -33,6 +33,7 @@ def is_time(cell: str) -> bool:
 
 
 def _read(cell: str, order: str) -> datetime | None:
+    """Return the time in a cell, or None. `order` is that of a date's day, month and year."""
     if not (match := _TIME.fullmatch(cell)):
         return None
     date, days, hours, minutes, seconds, half, zone = match.groups("")

@@ -162,6 +162,7 @@ class CompletionTables:
             self._context.counter.charge(self._price * price)
 
     def _monomials(self, most: int) -> Monomials:
+        """Return the simplest monomials that are defined on all rows, at most so many."""
         exponents = exponent_table(len(self.columns), most)
         states, numbers = monomial_states(self._context.membership, len(self.columns), most)
         values = monomial_values(exponents, self.columns)

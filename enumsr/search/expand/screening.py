@@ -129,6 +129,7 @@ class Expansion:
         spellings: np.ndarray,
         cells: list[Cell],
     ) -> Iterator[Child]:
+        """Yield the child for each chosen pair of a phrase and a group of completions."""
         ends = _group_ends(tables)
         for number, group in dict.fromkeys(cells):
             phrase, (loss, candidate, scaled) = (
