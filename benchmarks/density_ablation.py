@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.densities import SUITES
 from enumsr import SymbolicDensity
-from enumsr.density import block, seeds, warm_start
+from enumsr.density import formula_search, seeds, warm_start
 from enumsr.expression.canonical import multiply
 from enumsr.expression.tree import coefficient
 from enumsr.fitting.fits import STEADY, fit_trees
@@ -36,7 +36,7 @@ def fit(X, settings, wrap):
 
 def fit_with_all(X, settings):
     """Return the model, and the names of the sources by the BIC of their best seed on the bins."""
-    trees, tables, binned = defaultdict(list), [], block.binned
+    trees, tables, binned = defaultdict(list), [], formula_search.binned
 
     def recording(name, source):
         def record(*arguments):
@@ -47,7 +47,9 @@ def fit_with_all(X, settings):
 
         return record
 
-    with mock.patch.object(block, "binned", lambda *a: tables.append(binned(*a)) or tables[-1]):
+    with mock.patch.object(
+        formula_search, "binned", lambda *a: tables.append(binned(*a)) or tables[-1]
+    ):
         model = fit(X, settings, recording)
     bins = Gaussian().rough_rows(tables[0])
 

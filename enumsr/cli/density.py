@@ -10,7 +10,7 @@ import click
 from enumsr.cli.common import grammar_option, notify, registry_option, search_options
 from enumsr.errors import InputError
 
-_CAPTION = "Searching the marginals, the slices and the joint density"
+_CAPTION = "Searching the marginals, the conditionals and the joint density"
 
 
 def _supports() -> Iterable[str]:
@@ -53,7 +53,9 @@ def _parse_bounds(texts: tuple[str, ...]) -> dict[str, tuple[float | None, float
     "--objective", default="likelihood", metavar="NAME", help="likelihood (default), or kde."
 )
 @click.option(
-    "--warm-start/--no-warm-start", default=True, help="Seed the search from marginals and slices."
+    "--warm-start/--no-warm-start",
+    default=True,
+    help="Seed the search from marginals and conditionals.",
 )
 @grammar_option("density")
 @search_options

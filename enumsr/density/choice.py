@@ -8,9 +8,9 @@ from typing import NamedTuple, cast
 import numpy as np
 from msgspec.structs import replace
 
-from enumsr.density.block import FormulaSearch
 from enumsr.density.domain import Domain
 from enumsr.density.final_support import cut, widened
+from enumsr.density.formula_search import FormulaSearch
 from enumsr.density.integration.rule import FINE, MEDIUM
 from enumsr.density.likelihood import DensityAssessor, parameters_of, sandwiched
 from enumsr.density.model import Density, Factor
@@ -56,7 +56,7 @@ def pareto(ranking: Sequence[Candidate]) -> list[Candidate]:
     return front_through_best(ranking, attrgetter("size"), attrgetter("cost"), _LEAST_GAIN)
 
 
-class Finals:
+class Normaliser:
     """Refits formulas on all rows, and normalises each on the support that suits it best.
 
     That is the estimated one, or one without the edges that the `leader` does not need.
@@ -81,9 +81,11 @@ class Finals:
             return None
         earlier = integral if final is trained else assess.integrate(trained.tree)
         cost, parameters = assess.cost(integral), parameters_of(final)
-        if final.tie:
+        if final.parameter_map:
             final = final._replace(
-                root=sandwiched(final.root, final.tree, final.tie, domain.sample)
+                covariance_factor=sandwiched(
+                    final.covariance_factor, final.tree, final.parameter_map, domain.sample
+                )
             )
         return Candidate(
             replace(density, directions=_directions(domain, integral, final)),
@@ -92,7 +94,7 @@ class Finals:
             parameters,
             cost,
             cost + edge_cost + assess.penalty(final.tree, parameters),
-            final if final.tie else None,
+            final if final.parameter_map else None,
         )
 
 
@@ -118,7 +120,7 @@ def _directions(domain: Domain, integral: Integral, final: Assessment) -> np.nda
     values, normalised = coefficient_values(tree), coefficient_values(_divided(*integral[:2]))
     moved = [normalised]
     quick = domain.assessor(np.ones(len(domain.sample.weights), bool), _FEW_ROWS, MEDIUM, 0)
-    steps = [*quick.directions(tree, final.tie, domain.sample)]
+    steps = [*quick.directions(tree, final.parameter_map, domain.sample)]
     if margin := _mass_in_margins(domain, integral):
         # The true edges lie anywhere in the margins, and the constant is too low by up to that.
         steps.append((np.zeros(len(values)), margin / math.sqrt(3)))
@@ -141,22 +143,26 @@ def _mass_in_margins(domain: Domain, integral: Integral) -> float:
 
 def choose(search: FormulaSearch, extra: Sequence[Node] = ()) -> list[Candidate]:
     """Return the search's densities, best first. `extra` formulas compete with them."""
-    ranking, domain, options = shortlist(search, extra), search.domain, search.setting.options
+    ranking, domain, options = shortlist(search, extra), search.domain, search.context.options
     if not ranking:
         return []
-    finals = Finals(domain, ranking[0].tree, options)
+    normaliser = Normaliser(domain, ranking[0].tree, options)
 
     def finished(trained: Assessment) -> tuple[Candidate, Assessment, Assessment] | None:
         may_win = trained.description_length < ranking[0].description_length + _REFIT_REACH
-        final = ((may_win or len(domain.columns) == 1) and finals.refit(trained.tree)) or trained
-        return (entry, final, trained) if (entry := finals.candidate(final, trained)) else None
+        final = (
+            (may_win or len(domain.columns) == 1) and normaliser.refit(trained.tree)
+        ) or trained
+        return (entry, final, trained) if (entry := normaliser.candidate(final, trained)) else None
 
     ranked = list(filter(None, search.map(finished, ranking)))
     ranked.sort(key=lambda entry: entry[0].description_length)
     candidates = [entry[0] for entry in ranked]
     if ranked and options.objective != "kde":
         best, final, trained = ranked[0]
-        if simpler := finals.candidate(snapped(final, finals.refit, options.max_size), trained):
+        if simpler := normaliser.candidate(
+            snapped(final, normaliser.refit, options.max_size), trained
+        ):
             density, fitted = cast(Factor, simpler.density), cast(Factor, best.density)
             if simpler.parameters < best.parameters:
                 density = replace(density, unsnapped=(fitted.tree, fitted.directions))

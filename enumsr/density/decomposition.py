@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from enumsr.density.block import FormulaSearch, Setting
 from enumsr.density.choice import Candidate, choose, pareto
 from enumsr.density.clusters import find_clusters
 from enumsr.density.domain import Domain
+from enumsr.density.formula_search import FormulaSearch, RunContext
 from enumsr.density.model import Density, Mixture, Product
 from enumsr.density.sample import Sample
 from enumsr.density.structure import CHECKED_ROWS, learn_structure
@@ -52,7 +52,7 @@ Split = FormulaSearch | Independent | Clustered
 class Decomposition:
     """A `Task` that runs a search for each group and cluster, in turns."""
 
-    setting: Setting
+    context: RunContext
     names: Sequence[str]
     bounds: np.ndarray
     on_stage: Callable[[str], None]
@@ -61,7 +61,7 @@ class Decomposition:
 
     def split(self, sample: Sample) -> Split:
         """Return the sample's groups and clusters, having set up a search for each."""
-        groups = self.setting.options.given_groups(self.names)
+        groups = self.context.options.given_groups(self.names)
         if groups is None:
             self.on_stage("Learning the structure")
             groups, self.links = learn_structure(sample.unweighted(CHECKED_ROWS))
@@ -80,16 +80,16 @@ class Decomposition:
     def joint_domain(self, sample: Sample) -> Domain:
         """Return the domain of one formula for all columns and rows."""
         self._check_size(columns := list(range(len(self.names))))
-        return Domain.of(columns, sample, self.bounds, self.setting.options.support, False)
+        return Domain.of(columns, sample, self.bounds, self.context.options.support, False)
 
     def seed(self, root: Split, trees: list[Node]) -> None:
         """Hand formulas on the joint domain to its search, if there is one."""
         if not isinstance(root, Independent):
             search = root.whole if isinstance(root, Clustered) else root
-            search.joint.seed(self.setting.seeds(trees))
+            search.joint.seed(self.context.seeds(trees))
 
     def _split_clusters(self, columns: list[int], sample: Sample) -> Split:
-        choice, labels = self.setting.options.clusters, None
+        choice, labels = self.context.options.clusters, None
         if choice != "off":
             self.on_stage("Clustering")
             radius = None if isinstance(choice, str) else choice
@@ -106,7 +106,7 @@ class Decomposition:
 
     def _split_groups(self, columns: list[int], sample: Sample) -> Split:
         groups = [list(range(len(columns)))]
-        if self.setting.options.groups == "auto":
+        if self.context.options.groups == "auto":
             groups, _ = learn_structure(sample.unweighted(CHECKED_ROWS)[columns])
         groups = [[columns[axis] for axis in group] for group in groups]
         return _product([self._new_search(group, sample, is_cluster=True) for group in groups])
@@ -114,9 +114,9 @@ class Decomposition:
     def _new_search(self, columns: list[int], sample: Sample, is_cluster: bool) -> FormulaSearch:
         label = ", ".join(self.names[column] for column in columns)
         self.on_stage(f"Finding the support of {label}")
-        domain = Domain.of(columns, sample, self.bounds, self.setting.options.support, is_cluster)
+        domain = Domain.of(columns, sample, self.bounds, self.context.options.support, is_cluster)
         self.on_stage(f"Binning and seeding {label}")
-        self.searches.append(FormulaSearch(domain, self.setting))
+        self.searches.append(FormulaSearch(domain, self.context))
         return self.searches[-1]
 
     @property
@@ -159,7 +159,7 @@ class Decomposition:
         if isinstance(split, FormulaSearch):
             self.on_stage("Fitting by likelihood")
             return choose(split)
-        choices = _combinations(map(self.candidates, split.parts), self.setting.options.top)
+        choices = _combinations(map(self.candidates, split.parts), self.context.options.top)
         if isinstance(split, Independent):
             return [_joined(choice, Product) for choice in choices]
         summed = sorted((_summed(choice, split) for choice in choices), key=by_description_length)
@@ -168,7 +168,7 @@ class Decomposition:
             axes[column] = add(variable(axis), number(domain.origin[axis]))
         # The best sum also competes as one formula, whose parts are then fitted together.
         sums = [with_variables(plain_tree(entry.trained), axes) for entry in summed[:1]]
-        single = choose(split.whole, self.setting.sentences(sums))
+        single = choose(split.whole, self.context.sentences(sums))
         if not (summed and single):
             return summed or single
         return summed if _prefers_sum(summed[0], single[0], len(split.parts)) else single

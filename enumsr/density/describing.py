@@ -100,10 +100,12 @@ def describe(
     density, form, named = candidate.density, candidate.form, None
     text, _, size = write(density, TextWriter(Printer(symbols)))
     rounding = _RoundingPrinter(symbols, density, sample.points[:, :_ROUNDING_ROWS])
-    if form and form.tie:
-        values = dict(zip(form.tie.names, form.tie.values.tolist(), strict=True))
+    if form and form.parameter_map:
+        values = dict(
+            zip(form.parameter_map.names, form.parameter_map.values.tolist(), strict=True)
+        )
         determined = [estimate.determined for estimate in form.estimates]
-        named = Coefficients.of(form.tie.form, values, form.root, determined)
+        named = Coefficients.of(form.parameter_map.form, values, form.covariance_factor, determined)
     mean, outside = _tested(density, test) if test else (None, 0)
     return DensityFormula(
         row=row,
@@ -112,7 +114,9 @@ def describe(
         size=size,
         n_coefficients=candidate.parameters,
         description_length=candidate.description_length,
-        given={form.tie.role: form.tie.form} if form and form.tie and form.tie.role else {},
+        given={form.parameter_map.role: form.parameter_map.form}
+        if form and form.parameter_map and form.parameter_map.role
+        else {},
         log_likelihood=-candidate.cost,
         test_log_density=mean,
         test_outside=outside,

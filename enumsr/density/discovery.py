@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from enumsr.density.block import Setting
 from enumsr.density.choice import Candidate, pareto
 from enumsr.density.decomposition import Decomposition
 from enumsr.density.describing import describe, held_out, outline, printed_size
 from enumsr.density.forms import FormFitter
+from enumsr.density.formula_search import RunContext
 from enumsr.density.options import DensityOptions
 from enumsr.density.result import DensityResult
 from enumsr.density.sample import FEWEST_ROWS, Draws, Sample, prepare
@@ -57,8 +57,8 @@ def discover_density(
         sample = _within(prepare(*draws, names.columns), bounds)
         units = Units.of(sample.points, bounds, names.columns)
         scaled = sample._replace(points=sample.points / units.sizes[:, None])
-        setting, bounds = Setting(options, grammar, runner), bounds / units.sizes
-        decomposition = Decomposition(setting, names.columns, bounds, on_stage)
+        context, bounds = RunContext(options, grammar, runner), bounds / units.sizes
+        decomposition = Decomposition(context, names.columns, bounds, on_stage)
         searched = _search(decomposition, scaled, units, given, on_step)
         derived, forms = [
             [_restored(c, units, sample.total) for c in part] for part in searched[:2]
@@ -102,11 +102,11 @@ def _search(
     decomposition: Decomposition, sample: Sample, units: Units, given: Given, on_step: OnStep
 ) -> _Searched:
     """Return the candidates of the search and of the user's forms, in scaled units."""
-    setting, starts, forms = decomposition.setting, [], []
-    runner = setting.runner
+    context, starts, forms = decomposition.context, [], []
+    runner = context.runner
     if given.complete or given.with_holes:
         decomposition.on_stage("Fitting the given formulas")
-        fitter = FormFitter(decomposition.joint_domain(sample), setting, units.decades)
+        fitter = FormFitter(decomposition.joint_domain(sample), context, units.decades)
         starts = given.each(fitter.start, given.complete)
         forms = given.each(fitter.required, starts)
         if given.with_holes:

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from enumsr.density.block import Setting, binned
-from enumsr.density.choice import Candidate, Finals
+from enumsr.density.choice import Candidate, Normaliser
 from enumsr.density.domain import Domain
+from enumsr.density.formula_search import RunContext, binned
 from enumsr.density.integration.rule import MEDIUM
 from enumsr.density.sifting import distinct
 from enumsr.density.units import round_origins
@@ -35,13 +35,13 @@ _OFF_CENTRE = 5  # spreads from zero, beyond which a power or an exponential may
 class FormFitter:
     """Fits forms to a sample. They are in all columns, and need no normalising constant."""
 
-    def __init__(self, domain: Domain, setting: Setting, decades: Sequence[int]) -> None:
-        self._domain, self._setting = domain, setting
+    def __init__(self, domain: Domain, context: RunContext, decades: Sequence[int]) -> None:
+        self._domain, self._context = domain, context
         self._units = np.array([float(f"1e{decade}") for decade in decades])
         centre = round_origins(domain.sample.points + domain.origin[:, None], _OFF_CENTRE)
         self._centre = np.where(domain.origin, domain.origin, centre)
-        self._rows, domain.fitted_edges = binned(domain, setting.options), True
-        steps = 0 if setting.options.objective == "kde" else _STEPS
+        self._rows, domain.fitted_edges = binned(domain, context.options), True
+        steps = 0 if context.options.objective == "kde" else _STEPS
         self._assess = domain.assessor(~domain.sample.held_out, _FITTED_ROWS, MEDIUM, steps)
 
     def _on_domain(self, form: Form, fillings: Sequence[Node] = ()) -> Form:
@@ -58,12 +58,18 @@ class FormFitter:
         names = map(variable, range(len(axes), len(axes) + len(form.names)))
 
         def as_written(fit: Assessment) -> Assessment:
-            assert fit.tie
-            values, shifts, origins = fit.tie.values, centring.shifts, 0 * centring.origins
+            assert fit.parameter_map
+            values, shifts, origins = (
+                fit.parameter_map.values,
+                centring.shifts,
+                0 * centring.origins,
+            )
             if not (centring.can_carry_shifts(values) and centring.is_exact(shifts, values)):
                 shifts, origins = [], centring.origins
             columns = spellings(axes_of(origins, np.ones(len(origins))), form.symbols)
-            fit = fit._replace(tie=fit.tie._replace(form=self._text(form, columns, fillings)))
+            fit = fit._replace(
+                parameter_map=fit.parameter_map._replace(form=self._text(form, columns, fillings))
+            )
             return centring.as_written([*shifts, *centring.stretches], fit)
 
         template = with_variables(template, [*axes, *names])
@@ -104,11 +110,13 @@ class FormFitter:
 
     def _candidate(self, start: Fitted) -> Candidate | None:
         """Return the form fitted by likelihood and normalised, or None if it is no density."""
-        if (trained := self._assess.of_form(start)) is None or trained.tie is None:
+        if (trained := self._assess.of_form(start)) is None or trained.parameter_map is None:
             return None
-        finals = Finals(self._domain, trained.tree, self._setting.options)
-        final = finals.refit.of_form(Fitted(start.form, trained.tie.values)) or trained
-        candidate = finals.candidate(final, trained)
+        normaliser = Normaliser(self._domain, trained.tree, self._context.options)
+        final = (
+            normaliser.refit.of_form(Fitted(start.form, trained.parameter_map.values)) or trained
+        )
+        candidate = normaliser.candidate(final, trained)
         if candidate is None or candidate.form is None:
             return None
         return candidate._replace(form=start.form.as_written(candidate.form))
@@ -125,8 +133,8 @@ class FormFitter:
 
     def hole_search(self, form: Form) -> HoleSearch:
         """Return the search that fills the form's holes."""
-        form, setting = _with_height(self._on_domain(form)), self._setting
-        return HoleSearch(form, self._rows, setting.plan(), setting.runner.workers)
+        form, context = _with_height(self._on_domain(form)), self._context
+        return HoleSearch(form, self._rows, context.plan(), context.runner.workers)
 
     def filled(self, form: Form, search: HoleSearch) -> Sequence[Candidate]:
         """Return the search's best fillings, fitted by likelihood."""

@@ -39,24 +39,24 @@ def _log_derivatives(tree: Node, mixing: np.ndarray | None, data: Data) -> Itera
 
 
 def sandwiched(
-    root: np.ndarray, tree: Node, tie: ParameterMap | None, sample: Sample
+    covariance_factor: np.ndarray, tree: Node, parameter_map: ParameterMap | None, sample: Sample
 ) -> np.ndarray:
     """Return a covariance's factor, corrected for unequal weights by the sandwich estimator.
 
     The Fisher information alone holds only if the weights do not depend on the values.
     """
-    if not root.size or not np.ptp(sample.weights):
-        return root
-    scores = root.T @ np.hstack(
-        [*_log_derivatives(tree, tie and tie.mixing, unweighted(sample.points))]
+    if not covariance_factor.size or not np.ptp(sample.weights):
+        return covariance_factor
+    scores = covariance_factor.T @ np.hstack(
+        [*_log_derivatives(tree, parameter_map and parameter_map.mixing, unweighted(sample.points))]
     )
     scores = (scores - np.average(scores, 1, sample.weights)[:, None]) * sample.weights
-    return np.asarray(root @ np.transpose(np.linalg.qr(scores.T, mode="r")))
+    return np.asarray(covariance_factor @ np.transpose(np.linalg.qr(scores.T, mode="r")))
 
 
 def parameters_of(fit: Assessment) -> int:
     """Return the number of free parameters."""
-    return fit.root.shape[1] if fit.tie else fit.tree.unknowns
+    return fit.covariance_factor.shape[1] if fit.parameter_map else fit.tree.unknowns
 
 
 def _without_scale(tree: Node, points: np.ndarray) -> Node:
@@ -116,12 +116,14 @@ class DensityAssessor:
         (parameters, cost, integral), linear = minimise(self, start, steps, tolerance, _DAMPING)
         if cost == math.inf or (linear is None and integral.tree.unknowns):
             return None
-        tie = parameters.tie if isinstance(parameters, Fitted) else None
-        assessment = self._assessment(integral)._replace(tie=tie)
+        parameter_map = parameters.parameter_map if isinstance(parameters, Fitted) else None
+        assessment = self._assessment(integral)._replace(parameter_map=parameter_map)
         if linear is None:
             return assessment
-        estimates = estimates_of(integral.tree, tie, linear.root, linear.determined)
-        return assessment._replace(estimates=estimates, root=linear.root)
+        estimates = estimates_of(
+            integral.tree, parameter_map, linear.covariance_factor, linear.determined
+        )
+        return assessment._replace(estimates=estimates, covariance_factor=linear.covariance_factor)
 
     def evaluate(self, parameters: Parameters) -> Evaluation:
         """Return the negative log-likelihood, with the integral.
@@ -168,15 +170,15 @@ class DensityAssessor:
         return np.hstack([*_log_derivatives(integral.tree, mixing, nodes)]), integral.shares[matter]
 
     def directions(
-        self, tree: Node, tie: ParameterMap | None, sample: Sample
+        self, tree: Node, parameter_map: ParameterMap | None, sample: Sample
     ) -> Iterator[tuple[np.ndarray, float]]:
         """Yield independent errors of the coefficients, each with that of the log integral."""
-        integral, mixing = self.integrate(tree), tie and tie.mixing
+        integral, mixing = self.integrate(tree), parameter_map and parameter_map.mixing
         if integral and integral.tree is tree and (linear := self._linearised(integral, mixing)):
             growth = np.matmul(*self._on_nodes(integral, mixing))
-            root = linear.root * math.sqrt(self.total / sample.total)
-            for step in sandwiched(root, tree, tie, sample).T:
-                yield tie.mixing @ step if tie else step, float(growth @ step)
+            covariance_factor = linear.covariance_factor * math.sqrt(self.total / sample.total)
+            for step in sandwiched(covariance_factor, tree, parameter_map, sample).T:
+                yield parameter_map.mixing @ step if parameter_map else step, float(growth @ step)
 
     def as_it_is(self, tree: Node) -> Assessment | None:
         """Return the assessment without a refit or standard errors, which is quicker."""

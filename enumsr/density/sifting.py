@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import compress
 from typing import NamedTuple
 
-from enumsr.density.block import FormulaSearch, Setting
+from enumsr.density.formula_search import FormulaSearch, RunContext
 from enumsr.density.integration.rule import MEDIUM, ROUGH
 from enumsr.density.likelihood import DensityAssessor
 from enumsr.expression.canonical import add, apply, is_scalar, terms
@@ -50,7 +50,7 @@ def _leading(ranking: list[Assessment], best: int, small: int) -> list[Assessmen
 
 def shortlist(search: FormulaSearch, extra: Sequence[Node]) -> list[Assessment]:
     """Return the best few formulas: many are sifted on few rows, and the leaders tidied on more."""
-    domain, options = search.domain, search.setting.options
+    domain, options = search.domain, search.context.options
     training, steps = ~domain.sample.held_out, 0 if options.objective == "kde" else _STEPS
     cheap = len(domain.columns) == 1 or training.sum() <= _CHEAP_ROWS
     quota = _IF_CHEAP if cheap else _IF_COSTLY
@@ -66,7 +66,7 @@ def shortlist(search: FormulaSearch, extra: Sequence[Node]) -> list[Assessment]:
         return ranking
     stages: list[tuple[int, Callable[[Assessment], Assessment | None]]] = [
         (quota.refitted, lambda fit: assess(fit.tree)),
-        (quota.edited, lambda fit: _edited(fit, assess, search.setting)),
+        (quota.edited, lambda fit: _edited(fit, assess, search.context)),
         (quota.pruned, lambda fit: respelled(prune(fit.tree, assess) or fit, assess)),
     ]
     for most, improve in stages:
@@ -96,13 +96,17 @@ def _slight_edits(tree: Node) -> Iterator[Node]:
 
 
 def _shifted(node: Node) -> Node:
-    return apply(node.op, add(node.args[0], coefficient(0.0))) if node.op > EXP else node
+    return (
+        apply(node.op, add(node.args[0], coefficient(0.0)), *node.args[1:])
+        if node.op > EXP
+        else node
+    )
 
 
-def _edited(fit: Assessment, assess: DensityAssessor, setting: Setting) -> Assessment:
+def _edited(fit: Assessment, assess: DensityAssessor, context: RunContext) -> Assessment:
     """Return the fit after those slight edits that shorten its description."""
     for _ in range(_MOST_EDITS):
-        edits = filter(None, map(assess, setting.sentences(_slight_edits(fit.tree))))
+        edits = filter(None, map(assess, context.sentences(_slight_edits(fit.tree))))
         if (best := min([fit, *edits], key=rank.by_description_length)) is fit:
             break
         fit = best

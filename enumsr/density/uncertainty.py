@@ -70,8 +70,10 @@ def printed_coefficients(density: Density, symbols: Sequence[str]) -> Coefficien
     table = np.array([*map(_stored_values, (density, *_variations(density, _LINEAR_STEP)))])
     values, names = table[0, order].tolist(), coefficient_names(len(order), symbols)
     form = write(density, TextWriter(FormPrinter(symbols, names))).text
-    root = (table[1:] - table[0]).T[order] / _LINEAR_STEP
-    return Coefficients.of(form, dict(zip(names, values, strict=True)), root, [True] * len(names))
+    covariance_factor = (table[1:] - table[0]).T[order] / _LINEAR_STEP
+    return Coefficients.of(
+        form, dict(zip(names, values, strict=True)), covariance_factor, [True] * len(names)
+    )
 
 
 def digits_for_paper(density: Density, points: np.ndarray, rows: float) -> dict[float, int]:

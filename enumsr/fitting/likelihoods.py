@@ -88,10 +88,10 @@ LOSSES: dict[str, type["Likelihood"]] = {}  # each noise model registers itself
 class Likelihood:
     """A noise model. A subclass that sets `name` becomes a choice of `--loss`.
 
-    With a `knee`, the noise is proportional to the formula's value where this exceeds the knee.
+    With a `noise_floor`, the noise is proportional to the formula's value above that floor.
     """
 
-    knee: float | None = None
+    noise_floor: float | None = None
     name: ClassVar[str]
     follows_fit = False  # whether the target alone gives only rough weights
     is_for_counts = False
@@ -117,7 +117,9 @@ class Likelihood:
         """Return each row's standard deviation where its mean is `level`, up to a common factor."""
         if observations.sigma is not None:
             return observations.sigma
-        return np.ones_like(level) if self.knee is None else np.hypot(level, self.knee)
+        return (
+            np.ones_like(level) if self.noise_floor is None else np.hypot(level, self.noise_floor)
+        )
 
     def wary_spread(self, observations: Observations, level: np.ndarray) -> np.ndarray:
         """Return the spread for standard errors, which must not trust a barely known level."""
@@ -167,7 +169,10 @@ class Automatic(Likelihood):
 
     @classmethod
     def candidates(cls, observations: Observations) -> list[Likelihood]:
-        return [Gaussian() if knee is None else Relative(knee) for knee in _knees(observations)]
+        return [
+            Gaussian() if noise_floor is None else Relative(noise_floor)
+            for noise_floor in _noise_floors(observations)
+        ]
 
 
 class Gaussian(Likelihood):
@@ -191,7 +196,7 @@ class Gaussian(Likelihood):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the residuals, plus the pull that a row has by the spread that grows with it."""
         residual, spread = observations.target - prediction, self.spread(observations, prediction)
-        if self.knee is not None:
+        if self.noise_floor is not None:
             residual = residual + prediction * ((residual / spread) ** 2 - scale**2)
         return residual, scale * spread
 
@@ -309,7 +314,7 @@ class Robust(Likelihood):
 
     @classmethod
     def candidates(cls, observations: Observations) -> list[Likelihood]:
-        return [cls(knee) for knee in _knees(observations)]
+        return [cls(noise_floor) for noise_floor in _noise_floors(observations)]
 
     def _scaled(
         self, observations: Observations, level: np.ndarray, freedom: float = _FREEDOM
@@ -336,7 +341,7 @@ class Robust(Likelihood):
         """Return those of normal noise that is wider on each row the more that row misses."""
         squares, scale = self._scaled(observations, prediction)
         scales = scale * np.sqrt((_FREEDOM + squares) / (_FREEDOM + 1))
-        return Gaussian(self.knee).residuals(observations, prediction, scales)
+        return Gaussian(self.noise_floor).residuals(observations, prediction, scales)
 
     def assess(self, observations: Observations, prediction: np.ndarray) -> Noise:
         """Return the likelihood, and the scale of normal noise that leaves as much doubt."""
@@ -383,8 +388,8 @@ def _refuse_error_bars(observations: Observations, loss: str) -> None:
         raise InputError(f"error bars already say how large the noise is: drop the {loss} loss")
 
 
-def _knees(observations: Observations) -> list[float | None]:
-    """Return the knees of mixed, constant and relative noise, or only that of constant noise."""
+def _noise_floors(observations: Observations) -> list[float | None]:
+    """Return the floors of mixed, constant and relative noise, or only that of constant noise."""
     target = observations.target
     magnitudes = np.abs(target[target != 0])
     if observations.sigma is not None or not len(magnitudes):

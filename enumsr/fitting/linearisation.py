@@ -43,7 +43,7 @@ class Linearised(NamedTuple):
         return (norm(gradient * self.singular) / norm(gradient)) ** 2
 
     @property
-    def root(self) -> np.ndarray:
+    def covariance_factor(self) -> np.ndarray:
         """Return a factor of the covariance, over the directions that the data determine."""
         return np.asarray(self.right.T / self.singular / self.norms[:, None] * self.unit)
 

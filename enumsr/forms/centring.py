@@ -173,23 +173,30 @@ class Centring:
 
     def as_written(self, changes: Sequence[_Change], fit: Assessment) -> Assessment:
         """Return a fit with its names' values and errors from before these changes."""
-        if fit.tie is None or not changes:
+        if fit.parameter_map is None or not changes:
             return fit
-        values, derivatives = self.carried(fit.tie.values, changes)
-        if lost := [fit.tie.names[name] for name in _unrepresentable(values, fit.tie.values)]:
+        values, derivatives = self.carried(fit.parameter_map.values, changes)
+        if lost := [
+            fit.parameter_map.names[name]
+            for name in _unrepresentable(values, fit.parameter_map.values)
+        ]:
             raise InputError(
                 f"on these data, {lost[0]} in {self._form} is beyond 1e±308, which a "
                 "floating-point number cannot hold. Scale the variable in the form, as in x/1e200"
             )
-        root = derivatives @ fit.root
+        covariance_factor = derivatives @ fit.covariance_factor
         estimates = [
             estimate._replace(value=value, stderr=stderr)
             for estimate, value, stderr in zip(
-                fit.estimates, values, row_lengths(root), strict=True
+                fit.estimates, values, row_lengths(covariance_factor), strict=True
             )
         ]
-        tie = fit.tie._replace(values=values, mixing=fit.tie.mixing @ np.linalg.inv(derivatives))
-        return fit._replace(tie=tie, root=root, estimates=estimates)
+        parameter_map = fit.parameter_map._replace(
+            values=values, mixing=fit.parameter_map.mixing @ np.linalg.inv(derivatives)
+        )
+        return fit._replace(
+            parameter_map=parameter_map, covariance_factor=covariance_factor, estimates=estimates
+        )
 
 
 def _is_moved_by_hand(form: Form, columns: list[int], is_stretch: bool) -> bool:

@@ -169,7 +169,7 @@ class Fitted(NamedTuple):
         return mixing
 
     @property
-    def tie(self) -> ParameterMap:
+    def parameter_map(self) -> ParameterMap:
         """Return the names' values, and how the tree's coefficients depend on them."""
         form = self.form
         return ParameterMap(str(form), form.role, list(form.names), self.values, self.mixing)

@@ -78,9 +78,9 @@ class _HoleJudge:
     def __call__(self, tree: Node, refit: bool = True) -> Assessment | None:
         filling = self._filling.with_tree(self._hole, tree)
         whole = assess_form(filling.fitted, self._assess)
-        if whole is None or whole.tie is None:
+        if whole is None or whole.parameter_map is None:
             return None
-        filling = filling.with_values(whole.tie.values)
+        filling = filling.with_values(whole.parameter_map.values)
         tree = filling.trees[self._hole]
         self.wholes[tree] = filling, whole
         before = len(filling.values) + sum(other.unknowns for other in filling.trees[: self._hole])
@@ -244,7 +244,7 @@ class HoleSearch:
         return sorted(self._kept.values(), key=lambda pair: pair[1].description_length)
 
     def _keep_fit(self, filling: Filling, fitted: Fitted | None) -> None:
-        if fitted and (fit := self._assess.as_it_is(fitted.tree, fitted.tie)):
+        if fitted and (fit := self._assess.as_it_is(fitted.tree, fitted.parameter_map)):
             self._keep(filling.with_values(fitted.values), fit)
 
     def _keep(self, filling: Filling, fit: Assessment) -> None:
@@ -286,7 +286,7 @@ def _first_filling(form: Form, sample: Observations, likelihood: Likelihood) -> 
     for tree in (coefficient(), *lines):
         filling = Filling(form, [tree] * len(form.holes), np.ones(len(form.names)))
         fitted = search_values(filling.fitted.form, sample, likelihood)
-        if fitted and (fit := assess.as_it_is(fitted.tree, fitted.tie)):
+        if fitted and (fit := assess.as_it_is(fitted.tree, fitted.parameter_map)):
             starts.append((fit.negative_log_likelihood, filling.with_values(fitted.values)))
     if not starts:
         raise InputError(f"{form} is undefined on some row, for all fillings that were tried")

@@ -10,7 +10,7 @@ from enumsr.output_files import FilePath, write_atomically
 from enumsr.regression.result import Result
 from enumsr.versioned_json import FileFormat, Header
 
-VERSION = 2  # fields that were added since 1 have defaults
+VERSION = 2
 _FORMAT = FileFormat("enumsr model", VERSION)
 
 
@@ -56,6 +56,18 @@ def read_model(path: FilePath) -> SavedModel:
     """Return the model in a file. Refuse one that is damaged, foreign or too new."""
     content = _FORMAT.read(path)
     with _FORMAT.decoding(path):
+        if msgspec.json.decode(content, type=Header).version == 1:
+            content = _from_version_1(content)
         saved = msgspec.json.decode(content, type=SavedModel, dec_hook=decoded)
         saved.result.check()
     return saved
+
+
+def _from_version_1(content: bytes) -> bytes:
+    """Return a model with two fields under their new names. Added fields have defaults."""
+    model = msgspec.json.decode(content)
+    if fit := model.get("fit"):
+        fit["noise_floor"] = fit["knee"]
+        for formula in fit["formulas"]:
+            formula["band"]["covariance_factor"] = formula["band"]["root"]
+    return msgspec.json.encode(model)

@@ -97,7 +97,7 @@ def _noise_model(problem: PreparedTable, searched: Searched, outcomes: list[Outc
     ]
 
     def shortest_description(likelihood: Likelihood) -> float:
-        assess, grows = Assessor(problem.sample, likelihood), likelihood.knee is not None
+        assess, grows = Assessor(problem.sample, likelihood), likelihood.noise_floor is not None
         fits = filter(None, [*map(assess, trees), *[assess_form(form, assess) for form in forms]])
         lengths = [
             fit.description_length

@@ -50,7 +50,9 @@ class Describer:
             size=size,
             n_coefficients=len(fit.estimates),
             description_length=fit.description_length,
-            given={fit.tie.role: fit.tie.form} if fit.tie and fit.tie.role else {},
+            given={fit.parameter_map.role: fit.parameter_map.form}
+            if fit.parameter_map and fit.parameter_map.role
+            else {},
             rmse=fit.rmse,
             test_rmse=self._test_rmse(fit),
             r2=1 - (fit.rmse / self._variation) ** 2 if self._variation else 1.0,
@@ -59,35 +61,43 @@ class Describer:
             matches_digits=fit.matches_digits,
             structure=self._structure(fit),
             negative_log_likelihood=fit.negative_log_likelihood,
-            noise=fit.noise.unbiased_scale(fit.root.shape[1]),
+            noise=fit.noise.unbiased_scale(fit.covariance_factor.shape[1]),
             tails=self._tails(fit),
             estimates=self._estimates(fit),
             unsnapped=self._estimates(family) if snapped and not fit.exact else None,
             digits={} if fit.exact and fit.noise.residuals else self._digits_allowed(fit),
             tree=fit.tree,
-            band=Band(family.tree, np.nan_to_num(self._root_of_tree(family))),
+            band=Band(family.tree, np.nan_to_num(self._covariance_factor_of_tree(family))),
         )
 
-    def _root(self, fit: Assessment) -> np.ndarray:
+    def _covariance_factor(self, fit: Assessment) -> np.ndarray:
         """Return the covariance factor of the estimates, with equal rows as replicates."""
-        return fit.root / math.sqrt(self._copies)
+        return fit.covariance_factor / math.sqrt(self._copies)
 
     def _tails(self, fit: Assessment) -> StudentT | None:
         """Return the distribution of a new row's residual, unless it is normal."""
         rows = self._observations.thinned(_STRUCTURE_ROWS)
         if (tails := self._likelihood.tails(rows, evaluate(fit.tree, rows.columns))) is None:
             return None
-        unbiased = fit.noise.unbiased_scale(fit.root.shape[1]) / fit.noise.scale
+        unbiased = fit.noise.unbiased_scale(fit.covariance_factor.shape[1]) / fit.noise.scale
         return tails._replace(scale=tails.scale * unbiased)
 
-    def _root_of_tree(self, fit: Assessment) -> np.ndarray:
+    def _covariance_factor_of_tree(self, fit: Assessment) -> np.ndarray:
         """Return the covariance factor of the tree's coefficients, not of a form's names."""
-        return fit.tie.mixing @ self._root(fit) if fit.tie else self._root(fit)
+        return (
+            fit.parameter_map.mixing @ self._covariance_factor(fit)
+            if fit.parameter_map
+            else self._covariance_factor(fit)
+        )
 
     def _estimates(self, fit: Assessment) -> Coefficients:
         """Return the coefficients, named in the order in which they are printed."""
-        if fit.tie:
-            form, names, order = fit.tie.form, fit.tie.names, list(range(len(fit.estimates)))
+        if fit.parameter_map:
+            form, names, order = (
+                fit.parameter_map.form,
+                fit.parameter_map.names,
+                list(range(len(fit.estimates))),
+            )
         else:
             names = coefficient_names(len(fit.estimates), self._symbols)
             printer = FormPrinter(self._symbols, names)
@@ -98,9 +108,9 @@ class Describer:
         return Coefficients.of(
             form,
             {name: fit.estimates[index].value for name, index in zip(names, order, strict=True)},
-            self._root(fit)[order],
+            self._covariance_factor(fit)[order],
             [fit.estimates[index].determined for index in order],
-            fit.noise.freedom(fit.root.shape[1]),
+            fit.noise.freedom(fit.covariance_factor.shape[1]),
         )
 
     def _digits_needed(self, fit: Assessment) -> int:
@@ -124,7 +134,7 @@ class Describer:
             rounded = evaluate(with_digits(fit.tree, digits), sample.columns)
             return norm(weights * (rounded - prediction)) < 1
 
-        errors = row_lengths(self._root_of_tree(fit)).tolist()
+        errors = row_lengths(self._covariance_factor_of_tree(fit)).tolist()
         return digits_allowed(coefficient_values(fit.tree).tolist(), errors, is_close)
 
     def _test_rmse(self, fit: Assessment) -> float | None:
@@ -140,7 +150,7 @@ class Describer:
         if pearson is None or fit.noise.p_value is None:
             return None
         value, terms = pearson
-        return ChiSquared(value, terms - fit.root.shape[1], fit.noise.p_value)
+        return ChiSquared(value, terms - fit.covariance_factor.shape[1], fit.noise.p_value)
 
     def _structure(self, fit: Assessment) -> list[str] | None:
         """Return the symbols along which the residual has a trend. None if rows are too few."""

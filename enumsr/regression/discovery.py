@@ -83,7 +83,9 @@ def discover(
         searched = _search(problem, options, runner, on_step)
         top = max(options.top, MOST_RIVALS)
         ranking, front, likelihood = choose(problem, searched, top, runner)
-        users = [formula for formula in ranking if formula.tie and formula.tie.role]
+        users = [
+            formula for formula in ranking if formula.parameter_map and formula.parameter_map.role
+        ]
         layout = Layout(ranking, front, users, options.top)
         describe = Describer(observations, test, likelihood, symbols)
         return Result(
@@ -96,7 +98,7 @@ def discover(
             test_rows=test.rows if test else 0,
             target=names.target,
             loss=likelihood.name,
-            knee=likelihood.knee,
+            noise_floor=likelihood.noise_floor,
             has_error_bars=observations.sigma is not None,
             outliers=find_outliers(ranking, observations, likelihood),
         )

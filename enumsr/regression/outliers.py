@@ -40,7 +40,7 @@ def find_outliers(
     residual = (rows.target - expected) / spread
     if np.abs(residual).max() < _SUSPECT * _typical(residual):
         return []
-    robust = Assessor(rows.thinned(_REFITTED_ROWS), Robust(likelihood.knee))
+    robust = Assessor(rows.thinned(_REFITTED_ROWS), Robust(likelihood.noise_floor))
     refits = filter(None, [robust((fit.unsnapped or fit).tree) for fit in ranking[:_REFITTED]])
     if refitted := min(refits, key=lambda fit: fit.description_length, default=None):
         expected = evaluate(refitted.tree, rows.columns)

@@ -29,14 +29,16 @@ class Band:
     """The uncertainty of a formula's values, from before its constants were snapped."""
 
     tree: Node
-    root: np.ndarray  # times its transpose, the covariance of the tree's coefficients
+    covariance_factor: np.ndarray  # times its transpose, the covariance of the tree's coefficients
 
     def stderr(self, columns: np.ndarray) -> np.ndarray:
         """Return the standard error of the formula's value at each point."""
-        if not self.root.size:
+        if not self.covariance_factor.size:
             return np.zeros(columns.shape[1])
         chunks = traces(self.tree, unweighted(columns))
-        return np.concatenate([row_lengths(part.jacobian.T @ self.root) for _, part in chunks])
+        return np.concatenate(
+            [row_lengths(part.jacobian.T @ self.covariance_factor) for _, part in chunks]
+        )
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ class Result(Findings[Formula]):
 
     target: str  # its column's name, if it had one
     loss: str
-    knee: float | None  # above which the noise grows with the target
+    noise_floor: float | None  # above which the noise grows with the target
     has_error_bars: bool
     outliers: list[Outlier]  # the worst first
 
@@ -90,7 +92,7 @@ class Result(Findings[Formula]):
     @property
     def likelihood(self) -> Likelihood:
         """The noise model."""
-        return LOSSES[self.loss](self.knee)
+        return LOSSES[self.loss](self.noise_floor)
 
     @property
     def columns_used(self) -> list[int]:
@@ -105,7 +107,9 @@ class Result(Findings[Formula]):
                 raise ValueError("a number of digits is impossible")
             for tree in (row.tree, row.band.tree):
                 evaluate(tree, np.ones((len(self.variables), 1)))
-            if row.band.root.size and row.band.root.shape[:-1] != (row.band.tree.unknowns,):
+            if row.band.covariance_factor.size and row.band.covariance_factor.shape[:-1] != (
+                row.band.tree.unknowns,
+            ):
                 raise ValueError("a covariance has the wrong shape")
         if self.loss not in LOSSES:
             raise ValueError(f"{self.loss!r} is no loss")

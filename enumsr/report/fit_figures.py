@@ -76,7 +76,9 @@ class _FitPanels:
         x = self._prediction if column is None else rows.columns[column]
         residual = rows.target - self._prediction
         noise_varies = (
-            rows.sigma is not None or result.knee is not None or result.likelihood.is_for_counts
+            rows.sigma is not None
+            or result.noise_floor is not None
+            or result.likelihood.is_for_counts
         )
         if in_sigmas := noise_varies and not result.chosen.exact:
             scale = 1 if result.chosen.chi2 else result.chosen.noise

@@ -45,7 +45,7 @@ def _about_fit(result: Result) -> Iterator[str]:
 def _about_residual(result: Result) -> Iterator[str]:
     """Yield what is to be said of a fit's noise, χ², residual and outliers."""
     chosen, chi2 = result.chosen, result.chosen.chi2
-    if result.knee is not None:
+    if result.noise_floor is not None:
         yield "The noise is taken to grow with the target."
     if chi2:
         errors = "error bars" if result.has_error_bars else "counts"

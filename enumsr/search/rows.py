@@ -152,7 +152,7 @@ class RowSchedule:
         def cost(number: int) -> float:
             spread = self._likelihoods[number].spread(sample, sample.target)
             misfit = norm(residual / spread)
-            grows = number and self._likelihoods[number].knee is not None
+            grows = number and self._likelihoods[number].noise_floor is not None
             if grows and misfit > _POOR_FIT * norm(sample.target / spread):
                 return math.inf
             mean_log_spread = float(np.mean(np.log(spread)))

@@ -56,8 +56,8 @@ class Assessment(NamedTuple):
     rmse: float
     noise: Noise
     description_length: float
-    root: np.ndarray = np.empty((0, 0))  # times its transpose, the covariance of the estimates
-    tie: ParameterMap | None = None
+    covariance_factor: np.ndarray = np.empty((0, 0))  # L, where the estimates' covariance is LLᵀ
+    parameter_map: ParameterMap | None = None  # of a form or a guess
     unsnapped: "Assessment | None" = None
 
     @property
@@ -67,14 +67,16 @@ class Assessment(NamedTuple):
 
 
 def estimates_of(
-    tree: Node, tie: ParameterMap | None, root: np.ndarray, known: np.ndarray
+    tree: Node, parameter_map: ParameterMap | None, covariance_factor: np.ndarray, known: np.ndarray
 ) -> list[Estimate]:
     """Return an estimate for each of the tree's coefficients, or for each of a form's names."""
     places = [(path, node.value) for path, node in parts(tree) if node.op == COEFFICIENT]
-    if tie is not None:
-        paths = [places[row.argmax()][0] if places else () for row in np.abs(tie.mixing.T)]
-        places = list(zip(paths, tie.values.tolist(), strict=True))
-    rows = zip(places, row_lengths(root).tolist(), known.tolist(), strict=True)
+    if parameter_map is not None:
+        paths = [
+            places[row.argmax()][0] if places else () for row in np.abs(parameter_map.mixing.T)
+        ]
+        places = list(zip(paths, parameter_map.values.tolist(), strict=True))
+    rows = zip(places, row_lengths(covariance_factor).tolist(), known.tolist(), strict=True)
     return [Estimate(*place, stderr, determined) for place, stderr, determined in rows]
 
 
@@ -150,13 +152,13 @@ class Assessor:
         steps = _LAST_DIGIT_STEPS if is_nearly_exact else _STEPS
         return cast(Point, minimise(objective, start, steps, tolerance)[0].parameters)
 
-    def as_it_is(self, tree: Node, tie: ParameterMap | None = None) -> Assessment | None:
+    def as_it_is(self, tree: Node, parameter_map: ParameterMap | None = None) -> Assessment | None:
         """Return the assessment of a formula without refitting it, or None if it is undefined."""
         observations = self.observations
         prediction = evaluate(tree, observations.columns)
         if not np.isfinite(prediction).all():
             return None
-        regress = partial(self._objective.regress, tree, tie and tie.mixing)
+        regress = partial(self._objective.regress, tree, parameter_map and parameter_map.mixing)
         linear = regress(observations.target, self.likelihood.wary_spread(observations, prediction))
         if linear is None:
             return None
@@ -169,8 +171,10 @@ class Assessor:
         noise = self.likelihood.tested(observations, prediction, Projection(rank, explained))
         if not math.isfinite(cost := noise.negative_log_likelihood):
             return None
-        root = linear._replace(unit=linear.unit * noise.unbiased_scale(rank)).root
-        estimates = estimates_of(tree, tie, root, linear.determined)
+        covariance_factor = linear._replace(
+            unit=linear.unit * noise.unbiased_scale(rank)
+        ).covariance_factor
+        estimates = estimates_of(tree, parameter_map, covariance_factor, linear.determined)
         residual = observations.target - prediction
         least, matches = self._least_cost(residual)
         # A fit closer than the target's rounding gets no credit, and needs no precise coefficients.
@@ -186,7 +190,17 @@ class Assessor:
         spare_rows = rank < len(residual)  # else it could fit anything
         exact = spare_rows and norm(self._data.weights * residual) <= self._rounding
         rmse = norm(self._rmse_weights * residual)
-        return Assessment(tree, estimates, exact, matches, rmse, noise, description, root, tie)
+        return Assessment(
+            tree,
+            estimates,
+            exact,
+            matches,
+            rmse,
+            noise,
+            description,
+            covariance_factor,
+            parameter_map,
+        )
 
     def _least_cost(self, residual: np.ndarray) -> tuple[float, bool]:
         """Return the cost of giving every recorded digit, and whether this residual does."""

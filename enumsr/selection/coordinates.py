@@ -58,7 +58,7 @@ class Coordinates(NamedTuple):
         return fitted._replace(
             tree=tree,
             estimates=estimates,
-            root=fitted.root * np.array(factors)[:, None],
+            covariance_factor=fitted.covariance_factor * np.array(factors)[:, None],
             description_length=fitted.description_length + _ORIGIN_COST * origins,
             unsnapped=fitted.unsnapped and self.in_users_columns(fitted.unsnapped),
         )

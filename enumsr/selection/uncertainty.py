@@ -20,9 +20,9 @@ def errors_in_interval(level: float, freedom: float | None) -> float:
     return float(ndtri(share) if freedom is None else stdtrit(freedom, share))
 
 
-def row_lengths(root: np.ndarray) -> np.ndarray:
+def row_lengths(covariance_factor: np.ndarray) -> np.ndarray:
     """Return the norm of each row, without overflow: of a covariance factor, the errors."""
-    return np.asarray(np.hypot.reduce(root, axis=1, initial=0.0))
+    return np.asarray(np.hypot.reduce(covariance_factor, axis=1, initial=0.0))
 
 
 @dataclass(frozen=True)
@@ -41,14 +41,16 @@ class Coefficients:
         cls,
         form: str,
         values: dict[str, float],
-        root: np.ndarray,
+        covariance_factor: np.ndarray,
         determined: Sequence[bool],
         freedom: int | None = None,
     ) -> "Coefficients":
-        """Return the coefficients whose covariance is `root` times its transpose."""
-        errors = row_lengths(root)
+        """Return the coefficients whose covariance is `covariance_factor` times its transpose."""
+        errors = row_lengths(covariance_factor)
         known = np.array(determined, bool) & (errors > 0) & (errors < math.inf)
-        directions = np.where(known[:, None], root, 0) / np.where(known, errors, 1)[:, None]
+        directions = (
+            np.where(known[:, None], covariance_factor, 0) / np.where(known, errors, 1)[:, None]
+        )
         correlations = (directions @ directions.T).clip(-1, 1).round(12).astype(object)
         correlations[~np.outer(known, known)] = None
         stderrs = [

@@ -38,7 +38,7 @@ _SEED_ROWS, _BINNED_ROWS = 20_000, 100_000
 _Problem = tuple[Observations, Plan]
 
 
-class Setting(NamedTuple):
+class RunContext(NamedTuple):
     """What all the searches of a run share."""
 
     options: DensityOptions
@@ -96,14 +96,14 @@ def binned(domain: Domain, options: DensityOptions) -> Observations:
 class FormulaSearch:
     """The `joint` search on a domain's bins, and the short searches that seed it."""
 
-    def __init__(self, domain: Domain, setting: Setting) -> None:
-        self.domain, self.setting = domain, setting
+    def __init__(self, domain: Domain, context: RunContext) -> None:
+        self.domain, self.context = domain, context
         self._training = domain.sample.training
         self._edges = clear_of(domain.support, domain.sample.points)
         points = self._training.unweighted(_SEED_ROWS)
-        self._seeds = setting.sentences(joint_seeds(points, self._edges))
-        self._rows = binned(domain, setting.options)
-        self.joint = Search(self._rows, setting.plan(self._seeds), setting.runner.workers)
+        self._seeds = context.sentences(joint_seeds(points, self._edges))
+        self._rows = binned(domain, context.options)
+        self.joint = Search(self._rows, context.plan(self._seeds), context.runner.workers)
         self._warm_start_spent = WorkCount()
         self._is_warm = False
         self._steps = self._first_steps()
@@ -134,12 +134,12 @@ class FormulaSearch:
         """Return the function of each item, on threads if the integrals are long enough."""
         if len(self.domain.columns) == 1:
             return list(map(function, items))
-        return self.setting.runner.map(function, items)
+        return self.context.runner.map(function, items)
 
     @property
     def seeds(self) -> list[Node]:
         """Return the seeds, which compete too: in many variables the search cannot hold them."""
-        if self.setting.options.objective == "likelihood":
+        if self.context.options.objective == "likelihood":
             return self._seeds
         scaled = [multiply(tree, coefficient(1.0)) for tree in self._seeds]
         fits = fit_trees(scaled, Gaussian().rough_rows(self._rows), STEADY)
@@ -148,13 +148,13 @@ class FormulaSearch:
     def _marginal_problem(self, axis: int) -> _Problem:
         points, low, high = self._training.points, self._edges.low[axis], self._edges.high[axis]
         seeds = marginal_seeds(self._training.unweighted(_SEED_ROWS), self._edges, axis)
-        return bins_on_line(points[axis], self._training.weights, low, high), self.setting.plan(
+        return bins_on_line(points[axis], self._training.weights, low, high), self.context.plan(
             seeds
         )
 
     def _mean_problem(self, given: int, axis: int) -> _Problem:
         points = self._training.unweighted(_BINNED_ROWS)
-        return binned_means(points[given], points[axis]), self.setting.plan()
+        return binned_means(points[given], points[axis]), self.context.plan()
 
     def _results(
         self, jobs: list[PendingJob[Solution]]
@@ -162,7 +162,7 @@ class FormulaSearch:
         """Return each job's best formula, yielding for as long as it waits."""
         formulas = []
         for job in jobs:
-            while (solution := self.setting.runner.workers.poll(job)) is None:
+            while (solution := self.context.runner.workers.poll(job)) is None:
                 yield
             self._warm_start_spent = self._warm_start_spent.plus(solution.spent)
             formulas.append(solution.best)
@@ -170,21 +170,21 @@ class FormulaSearch:
         return formulas
 
     def _search_joint(self, seeds: Iterable[Node], until: int) -> Iterator[None]:
-        self.joint.seed(self.setting.seeds(seeds))
+        self.joint.seed(self.context.seeds(seeds))
         while self.joint.has_seeds or (self.joint.work < until and not self.joint.ending):
             self.joint.step()
             yield
 
     def _first_steps(self) -> Iterator[None]:
         yield from self._search_joint([], 1)
-        if len(self._training.points) > 1 and self.setting.options.warm_start:
+        if len(self._training.points) > 1 and self.context.options.warm_start:
             yield from self._warm_start()
         self._is_warm = True
 
     def _warm_start(self) -> Iterator[None]:
         """Search the marginals and means in rounds, and seed the joint search after each."""
         points, axes = self._training.unweighted(_SEED_ROWS), range(len(self._training.points))
-        few, submit = len(axes) <= _FEW_VARIABLES, self.setting.runner.workers.submit
+        few, submit = len(axes) <= _FEW_VARIABLES, self.context.runner.workers.submit
         orders = [[*axes[first:], *axes[:first]] for first in (axes if few else [0])]
         problems = [self._marginal_problem(axis) for axis in axes]
         problems += [self._mean_problem(*order) for order in orders if len(axes) == 2]
@@ -203,5 +203,5 @@ class FormulaSearch:
             ]
             clues = Clues(points, marginals, polynomial + searched)
             seeds = [seed for source in SOURCES.values() for seed in source(clues)]
-            self._seeds += self.setting.sentences(seeds)
+            self._seeds += self.context.sentences(seeds)
             yield from self._search_joint(seeds, allowance * len(axes) // 2)
