@@ -9,8 +9,8 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from operator import attrgetter
+from functools import lru_cache, reduce
+from operator import attrgetter, or_
 
 from enumsr.expression.canonical import add
 from enumsr.expression.editing import Path, part_at
@@ -21,7 +21,7 @@ from enumsr.grammar.productions import Grammar
 # An operand of a sum or product: its symbols and, for a divisor, those of what it divides by.
 Operand = tuple[int, int]
 
-_MOST_COPIES = 16  # higher powers are not tried as repeated factors
+_MOST_COPIES = 16  # higher powers and multiples are not tried as repeats
 _MOST_GROUPINGS = 64
 _MOST_REMEMBERED = 100_000  # entries in each memo
 _OTHER = -1  # in place of an operator that makes no difference to the tree above
@@ -37,6 +37,8 @@ class State:
     operands: tuple["State", ...] = ()  # of a sum or a product
     divisor: int = 0  # for a negative power, the symbols that derive its reciprocal
     copies: tuple["State", ...] = ()  # for a power that the grammar writes as repeated factors
+    value: float = 0.0  # of a number
+    addends: tuple[int, ...] = ()  # for a whole multiple, the symbols of its repeated terms
 
 
 States = tuple[State, ...]
@@ -62,6 +64,15 @@ class Membership:
         self._divides_by_groups = bool(self._reciprocal_groups())
         self._joins_groups = {op: self._can_join_groups(op) for op in (ADD, MUL)}
         self._steps: dict[tuple[int, ...], int] = {}
+        self._forget()
+        self._factor_symbols = reduce(
+            or_, [left | right for _, (left, right) in self._transitions.get(MUL, [])], 0
+        )
+        self._minus_one = self._close(self._numbers.get(-1.0, 0)) & self._factor_symbols
+        self._zero = self._one = 0  # the symbols that derive x - x, and x/x
+        x = self._leaf(VARIABLE, 0)
+        self._one = self._product([x, self._raised(x, -1)])
+        self._zero = self._sum([x.symbols, self._product([x, State(self._minus_one)])])
         self._forget()
 
     def _forget(self) -> None:
@@ -147,11 +158,15 @@ class Membership:
     def _leaf(self, op: int, value: float) -> State:
         if op == VARIABLE:
             return self._intern(self._close(self._leaves[VARIABLE]))
-        literal = self._numbers.get(value, 0) if op == NUMBER else 0
-        symbols = self._close(self._leaves[COEFFICIENT] | literal)
+        symbols = self._symbols_of_scalar(op, value) | self._negated([], op, value)
         x = self._leaf(VARIABLE, 0)
         symbols |= self._product([State(symbols), x, self._raised(x, -1)])  # c*x/x cancels to c
-        return self._intern(self._with_repeats(symbols), op, op == COEFFICIENT)
+        if op == COEFFICIENT:
+            return self._intern(self._with_repeats(symbols), op, True)
+        symbols |= self._one if value == 1 else 0
+        addends = self._addends(self._leaf(op, 1) if abs(value) > 1 else State(symbols), value)
+        symbols = self._with_repeats(symbols) | self._sum(addends)
+        return self._intern(symbols, op, False, (), 0, (), value, addends)
 
     def _combine(self, node: Node, args: Sequence[State]) -> State:
         """Return the state of a node, given those of its operands."""
@@ -174,24 +189,58 @@ class Membership:
         scalars = [part for part in flat if part.op in (COEFFICIENT, NUMBER)]
         others = [part for part in flat if part.op not in (COEFFICIENT, NUMBER)]
         if op == ADD:  # a term's factors no longer matter
-            others = [self._intern(part.symbols, _OTHER, part.has_coefficient) for part in others]
+            others = [
+                self._intern(part.symbols, _OTHER, part.has_coefficient, (), 0, (), 0, part.addends)
+                for part in others
+            ]
         operands = sorted(others, key=id) + sorted(scalars, key=attrgetter("op"))[:1]
         if len(operands) == 1:
             return operands[0]
-        if op == ADD:
-            symbols = self._group(ADD, tuple(sorted([(part.symbols, 0) for part in operands])))
-        else:
-            symbols = self._product(operands)
-            copies = [copy for part in operands for copy in part.copies or (part,)]
-            if len(operands) < len(copies) <= 2 * _MOST_COPIES:
-                symbols |= self._product(copies)
-            if scalars and not any(part.has_coefficient for part in others):
-                symbols = self._with_repeats(symbols)
+        if op == MUL:
+            return self._state_of_product(operands, has_coefficient)
+        symbols = self._sum([part.symbols for part in operands])
+        addends = [addend for part in operands for addend in part.addends or (part.symbols,)]
+        if len(operands) < len(addends) <= _MOST_COPIES:
+            symbols |= self._sum(addends)
         return self._intern(symbols, op, has_coefficient, tuple(operands))
+
+    def _state_of_product(self, factors: list[State], has_coefficient: bool) -> State:
+        """Return the state of a flat product, whose scalar, if it has one, comes last."""
+        symbols, (*others, last) = self._product_with_copies(factors), factors
+        addends: tuple[int, ...] = ()
+        if last.op in (COEFFICIENT, NUMBER):
+            symbols |= self._negated(others, last.op, last.value)
+            if not any(part.has_coefficient for part in others):
+                symbols = self._with_repeats(symbols)
+                if last.op == NUMBER:
+                    addends = self._addends(State(self._product_with_copies(others)), last.value)
+                    symbols |= self._sum(addends)
+            symbols = self._sum([symbols])
+        return self._intern(symbols, MUL, has_coefficient, tuple(factors), 0, (), 0, addends)
+
+    def _product_with_copies(self, factors: Sequence[State]) -> int:
+        """Return the symbols of a product, with its powers as they are or as repeated factors."""
+        copies = [copy for part in factors for copy in part.copies or (part,)]
+        repeated = self._product(copies) if len(factors) < len(copies) <= 2 * _MOST_COPIES else 0
+        return self._product(factors) | repeated
+
+    def _negated(self, factors: Sequence[State], op: int, value: float) -> int:
+        """Return the symbols that derive these factors times a scalar that has absorbed a minus."""
+        if not self._minus_one:
+            return 0
+        opposite = State(self._symbols_of_scalar(op, -value))
+        return self._product_with_copies([*factors, opposite, State(self._minus_one)])
+
+    def _addends(self, term: State, multiple: float) -> tuple[int, ...]:
+        """Return the symbols of each term in a sum that merges to `multiple*term`."""
+        if not (float(multiple).is_integer() and 1 < abs(multiple) <= _MOST_COPIES):
+            return ()
+        signed = term.symbols if multiple > 0 else self._product([term, State(self._minus_one)])
+        return (signed,) * int(abs(multiple))
 
     def _with_repeats(self, term: int) -> int:
         """Return a term's symbols with those of a sum of like terms, since c*x + c*x is c*x."""
-        return term | self._group(ADD, ((term, 0),) * 2) | self._group(ADD, ((term, 0),) * 3)
+        return term | self._sum([term] * 2) | self._sum([term] * 3)
 
     def _raised(self, base: State, exponent: float) -> State:
         """Return the state of a fixed power, however the grammar may spell it."""
@@ -200,15 +249,41 @@ class Membership:
         literal = self._step(POW, base.symbols, self._symbols_of_number(exponent))
         divisor = self._raised(base, -exponent).symbols if exponent < 0 else 0
         symbols, copies = literal | self._reciprocal([divisor]), []
-        if not base.has_coefficient and 1 < abs(exponent) <= _MOST_COPIES:
-            whole, rest = divmod(abs(exponent), 1)  # x**-2.5 is 1/x * 1/x * 1/sqrt(x)
-            powers = [1.0] * int(whole) + [rest] * bool(rest)
+        unit = self._least_power_as_factor(base)
+        if not base.has_coefficient and unit < abs(exponent) <= _MOST_COPIES:
+            whole, rest = divmod(abs(exponent), unit)  # x**-2.5 is 1/x * 1/x * 1/sqrt(x)
+            powers = [unit] * int(whole) + [rest] * bool(rest)
             copies = [self._raised(base, math.copysign(power, exponent)) for power in powers]
             symbols |= self._product(copies)
+        if 0 < exponent < 1 and not base.has_coefficient:  # sqrt(u) is u/sqrt(u)
+            below = self._step(POW, base.symbols, self._symbols_of_number(1 - exponent))
+            symbols |= self._product([base, State(self._reciprocal([below]), divisor=below)])
+        if exponent < 0 and self._one:  # 1/u is x/x/u
+            symbols |= self._product([State(self._one), State(symbols, divisor=divisor)])
         repeated = () if literal else tuple(copies)
         return self._intern(symbols, _OTHER, base.has_coefficient, (), divisor, repeated)
 
+    def _least_power_as_factor(self, base: State) -> float:
+        """Return 1 or, if the base is no factor by itself, the least written power that is one."""
+        if not base.symbols & self._factor_symbols:
+            for value in sorted(value for value in self._numbers if value > 1):
+                raised = self._step(POW, base.symbols, self._close(self._numbers[value]))
+                if raised & self._factor_symbols:
+                    return value
+        return 1.0
+
     # Sets of symbols
+
+    def _symbols_of_scalar(self, op: int, value: float) -> int:
+        is_number = op == NUMBER
+        return self._symbols_of_number(value) if is_number else self._close(self._leaves[op])
+
+    def _sum(self, terms: Sequence[int]) -> int:
+        """Return the symbols that derive a sum of these terms, perhaps beside two that cancel."""
+        if not terms:
+            return 0
+        sums = [terms, [*terms, self._zero]] if self._zero else [terms]
+        return reduce(or_, [self._group(ADD, tuple(sorted((t, 0) for t in s))) for s in sums])
 
     def _symbols_of_number(self, value: float) -> int:
         return self._close(self._leaves[COEFFICIENT] | self._numbers.get(value, 0))

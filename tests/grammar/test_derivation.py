@@ -91,8 +91,8 @@ def test_equal_hashes_mean_equal_families(grammar, size):
             form = canonical(derivation, iter(values))
             np.testing.assert_allclose(evaluate(form, columns), literal, rtol=1e-9, atol=1e-9)
             if form.unknowns:
-                own = coefficient_values(form)
-                moved = with_coefficients(form, own * generator.uniform(0.9, 1.1, len(own)))
+                classic = coefficient_values(form)
+                moved = with_coefficients(form, classic * generator.uniform(0.9, 1.1, len(classic)))
                 assert distance(derivation, values, evaluate(moved, columns), columns) < 1e-6
 
 
@@ -114,10 +114,10 @@ def test_deleting_a_production_removes_exactly_its_formulas():
 
 def test_membership_agrees_with_enumeration():
     is_classic = membership(CLASSIC).derives
-    own = {phrase.tree.key: phrase.tree for phrase in Enumerator(CLASSIC, 1, 22)}
-    assert all(map(is_classic, own.values()))
+    classic = {phrase.tree.key: phrase.tree for phrase in Enumerator(CLASSIC, 1, 22)}
+    assert all(map(is_classic, classic.values()))
     others = [phrase.tree for phrase in Enumerator(load_grammar("default"), 1, 11)]
-    assert [is_classic(other) for other in others] == [other.key in own for other in others]
+    assert [is_classic(other) for other in others] == [other.key in classic for other in others]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """What the guided search takes from a grammar: its shapes, and which of them a hole takes."""
 
+from itertools import islice
+
 import pytest
 
 from enumsr.expression.editing import replace
@@ -10,6 +12,7 @@ from enumsr.grammar.loading import load_grammar, parse_grammar
 from enumsr.grammar.membership import membership
 from enumsr.grammar.shapes import shapes_of
 from enumsr.search.expand.phrases import Site, phrases_of
+from enumsr.search.tuning import COARSE
 from tests.reference import tree
 
 SIZES = {"default": 11, "rational": 13, "trees": 6, "classic": 17, "density": 10}
@@ -20,7 +23,7 @@ def keys(trees):
 
 
 def test_the_default_shapes_begin_with_the_usual_functions():
-    shapes = keys(shapes_of(load_grammar("default"), 30))
+    shapes = keys(shapes_of(load_grammar("default"), COARSE.shapes))
     usual = ["1/(c*x + c)", "exp(c*x)", "sin(c*x + c)", "exp(c*(c*x + c)**2)", "1/(c*exp(c*x) + c)"]
     assert set(keys(usual)) < set(shapes)
     assert not set(keys(["exp(c*x + c)", "cos(c*x + c)", "exp(c*x**2)"])) & set(shapes)
@@ -43,6 +46,25 @@ def test_the_automaton_accepts_every_sentence_that_is_enumerated(name, size):
     grammar = load_grammar(name)
     sentences = [phrase.tree for phrase in Enumerator(grammar, 2, size, positive=[0])]
     assert len(sentences) > 200
+    assert all(map(membership(grammar).derives, sentences))
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        'start: t | start "-" t -> sub\nt: c | x | t "/" f -> div\nf: x | "sqrt(" t ")" -> sqrt',
+        'start: t | t "+" start -> add\nt: x | x "*" t -> mul | "sin(" start ")" -> sin',
+        'start: c | x | start "+" start -> add | "-" start -> neg',
+        'start: c | x | start "*" start -> mul | start "-" start -> sub | start "/" start -> div',
+        'start: c "*" f -> mul\nf: g | g "*" f -> mul\ng: x | e "^2" -> square\n'
+        'e: "exp(" x ")" -> exp',
+    ],
+)
+def test_the_automaton_accepts_sentences_whose_parts_merge_or_cancel(rules):
+    coefficient = '\nc: "c" -> const' * (" c " in rules)
+    grammar = parse_grammar(rules + '\nx: "x" -> var' + coefficient)
+    sentences = [derived.tree for derived in islice(Enumerator(grammar, 2, 16), 600)]
+    assert len(sentences) > 30
     assert all(map(membership(grammar).derives, sentences))
 
 
