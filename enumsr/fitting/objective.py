@@ -15,6 +15,7 @@ from enumsr.fitting.parameters import Parameters
 
 _DAMPING_FACTOR = 10
 _LEAST_DAMPING = 1 / 300  # after a rejected step, of the curvature along the gradient
+_STALLED = 1e-3  # of the tolerance: a damped step that promises less is not tried
 _STEPS_TO_ADMISSIBLE = 12  # that a fit may take before it is given up
 
 
@@ -42,7 +43,7 @@ def minimise(
     """Return the nearest minimum and the linearisation there, by damped Fisher scoring.
 
     From an admissible point, a step is accepted only if the negative log-likelihood falls. The fit
-    ends when a step promises or gains less than `tolerance` nats.
+    ends when an undamped step promises less than `tolerance` nats, or when damping has stalled it.
     """
     best = objective.evaluate(start)
     linear = objective.linearise(best)
@@ -51,15 +52,13 @@ def minimise(
             best = objective.evaluate(best.parameters.moved(linear.step()))
             linear = objective.linearise(best)
     for _ in range(steps if best.cost < math.inf else 0):
-        if linear is None or not linear.gain(damping) > tolerance:
+        if linear is None or not min(linear.gain(), linear.gain(damping) / _STALLED) > tolerance:
             break
         trial = objective.evaluate(best.parameters.moved(linear.step(damping)))
-        if not (gain := best.cost - trial.cost) > 0:
+        if not trial.cost < best.cost:
             damping = max(_DAMPING_FACTOR * damping, _LEAST_DAMPING * linear.curvature)
             continue
         best, linear, damping = trial, objective.linearise(trial), damping / _DAMPING_FACTOR
-        if gain < tolerance:
-            break
     return best, linear
 
 

@@ -15,7 +15,7 @@ from enumsr.expression.tree import coefficient, variable
 from enumsr.fitting import likelihoods
 from enumsr.fitting.fits import FINAL, fit_trees, weighted_rows
 from enumsr.fitting.kernels.least_squares import FIXED
-from enumsr.fitting.objective import TableObjective, minimise
+from enumsr.fitting.objective import LeastSquares, TableObjective, minimise
 from enumsr.fitting.parameters import FreeCoefficients
 
 X = np.linspace(0, 10, 60)
@@ -96,3 +96,11 @@ def test_the_manuals_noise_model_can_be_fitted(monkeypatch):
     assert result.loss == "exponential"
     assert result.estimates.values == pytest.approx(best, 1e-5)
     assert result.estimates.stderrs[1] == pytest.approx(1 / (X.std() * np.sqrt(60)))
+
+
+def test_a_small_gain_under_heavy_damping_is_not_taken_for_convergence():
+    y = 3 * X + np.random.default_rng(0).normal(0, 0.1, len(X))
+    start = FreeCoefficients(multiply(variable(0), coefficient(1.0)))
+    objective = LeastSquares(weighted_rows(X[None], y, np.ones(len(X))))
+    best, _ = minimise(objective, start, steps=50, tolerance=1e-2, damping=1e4)
+    assert coefficient_values(best.parameters.tree) == pytest.approx([X @ y / (X @ X)], rel=1e-3)
