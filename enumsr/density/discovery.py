@@ -111,7 +111,9 @@ def _search(
         forms = given.each(fitter.required, starts)
         if given.with_holes:
             stop_reason = runner.run(search := fitter.hole_search(given.with_holes), on_step)
-            return _Searched(fitter.filled(given.with_holes, search), forms, search, stop_reason)
+            return _Searched(
+                fitter.best_fillings(given.with_holes, search), forms, search, stop_reason
+            )
     if given.replaces_search:
         return _Searched([], forms)
     runner.workers.prepare()

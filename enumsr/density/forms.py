@@ -136,22 +136,20 @@ class FormFitter:
         form, context = _with_height(self._on_domain(form)), self._context
         return HoleSearch(form, self._rows, context.plan(), context.runner.workers)
 
-    def filled(self, form: Form, search: HoleSearch) -> Sequence[Candidate]:
-        """Return the search's best fillings, fitted by likelihood."""
-        assess, starts = Assessor(self._rows, Gaussian()), {}
+    def best_fillings(self, form: Form, search: HoleSearch) -> Sequence[Candidate]:
+        """Return the form with each of the search's best fillings, fitted by likelihood."""
+        on_bins, starts = Assessor(self._rows, Gaussian()), {}
         for filling in search.fillings()[: 3 * _FILLINGS]:
-            _, trees, values = (tidied(filling, assess, fully=False) or [filling])[0]
-            moved = self._on_domain(form, trees)
-            start = Filling(moved, trees, values[:-1]).fitted
-            whole = replace(start.form, as_written=moved.as_written)
-            starts[whole.shape.key] = Fitted(whole, start.values)
-        trained = {
-            id(fit): (fit, start)
-            for start in starts.values()
-            if (fit := self._assess.of_form(start))
-        }
-        best = distinct(fit for fit, _ in trained.values())[:_FILLINGS]
-        return [candidate for fit in best if (candidate := self._candidate(trained[id(fit)][1]))]
+            _, trees, values = (tidied(filling, on_bins, fully=False) or [filling])[0]
+            in_fitted_units = self._on_domain(form, trees)
+            # The last value scales the form to the bins. Normalising takes its place.
+            start = Filling(in_fitted_units, trees, values[:-1]).fitted
+            complete = replace(start.form, as_written=in_fitted_units.as_written)
+            starts[complete.shape.key] = Fitted(complete, start.values)
+        fits = [(fit, start) for start in starts.values() if (fit := self._assess.of_form(start))]
+        best = distinct(fit for fit, _ in fits)[:_FILLINGS]
+        best_starts = [start for kept in best for fit, start in fits if fit is kept]
+        return list(filter(None, map(self._candidate, best_starts)))
 
 
 def _near_one_at(centre: np.ndarray, form: Form, is_far: bool) -> Node:

@@ -7,10 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from enumsr.density.integration.rule import Rule
-from enumsr.expression.canonical import add, factors, is_scalar, split_power
+from enumsr.expression.canonical import (
+    add,
+    factors,
+    is_polynomial,
+    is_scalar,
+    is_whole,
+    split_power,
+)
 from enumsr.expression.editing import scale_terms
 from enumsr.expression.evaluation import evaluate, log_evaluate
-from enumsr.expression.operators import ADD, LOG, MUL, NUMBER, POW, VARIABLE
+from enumsr.expression.operators import ADD, LOG, POW
 from enumsr.expression.tree import MINUS_ONE, Node, coefficient
 
 _SPIKE = 1.5  # nats by which the formula at a sample may exceed its value at every node
@@ -28,26 +35,16 @@ class Integral(NamedTuple):
     edges: tuple[Node, ...]  # conditions by which the formula itself cuts the support
 
 
-def _is_whole(exponent: Node) -> bool:
-    return exponent.op == NUMBER and exponent.value.is_integer()
-
-
-def _is_polynomial(tree: Node) -> bool:
-    if tree.op == POW:
-        return _is_whole(tree.args[1]) and tree.args[1].value > 0 and _is_polynomial(tree.args[0])
-    return all(map(_is_polynomial, tree.args)) if tree.op in (ADD, MUL) else tree.op <= VARIABLE
-
-
 def _possible_edges(tree: Node) -> Iterator[Node]:
     """Return the polynomials at whose zeros the formula vanishes, or ceases to be defined."""
     vanishing = [base for base, k in map(split_power, factors(tree)) if k.value > 0]
     limited = [
         node.args[0]
         for node in tree.walk()
-        if node.op == LOG or (node.op == POW and not _is_whole(node.args[1]))
+        if node.op == LOG or (node.op == POW and not is_whole(node.args[1]))
     ]
     distinct = {(base.key, base.scalars): base for base in (*vanishing, *limited)}
-    return (base for base in distinct.values() if base.op > NUMBER and _is_polynomial(base))
+    return (base for base in distinct.values() if not is_scalar(base) and is_polynomial(base))
 
 
 def _has_pole(tree: Node, nodes: np.ndarray, edges: list[Node]) -> bool:

@@ -36,6 +36,14 @@ def is_whole(node: Node) -> bool:
     return node.op == NUMBER and node.value.is_integer()
 
 
+def is_polynomial(tree: Node) -> bool:
+    """Return whether a tree only adds and multiplies."""
+    if tree.op == POW:
+        base, exponent = tree.args
+        return is_whole(exponent) and exponent.value > 0 and is_polynomial(base)
+    return all(map(is_polynomial, tree.args)) if tree.op in (ADD, MUL) else not tree.args
+
+
 def split_scale(term: Node) -> tuple[Node, tuple[Node, ...]]:
     """Return a term's scalar factor (1 if it has none), and its other factors."""
     parts = factors(term)

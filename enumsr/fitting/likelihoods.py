@@ -158,7 +158,7 @@ class Likelihood:
         return noise._replace(p_value=_p_value(value, terms - fit.rank))
 
     def tails(self, observations: Observations, prediction: np.ndarray) -> StudentT | None:
-        """Return the residuals' distribution, if it may have heavier tails than a normal."""
+        """Return the residuals' heavy-tailed distribution, or None for normal noise."""
         return None
 
 

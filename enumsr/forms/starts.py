@@ -57,9 +57,13 @@ def restarts(tree: Node, data: Data) -> Iterator[Node]:
 
 
 def _frequencies(tree: Node, path: Path, data: Data, residual: np.ndarray) -> list[float]:
-    """Return, for a wave's rate, the highest peaks of the target's and the residual's spectra."""
+    """Return starting values for the coefficient at `path`, if it is a frequency in sin or cos.
+
+    They are the highest peaks of the target's and the residual's spectra.
+    """
     outer = [part_at(tree, path[:depth]) for depth in range(len(path))]
-    if not outer or outer[-1].op != MUL or not any(node.op in (SIN, COS) for node in outer[-3:]):
+    is_in_wave = any(node.op in (SIN, COS) for node in outer[-3:])  # as in sin(c*x + c)
+    if not is_in_wave or outer[-1].op != MUL:
         return []
     argument = evaluate(multiply(*outer[-1].args[:-1]), data.columns)
     if not 0 < (span := np.ptp(argument)) < math.inf:

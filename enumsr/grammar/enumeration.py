@@ -100,7 +100,7 @@ class Enumerator:
                 yield None if operands is None else self._built(production, operands)
 
     def _built(self, production: Production, operands: tuple[Node, ...]) -> Node | None:
-        """Return a production's tree, folded if the grammar allows. None if nowhere defined."""
+        """Return a production's tree, with constants folded if allowed. None if nowhere defined."""
         tree = production.build(operands)
         try:
             return self._fold(tree, operands) if self._fold else tree

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from enumsr.expression.canonical import (
     add,
     apply,
+    is_polynomial,
     is_scalar,
     multiply,
     power,
@@ -166,14 +167,6 @@ def _cost(production: Production, operands: list[_Part]) -> float:
         nesting = 0
     is_root, magnitude = not float(exponent).is_integer(), abs(math.log2(abs(exponent)))
     return _POWER + magnitude**2 + is_root + (exponent < 0) + nesting
-
-
-def is_polynomial(tree: Node) -> bool:
-    """Return whether a tree only adds and multiplies."""
-    if tree.op == POW:
-        base, exponent = tree.args
-        return exponent.op == NUMBER and exponent.value in range(1, 100) and is_polynomial(base)
-    return all(map(is_polynomial, tree.args)) if tree.op in (ADD, MUL) else not tree.args
 
 
 def _family(tree: Node) -> Node:

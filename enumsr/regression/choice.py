@@ -29,6 +29,7 @@ _FRONT_NODE_ROWS = 45_000  # the most nodes times rows of a formula on the front
 _FRONT_PAST_LEADER = 8  # unless it is within so many nodes of the leader
 _RESPELLING_GAIN = 30.0  # nats that a shorter spelling may save
 _RESPELLED_LEADERS, _RESPELLED_SIZE = 3, 30  # a larger formula is respelled only if it leads
+_SAME_FIT = 0.05  # nats of likelihood within which two fits of one formula are listed once
 
 # Noise that grows with the target: found when it is there, against invented when it is not.
 _NOISE_LEADERS = 4  # formulas of each search that judge the noise models
@@ -48,12 +49,12 @@ class Choice(NamedTuple):
     likelihood: Likelihood
 
 
-def choose(problem: PreparedTable, searched: Searched, top: int, runner: Runner) -> Choice:
+def choose(prepared: PreparedTable, searched: Searched, top: int, runner: Runner) -> Choice:
     """Return the ranking and the front of the formulas that were found and given."""
     outcomes = [branch.search.outcome(top + _CONTENDERS) for branch in searched.branches]
-    likelihood = _noise_model(problem, searched, outcomes)
-    assess_table, max_size = Assessor(problem.observations, likelihood), searched.max_size
-    formulas = _tidied_fillings(searched.fillings, problem.sample, assess_table, top, runner)
+    likelihood = _noise_model(prepared, searched, outcomes)
+    assess_table, max_size = Assessor(prepared.observations, likelihood), searched.max_size
+    formulas = _tidied_fillings(searched.fillings, prepared.sample, assess_table, top, runner)
 
     for branch, outcome in zip(searched.branches, outcomes, strict=True):
         assess = Assessor(sample_of(branch.observations), likelihood)
@@ -68,7 +69,7 @@ def choose(problem: PreparedTable, searched: Searched, top: int, runner: Runner)
         formulas += map(branch.coordinates.in_users_columns, finished)
 
     allowed = [f for f in formulas if not max_size or printed_size(f.tree) <= max_size]
-    given = problem.given.each(lambda form: _assessed_form(form, assess_table), problem.forms)
+    given = prepared.given.each(lambda form: _assessed_form(form, assess_table), prepared.forms)
     if not (ranking := merge_given(_distinct(allowed or formulas), given, _is_same)):
         raise InputError(
             "no formula that was tried is defined on every row. "
@@ -83,13 +84,15 @@ def sample_of(observations: Observations) -> Observations:
     return observations.thinned(_SAMPLE_ROWS) if is_long else observations
 
 
-def _noise_model(problem: PreparedTable, searched: Searched, outcomes: list[Outcome]) -> Likelihood:
+def _noise_model(
+    prepared: PreparedTable, searched: Searched, outcomes: list[Outcome]
+) -> Likelihood:
     """Return the noise model under which a leading formula has the shortest description."""
     if exact := [outcome.likelihood for outcome in outcomes if outcome.exact]:
         return exact[0]
-    if len(problem.likelihoods) == 1:
-        return problem.likelihoods[0]
-    forms = problem.forms + [filling.fitted for filling in searched.fillings[:_NOISE_LEADERS]]
+    if len(prepared.likelihoods) == 1:
+        return prepared.likelihoods[0]
+    forms = prepared.forms + [filling.fitted for filling in searched.fillings[:_NOISE_LEADERS]]
     trees = [
         branch.coordinates.tree_in_users_columns(tree)
         for branch, outcome in zip(searched.branches, outcomes, strict=True)
@@ -97,7 +100,7 @@ def _noise_model(problem: PreparedTable, searched: Searched, outcomes: list[Outc
     ]
 
     def shortest_description(likelihood: Likelihood) -> float:
-        assess, grows = Assessor(problem.sample, likelihood), likelihood.noise_floor is not None
+        assess, grows = Assessor(prepared.sample, likelihood), likelihood.noise_floor is not None
         fits = filter(None, [*map(assess, trees), *[assess_form(form, assess) for form in forms]])
         lengths = [
             fit.description_length
@@ -106,7 +109,7 @@ def _noise_model(problem: PreparedTable, searched: Searched, outcomes: list[Outc
         ]
         return min(lengths, default=math.inf) + _GROWING_NOISE_COST * grows
 
-    return min(problem.likelihoods, key=shortest_description)
+    return min(prepared.likelihoods, key=shortest_description)
 
 
 def _contenders(
@@ -238,6 +241,8 @@ def _is_same(first: Assessment, second: Assessment) -> bool:
     if first.exact or second.exact:
         return first.tree.key == second.tree.key and first.exact == second.exact
     gap = abs(first.negative_log_likelihood - second.negative_log_likelihood)
+    if first.tree.key == second.tree.key and gap < _SAME_FIT:
+        return True
     return math.isclose(first.rmse, second.rmse, rel_tol=1e-3) and gap < 1e-3
 
 

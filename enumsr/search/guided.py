@@ -22,7 +22,7 @@ from enumsr.search.transforms import loss_of_constant, transforms_for
 
 _FEW_ROWS = 50  # fits are then cheap, and slow to converge
 _PROMISING, _MOST_ROUNDED = 0.5, 4  # of its parent's loss; and so many get rounded exponents
-_TARGET = 0  # the number of the transform that leaves the target as it is
+_TARGET = 0  # the index of the transform that leaves the target as it is
 
 
 class GuidedSearch:
@@ -42,16 +42,18 @@ class GuidedSearch:
         self._transforms = transforms_for(context.data, context.problem.noisy, context.membership)
         self._histories = [History() for _ in self._transforms]
         self.queue = Queue(context.rows, loss_of_constant(context.data), visits, least_loss)
-        for kind, semantic_hash, level, _ in visits.identities():
-            self._histories[int(kind)].is_shortest(semantic_hash, level)
+        for transform_index, semantic_hash, least, _ in visits.identities():
+            self._histories[int(transform_index)].record_if_shortest(semantic_hash, least)
         self._seeds = seed_share and rounds_of_seeds(
             self._transforms, tables, context, seed_share, lambda: self._last_seeds_work
         )
         self._last_seeds_work = 0.0
         self._seed_credit: float = tuning.SEEDS_HEAD_START
         if seed_share and not seed_share.start:  # from a constant, be it a sentence or not
-            for number, transform in enumerate(self._transforms):
-                self._enqueue(number, context.try_fits([coefficient()], transform.data, QUICK))
+            for transform_index, transform in enumerate(self._transforms):
+                self._enqueue(
+                    transform_index, context.try_fits([coefficient()], transform.data, QUICK)
+                )
 
     @property
     def has_seeds(self) -> bool:
@@ -62,7 +64,7 @@ class GuidedSearch:
         for entry in entries:
             history = self._histories[entry.transform]
             history.note(entry.fit)
-            history.is_shortest(entry.semantic_hash, complexity(entry.fit.shape))
+            history.record_if_shortest(entry.semantic_hash, complexity(entry.fit.shape))
             self.queue.push(entry)
 
     def add_sentences(self, trees: Sequence[Node]) -> None:
@@ -70,7 +72,7 @@ class GuidedSearch:
         self._fit(_TARGET, [Child(tree, 0.0) for tree in trees])
 
     def add_seeds(self, trees: list[Node]) -> None:
-        """The same for formulas that the grammar may not derive."""
+        """Fit and queue those of these formulas that the grammar derives."""
         self._fit(_TARGET, self._checked(_TARGET, trees, 0.0))
 
     def notice(self, fits: Sequence[Fit]) -> None:
@@ -94,65 +96,76 @@ class GuidedSearch:
         if self._seeds is None or (round_of_seeds := next(self._seeds, None)) is None:
             self._seeds = None
             return False
-        number, seeds = round_of_seeds
+        transform_index, seeds = round_of_seeds
         # The grammar may take a seed only with intercepts, or with its exponents rounded.
-        seeds = [self._admit(number, seed) or edits.with_inner_intercepts(seed) for seed in seeds]
-        self._fit(number, self._checked(number, [*seeds, *self._rounded(seeds)]))
+        seeds = [
+            self._admit(transform_index, seed) or edits.with_inner_intercepts(seed)
+            for seed in seeds
+        ]
+        self._fit(transform_index, self._checked(transform_index, [*seeds, *self._rounded(seeds)]))
         self._last_seeds_work = self._context.counter.step_work
         self._seed_credit -= self._last_seeds_work
         return True
 
     def _visit(self, entry: QueueEntry) -> None:
         """Fit the children of an entry, and queue it again for a wider look."""
-        context, number, breadth = self._context, entry.transform, tuning.BREADTHS[entry.breadth]
+        context, transform_index, breadth = (
+            self._context,
+            entry.transform,
+            tuning.BREADTHS[entry.breadth],
+        )
         if not entry.breadth:
-            entry = entry._replace(fit=self._polished(number, entry.fit))
-        tree, transform = entry.fit.tree(), self._transforms[number]
+            entry = entry._replace(fit=self._polished(transform_index, entry.fit))
+        tree, transform = entry.fit.tree(), self._transforms[transform_index]
         traced, free = trace(tree, transform.data), self.tables.positive
         if len(free) > tuning.MOST_FREE_EXPONENTS:
             free = [column for column in columns_used(tree) if column in free]
         children = Expansion(tree, traced, transform, context, breadth).children(self.tables)
-        if number == _TARGET:
+        if transform_index == _TARGET:
             children += self._also_rounded(self._factors.extended(tree, traced, free, breadth))
         rebuilt = self._factors.rebuilt(inner_parts(tree), free, breadth)
         self._fit(_TARGET, self._also_rounded(rebuilt))
         if not entry.breadth:
             sentence = edits.Sentence(tree, traced, free, self.tables.magnitudes)
-            children += self._checked(number, edits.edited(sentence))
-        self._fit(number, children, entry.fit)
+            children += self._checked(transform_index, edits.edited(sentence))
+        self._fit(transform_index, children, entry.fit)
         if entry.breadth + 1 < len(tuning.BREADTHS):
             self.queue.push(entry._replace(breadth=entry.breadth + 1))
 
-    def _polished(self, number: int, fit: Fit) -> Fit:
+    def _polished(self, transform_index: int, fit: Fit) -> Fit:
         """Return a quick fit carried on to convergence."""
-        (better,) = self._context.try_fits([fit.tree()], self._transforms[number].data, STEADY)
+        (better,) = self._context.try_fits(
+            [fit.tree()], self._transforms[transform_index].data, STEADY
+        )
         if better.loss >= 0.99 * fit.loss:
             return fit
-        self._publish(number, [better])
+        self._publish(transform_index, [better])
         return better
 
-    def _fit(self, number: int, children: list[Child], parent: Fit | None = None) -> None:
+    def _fit(self, transform_index: int, children: list[Child], parent: Fit | None = None) -> None:
         """Fit and queue children. Good ones with free exponents are tried with round ones too."""
-        context, history = self._context, self._histories[number]
-        trees = [child.tree for child in children if history.is_worth_fitting(child)]
+        context, history = self._context, self._histories[transform_index]
+        trees = [child.tree for child in children if history.claim_fit(child)]
         effort = STEADY if context.rows < _FEW_ROWS else QUICK
-        fits = context.try_fits(trees, self._transforms[number].data, effort)
-        leaders = self._enqueue(number, fits, parent)
-        self._publish(number, fits if number == _TARGET else leaders)
+        fits = context.try_fits(trees, self._transforms[transform_index].data, effort)
+        leaders = self._enqueue(transform_index, fits, parent)
+        self._publish(transform_index, fits if transform_index == _TARGET else leaders)
         promising = [fit for fit in fits if parent and fit.loss < _PROMISING * parent.loss]
         best = *leaders, *sorted(promising, key=self._score)[:_MOST_ROUNDED]
         # This ends, since each round of rounding gives new sentences with fewer coefficients.
         if rounded := self._rounded(
             fit.tree() for fit in best if edits.has_free_exponent(fit.shape)
         ):
-            self._fit(number, self._checked(number, rounded))
+            self._fit(transform_index, self._checked(transform_index, rounded))
 
-    def _enqueue(self, number: int, fits: Sequence[Fit], parent: Fit | None = None) -> list[Fit]:
+    def _enqueue(
+        self, transform_index: int, fits: Sequence[Fit], parent: Fit | None = None
+    ) -> list[Fit]:
         """Queue the fits that are new functions, unless they are longer and worse than `parent`.
 
         Return those that lead: nothing as short scores as well.
         """
-        history, leaders = self._histories[number], []
+        history, leaders = self._histories[transform_index], []
         longest, to_beat = (
             (complexity(parent.shape), self._score(parent)) if parent else (0, math.inf)
         )
@@ -164,21 +177,21 @@ class GuidedSearch:
             if fit.loss < math.inf
             and (complexity(fit.shape) <= longest or self._score(fit) <= to_beat)
         ]
-        hashes = semantic_hashes(worthy, self._transforms[number].data)
+        hashes = semantic_hashes(worthy, self._transforms[transform_index].data)
         for fit, semantic_hash in zip(worthy, hashes, strict=True):
-            if history.is_shortest(semantic_hash, complexity(fit.shape)):
-                self.queue.push(QueueEntry(fit, number, 0, semantic_hash))
+            if history.record_if_shortest(semantic_hash, complexity(fit.shape)):
+                self.queue.push(QueueEntry(fit, transform_index, 0, semantic_hash))
                 if history.takes_lead(fit, self._score(fit)):
                     leaders.append(fit)
         return leaders
 
-    def _publish(self, number: int, fits: Sequence[Fit]) -> None:
+    def _publish(self, transform_index: int, fits: Sequence[Fit]) -> None:
         """Offer fits to the archive. Those of a transformed target are first fitted as a whole."""
-        if number == _TARGET:
+        if transform_index == _TARGET:
             for fit in fits:
                 self._context.archive.offer(fit)
             return
-        around = self._transforms[number].around
+        around = self._transforms[transform_index].around
         wholes = [Child(around(fit.tree()), fit.loss) for fit in fits if fit.shape.args]
         self._fit(_TARGET, [whole for whole in wholes if self._context.has_room(whole.tree)])
 
@@ -187,17 +200,23 @@ class GuidedSearch:
 
     # Seeds and edits do not come from the grammar, so it has to check them.
 
-    def _admit(self, number: int, tree: Node) -> Node | None:
+    def _admit(self, transform_index: int, tree: Node) -> Node | None:
         """Return the tree, with a zero intercept if need be, if it makes a sentence."""
         for inner in _with_and_without_intercept(tree):
-            whole = self._transforms[number].around(inner)
+            whole = self._transforms[transform_index].around(inner)
             if self._context.membership.derives(whole):
                 return inner if self._context.has_room(whole) else None
         return None
 
-    def _checked(self, number: int, trees: list[Node], loss: float = math.inf) -> list[Child]:
+    def _checked(
+        self, transform_index: int, trees: list[Node], loss: float = math.inf
+    ) -> list[Child]:
         self._context.counter.charge_trees(trees)
-        return [Child(sentence, loss) for tree in trees if (sentence := self._admit(number, tree))]
+        return [
+            Child(sentence, loss)
+            for tree in trees
+            if (sentence := self._admit(transform_index, tree))
+        ]
 
     def _rounded(self, trees: Iterable[Node]) -> list[Node]:
         magnitudes = self.tables.magnitudes

@@ -26,8 +26,11 @@ class History:
         self._least_complexity: dict[float, float] = {}
         self._best_scores = [math.inf]  # of anything up to each complexity
 
-    def is_worth_fitting(self, child: Child) -> bool:
-        """Return whether a child is new, or starts where it promises a much better fit."""
+    def claim_fit(self, child: Child) -> bool:
+        """Return whether a child is new, or starts where it promises a much better fit.
+
+        If so, this counts as one of its tries.
+        """
         loss, tries = self._tried.get(child.tree.key, (math.inf, 0))
         if tries and not (tries < _MOST_TRIES and child.expected_loss < _BETTER_START * loss):
             return False
@@ -38,7 +41,7 @@ class History:
         """Record the loss that a sentence has reached."""
         self._tried[fit.shape.key] = fit.loss, self._tried.get(fit.shape.key, (0, 1))[1]
 
-    def is_shortest(self, semantic_hash: float, complexity: float) -> bool:
+    def record_if_shortest(self, semantic_hash: float, complexity: float) -> bool:
         """Return whether this is the shortest spelling of its function so far, and record it."""
         if self._least_complexity.get(semantic_hash, math.inf) <= complexity:
             return False

@@ -36,12 +36,13 @@ _REMEMBERED_VISITS = 3000
 _WAITING_PER_HEAP = 6
 _MORE_ENTRIES_BACK = 40  # that a job returns, beyond as many as it took
 _AFTER_EXACT = 800  # work on the parts that an exact fit may do without
+_LEAST_VISITING_WORK = 800  # that a job spends on its entries, whatever its seeds took
 _SYMMETRY_EVERY = 3  # jobs
 _REDUCED_WORK = (1, 3)  # allowances for the search under one symmetry, the first and second time
 _REDUCED_RESULTS = 8
 
 
-class Guided(Priority):
+class GuidedPriority(Priority):
     """Runs the opening itself, and then sends out jobs."""
 
     def __init__(self, context: SearchContext, workers: Workers) -> None:
@@ -142,17 +143,16 @@ def _plan_jobs(shared: SharedState, context: SearchContext) -> None:
         share = shared.seed_shares_sent if shared.seed_shares_sent < _SEED_SHARES else None
         if not entries and share is None:
             break
-        bars, guide = dict(context.archive.bars), _guide(shared.jobs_sent, context)
         shared.under_way.append(
             JobSpec(
-                entries,
-                allowance,
-                visits,
-                shared.least_loss,
-                bars,
-                share,
-                guide,
-                {**shared.reductions},
+                entries=entries,
+                allowance=allowance,
+                visits=visits,
+                least_loss=shared.least_loss,
+                bars=dict(context.archive.bars),
+                seed_share=share,
+                guide=_symmetry_source(shared.jobs_sent, context),
+                reductions=dict(shared.reductions),
             )
         )
         shared.seed_shares_sent += share is not None
@@ -173,7 +173,7 @@ def _queue_of_waiting(shared: SharedState, visits: Visits, context: SearchContex
     return queue
 
 
-def _guide(jobs_sent: int, context: SearchContext) -> Node | None:
+def _symmetry_source(jobs_sent: int, context: SearchContext) -> Node | None:
     """Return the fit in which the next job looks for symmetries, if it is to.
 
     The best fit and the best short one take turns: a long one may have lost a symmetry.
@@ -204,8 +204,12 @@ def _merge(report: _Report, shared: SharedState, context: SearchContext) -> None
         shared.reductions[name] = shared.reductions.get(name, 0) + 1
     visits = shared.visits.plus(report.visits)
     known_to_jobs = [spec.visits - shared.forgotten for spec in shared.under_way]
-    spare = max(min([*known_to_jobs, visits.size]) - _REMEMBERED_VISITS, 0)
-    shared.visits, shared.forgotten = visits.take(slice(spare, None)), shared.forgotten + spare
+    obsolete = max(min([*known_to_jobs, visits.size]) - _REMEMBERED_VISITS, 0)
+    shared.visits, shared.forgotten = (
+        visits.take(slice(obsolete, None)),
+        shared.forgotten + obsolete,
+    )
+    # Even an idle job counts, so that a count of work names one point of the search.
     context.counter.charge_job(report.spent._replace(work=report.spent.work + 1))
 
 
@@ -231,7 +235,7 @@ class SearchJob:
             search.add_seeds(_search_reduced(reduction, allowance, context))
         while counter.work < 2 * spec.allowance and search.fit_next_seeds():
             counter.close_step()
-        _run(search, context, max(spec.allowance, counter.work + _AFTER_EXACT))
+        _run(search, context, max(spec.allowance, counter.work + _LEAST_VISITING_WORK))
         visits = search.queue.visits.take(slice(self.visits.size, None))
         following = [search.queue.pop() for _ in range(len(spec.entries) + _MORE_ENTRIES_BACK)]
         name = reduction.name if reduction else None

@@ -21,7 +21,7 @@ from enumsr.search import tuning
 from enumsr.search.archive import Archive
 from enumsr.search.context import Problem, SearchContext
 from enumsr.search.forecast import Forecast, forecast
-from enumsr.search.jobs import Guided
+from enumsr.search.jobs import GuidedPriority
 from enumsr.search.length_against_error import LengthAgainstError
 from enumsr.search.priority import Priority
 from enumsr.search.rows import RowSchedule
@@ -31,7 +31,7 @@ from enumsr.search.state import LoopState, SearchState
 from enumsr.search.stopping import ExactFitWatch
 
 PRIORITIES: dict[str, type[Priority]] = {
-    "guided": Guided,
+    "guided": GuidedPriority,
     "length-against-error": LengthAgainstError,
 }
 _KEPT_BY_JOBS = 3  # sentences of each size that a restart refits, once the opening is over

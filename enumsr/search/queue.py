@@ -17,8 +17,8 @@ import numpy as np
 from enumsr.fitting.fits import Fit, fitted_values
 from enumsr.fitting.kernels.least_squares import Data
 from enumsr.fitting.likelihoods import EXACT_LOSS
+from enumsr.search import tuning
 from enumsr.search.scoring import complexity, quick_score
-from enumsr.search.tuning import BREADTHS
 
 _OTHER_TRANSFORM = 0.3  # what a better entry counts for, if its target is transformed otherwise
 _TRANSFORM_PRICE = 1.5
@@ -157,14 +157,17 @@ class Queue:
 
         Long formulas can fit anything, so size is priced far more steeply than error.
         """
-        heads, floor = self._heads, self.least_loss
-        prices = np.array([breadth.price for breadth in BREADTHS])[heads.breadth.astype(int)]
+        heads, least_loss = self._heads, self.least_loss
+        prices = np.array([breadth.price for breadth in tuning.BREADTHS])[heads.breadth.astype(int)]
         prices = (
-            prices * (10 + heads.complexity) ** 4 * np.where(heads.transform, _TRANSFORM_PRICE, 1)
+            prices
+            * (tuning.COMPLEXITY_OFFSET + heads.complexity) ** tuning.COMPLEXITY_POWER
+            * np.where(heads.transform, _TRANSFORM_PRICE, 1)
         )
         # What the best fit leaves is mostly noise, which nothing can remove.
-        misfit = np.maximum(heads.loss - 0.97 * floor, 0.03 * floor + EXACT_LOSS)
-        merits = (1.5 + np.log(np.maximum(self._constant_loss / misfit, 1.0))) ** 2
+        removable = tuning.REMOVABLE_SHARE * least_loss
+        misfit = np.maximum(heads.loss - least_loss + removable, removable + EXACT_LOSS)
+        merits = (tuning.LEAST_MERIT + np.log(np.maximum(self._constant_loss / misfit, 1.0))) ** 2
         waits = (1 + self._ahead) * prices / merits
         # The shortest exact fit goes first, as it may have spare parts.
         return np.where((heads.loss <= EXACT_LOSS) & (self._ahead < 1), -1 / waits, waits)

@@ -27,6 +27,18 @@ FIRST_REVIEW, REVIEW_GROWTH = 400, 1.6
 # What a unit of `scoring.complexity` costs in nats. More favours short formulas over close ones.
 NATS_PER_COMPLEXITY = 1.2
 
+# A queue entry's price is (offset + complexity) ** power. A steeper price serves short sentences
+# sooner, and leaves a long law waiting.
+COMPLEXITY_OFFSET, COMPLEXITY_POWER = 10, 4
+
+# Its merit is (this + the log of the factor by which it cuts the loss) ** 2. More gives sentences
+# that explain nothing yet more turns, at the cost of those that do.
+LEAST_MERIT = 1.5
+
+# The share of the best fit's loss that is taken not to be noise. Less makes merit more sensitive to
+# small gains near that loss, be they real or not.
+REMOVABLE_SHARE = 0.03
+
 # A term with more free exponents than this is too slow to fit, and can imitate too much.
 MOST_FREE_EXPONENTS = 10
 

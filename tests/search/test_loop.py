@@ -166,7 +166,7 @@ def test_no_phrase_is_expanded_twice(monkeypatch):
             values = tuple((traced.values[-1] / np.abs(traced.values[-1]).max()).round(5))
             visits.append(sentence)
             expanded.extend(
-                (problem, sentence.key, values, phrase.opening, phrase.site.path, phrase.term.path)
+                (problem, sentence.key, values, phrase.kind, phrase.site.path, phrase.term.path)
                 for phrase in self.phrases
             )
 

@@ -52,7 +52,7 @@ def is_number(cell: str) -> bool:
 
 
 def is_word(cell: str) -> bool:
-    """Return whether the cell is neither a number, however damaged, nor missing."""
+    """Return whether the cell is text: not a number, a malformed number or a missing value."""
     return not (is_number(cell) or is_missing(cell) or _DAMAGED.fullmatch(cell))
 
 

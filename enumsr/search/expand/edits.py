@@ -10,7 +10,7 @@ from enumsr.expression.editing import parts, replace, rewrite
 from enumsr.expression.operators import ADD, CBRT, COEFFICIENT, EXP, FUNCTIONS, MUL, POW, VARIABLE
 from enumsr.expression.tree import Node, coefficient, number, variable
 from enumsr.fitting.fits import Trace
-from enumsr.search.expand.phrases import Opening, Site, is_variable_power, phrases_of
+from enumsr.search.expand.phrases import HoleKind, Site, is_variable_power, phrases_of
 
 _LARGEST_EXPONENT = 16
 _ROUNDINGS = ((1, 0.5), (0.5, 0.25), (0.5, 0.03))  # a step, and how far an exponent may move
@@ -79,7 +79,7 @@ def _with_free_exponents(sentence: Sentence) -> Iterator[Node]:
     """Yield it with one term, and then every term, times a free power of each positive variable."""
     tree = sentence.tree
     powers = multiply(*[power(variable(column), coefficient(0.0)) for column in sentence.positive])
-    terms = [p.site for p in phrases_of(Site.root(tree)) if p.opening is Opening.TIMES]
+    terms = [p.site for p in phrases_of(Site.root(tree)) if p.kind is HoleKind.TIMES]
     for term in terms:
         yield replace(tree, term.path, multiply(term.node, powers, coefficient(1.0)))
 

@@ -25,6 +25,7 @@ from enumsr.search.expand.phrases import Site
 from enumsr.search.history import Child
 from enumsr.search.tuning import BASES_OF_PRODUCT, BASES_OF_VARIABLE, NATS_PER_COMPLEXITY, Breadth
 
+_MOST_RATIO = 5  # times its mean: a row where the term is nearly zero must not decide
 _MOST_TERMS = 3  # of a sum whose terms get factors one by one
 _EVIDENCE = 16  # nats for each factor of e in the loss
 _LARGEST_EXPONENT, _LARGEST_LOGARITHM = 20, 600
@@ -58,7 +59,7 @@ class FactorFinder:
         is_short_sum = tree.op == ADD and len(tree.args) <= _MOST_TERMS
         terms = [site for site in root.operands() if site.node.args] if is_short_sum else []
         for site in [root, *terms]:
-            if (term := self._term(tree, site, traced, free)) is None:
+            if (term := self._log_regression(tree, site, traced, free)) is None:
                 continue
             monomials, count = self._tables.monomials(breadth.monomials), 2 * breadth.promising
             losses = term.screen.best(monomials.candidates, 1)[0, 0]
@@ -73,19 +74,26 @@ class FactorFinder:
         """Yield power laws times a shape of an argument that was found in the wrong function."""
         new = [argument for argument in arguments if argument.key not in self._tried_alone]
         self._tried_alone.update(argument.key for argument in new)
-        if new and (term := self._term(ONE, Site.root(ONE), trace(ONE, self._data), free)):
+        if new and (
+            term := self._log_regression(ONE, Site.root(ONE), trace(ONE, self._data), free)
+        ):
             yield from self._children(term, new, breadth.factors // 2)
 
-    def _term(self, tree: Node, site: Site, traced: Trace, free: list[int]) -> _Term | None:
-        """Return the regression for the logarithm of the factor that a term is short of."""
-        columns, target, weights = self._data
+    def _log_regression(
+        self, tree: Node, site: Site, traced: Trace, free: list[int]
+    ) -> _Term | None:
+        """Return the regression of log(needed value / term's value) on the logs of `free` columns.
+
+        None if it is not finite.
+        """
+        columns, target, row_weights = self._data
         values = traced.values[site.last]
         wanted = target - traced.values[-1] + values
         logs = np.log(np.abs(np.vstack([columns[free], wanted / values])))
         usable = np.isfinite(logs).all(axis=0)
-        weights, ratio = np.where(usable, [weights * wanted, wanted / values], 0.0)
+        weights, ratio = np.where(usable, [row_weights * wanted, wanted / values], 0.0)
         logs = np.where(usable, logs, 0.0) * weights
-        limit = 5 * np.abs(ratio).mean()
+        limit = _MOST_RATIO * np.abs(ratio).mean()
         inside = (site.first <= traced.coefficients) & (traced.coefficients <= site.last)
         derivatives = traced.jacobian * np.where(inside[:, None], ratio.clip(-limit, limit), 1)
         powers = np.vstack([logs[:-1], weights])

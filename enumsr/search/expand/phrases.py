@@ -13,7 +13,7 @@ from enumsr.expression.tree import ONE, TOKEN_BYTES, Node, coefficient
 from enumsr.fitting.fits import Trace
 
 
-class Opening(Enum):
+class HoleKind(Enum):
     """How the hole stands to the part at which a sentence is opened."""
 
     PLUS = "part + c*hole"
@@ -48,7 +48,7 @@ class Site(NamedTuple):
 class Phrase(NamedTuple):
     """A sentence with one hole. The sentence itself is kept by whoever expands it."""
 
-    opening: Opening
+    kind: HoleKind
     site: Site
     term: Site  # the term that holds the site
 
@@ -56,8 +56,8 @@ class Phrase(NamedTuple):
         """Return which coefficients adjust, what multiplies the hole, and what it must explain."""
         adjoint = trace.adjoints[self.site.last]
         share = adjoint * trace.values[self.site.last]
-        multiplier = share if self.opening in (Opening.MODULATE, Opening.TIMES) else adjoint
-        if self.opening in (Opening.PLUS, Opening.MODULATE):
+        multiplier = share if self.kind in (HoleKind.MODULATE, HoleKind.TIMES) else adjoint
+        if self.kind in (HoleKind.PLUS, HoleKind.MODULATE):
             return trace.coefficients >= 0, multiplier, residual
         outside = (trace.coefficients < self.term.first) | (trace.coefficients > self.term.last)
         return outside, multiplier, residual + share
@@ -70,15 +70,15 @@ class Phrase(NamedTuple):
         """
         part, zero = self.site.node, coefficient(0.0)
         one = coefficient(1.0) if part.op == ADD else ONE
-        if self.opening is Opening.PLUS:
+        if self.kind is HoleKind.PLUS:
             yield add(part, multiply(filling, zero))
             yield add(part, filling)
-        elif self.opening is Opening.MODULATE:
+        elif self.kind is HoleKind.MODULATE:
             yield multiply(part, add(coefficient(1.0), multiply(filling, zero)), one)
             if part.op != ADD:
                 yield add(part, multiply(part, filling, zero))
         else:
-            kept = part if self.opening is Opening.TIMES else ONE
+            kept = part if self.kind is HoleKind.TIMES else ONE
             scaled = multiply(filling, coefficient(amplitude))
             yield multiply(kept, scaled)
             if not self.site.path:
@@ -90,9 +90,9 @@ class Phrase(NamedTuple):
     @property
     def growth(self) -> int:
         """About how much complexity it adds to the sentence, beside that of the filling."""
-        if self.opening is Opening.REPLACE:
+        if self.kind is HoleKind.REPLACE:
             return -min(self.site.node.size + 2 * self.site.node.unknowns, 6)
-        return {Opening.PLUS: 3, Opening.MODULATE: 6, Opening.TIMES: 0}[self.opening]
+        return {HoleKind.PLUS: 3, HoleKind.MODULATE: 6, HoleKind.TIMES: 0}[self.kind]
 
 
 def phrases_of(total: Site, every_factor: bool = False) -> Iterator[Phrase]:
@@ -100,30 +100,30 @@ def phrases_of(total: Site, every_factor: bool = False) -> Iterator[Phrase]:
 
     A variable's power is opened by itself only with `every_factor`.
     """
-    yield Phrase(Opening.PLUS, total, total)
+    yield Phrase(HoleKind.PLUS, total, total)
     is_sum = total.node.op == ADD
     if is_sum and not total.path:
-        for opening in (Opening.MODULATE, Opening.TIMES, Opening.REPLACE):
-            yield Phrase(opening, total, total)
+        for kind in (HoleKind.MODULATE, HoleKind.TIMES, HoleKind.REPLACE):
+            yield Phrase(kind, total, total)
     for term in total.operands() if is_sum else [total]:
         if is_scalar(term.node):
             if is_sum:
-                yield Phrase(Opening.REPLACE, term, term)
+                yield Phrase(HoleKind.REPLACE, term, term)
             continue
-        yield Phrase(Opening.MODULATE, term, term)
-        yield Phrase(Opening.TIMES, term, term)
+        yield Phrase(HoleKind.MODULATE, term, term)
+        yield Phrase(HoleKind.TIMES, term, term)
         factors = split_scale(term.node)[1]
         if len(factors) > 1 or is_variable_power(factors[0]):
-            yield Phrase(Opening.REPLACE, term, term)
+            yield Phrase(HoleKind.REPLACE, term, term)
         for factor in term.operands() if term.node.op == MUL else [term]:
             if is_scalar(factor.node):
                 continue
             if not is_variable_power(factor.node):
-                yield Phrase(Opening.REPLACE, factor, term)
+                yield Phrase(HoleKind.REPLACE, factor, term)
                 for inner in _sums_inside(factor):
                     yield from phrases_of(inner, every_factor)
             elif every_factor and len(factors) > 1:
-                yield Phrase(Opening.REPLACE, factor, term)
+                yield Phrase(HoleKind.REPLACE, factor, term)
 
 
 def is_variable_power(factor: Node) -> bool:

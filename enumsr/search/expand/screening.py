@@ -16,7 +16,7 @@ from enumsr.runtime import work
 from enumsr.search.context import SearchContext
 from enumsr.search.expand.arguments import arguments_for
 from enumsr.search.expand.completions import Completions, CompletionTables
-from enumsr.search.expand.phrases import Opening, Site, phrases_of
+from enumsr.search.expand.phrases import HoleKind, Site, phrases_of
 from enumsr.search.history import Child
 from enumsr.search.transforms import TargetTransform
 from enumsr.search.tuning import NATS_PER_COMPLEXITY, Breadth, Detail
@@ -155,7 +155,7 @@ class Expansion:
         A grid point flatters flexible shapes, so the right one often shows only once it is fitted.
         """
         by_argument = np.minimum.reduceat(scores, ends[:-1], axis=1)
-        by_argument[[p.opening is Opening.MODULATE for p in self.phrases[: len(scores)]]] = np.inf
+        by_argument[[p.kind is HoleKind.MODULATE for p in self.phrases[: len(scores)]]] = np.inf
         cells = []
         for pair in np.argsort(by_argument, axis=None, kind="stable")[: self._breadth.thorough]:
             number, argument = divmod(int(pair), by_argument.shape[1])

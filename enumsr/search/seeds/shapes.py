@@ -8,13 +8,13 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from enumsr.expression.canonical import add, multiply, power, split_power
+from enumsr.expression.canonical import add, is_polynomial, multiply, power, split_power
 from enumsr.expression.editing import with_scalars, with_variables
 from enumsr.expression.operators import FUNCTIONS
 from enumsr.expression.tree import Node, coefficient, number, variable
 from enumsr.fitting.fits import CAREFUL, trace
 from enumsr.fitting.screening import Screen, on_grid
-from enumsr.grammar.shapes import is_polynomial, shapes_of
+from enumsr.grammar.shapes import shapes_of
 from enumsr.runtime import work
 from enumsr.search.seeds.target import Target
 from enumsr.search.tuning import FINE
