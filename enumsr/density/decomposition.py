@@ -27,6 +27,7 @@ from enumsr.selection.ranking import by_description_length
 MOST_DEPENDENT = 8
 # By how many nats, or by what factor in size, one formula must beat the sum of its clusters'.
 _SPLIT_NATS, _SPLIT_SIZE = 6.0, 1.3
+_MOST_OVERLAP = 0.003  # nats a row, up to which clusters that are fitted apart have true errors
 
 
 class Independent(NamedTuple):
@@ -171,17 +172,29 @@ class Decomposition:
         single = choose(split.whole, self.context.sentences(sums))
         if not (summed and single):
             return summed or single
-        return summed if _prefers_sum(summed[0], single[0], len(split.parts)) else single
+        return summed if _prefers_sum(summed[0], single[0], split) else single
 
 
-def _prefers_sum(summed: Candidate, single: Candidate, clusters: int) -> bool:
+def _prefers_sum(summed: Candidate, single: Candidate, split: Clustered) -> bool:
     """Return whether to show the sum of the clusters' densities in place of one formula."""
+    most_terms = max(len(terms(part)) for part in factors(plain_tree(single.density)))
+    is_alike = most_terms == len(split.parts) and single.cost < summed.cost + _SPLIT_NATS
+    assert isinstance(summed.density, Mixture)
+    if is_alike and _overlap(summed.density.parts, split) > _MOST_OVERLAP:
+        return False  # only a joint fit has errors that allow for rows of doubtful origin
     if summed.description_length < single.description_length:
         return True
     # One formula states a repeated shape once. That is no reason to hide the same parts.
-    same_parts = max(len(terms(part)) for part in factors(plain_tree(single.density))) == clusters
     is_close = summed.cost < single.cost + _SPLIT_NATS and summed.size < _SPLIT_SIZE * single.size
-    return same_parts and is_close
+    return most_terms == len(split.parts) and is_close
+
+
+def _overlap(parts: Sequence[Density], split: Clustered) -> float:
+    """Return the mean log of a row's density over the share that its likeliest cluster gives it."""
+    few = split.sample.take(slice(0, 50_000))
+    logs = np.array([part.log_density(few.points) for part in parts])
+    logs += np.log(split.shares)[:, None]
+    return float(few.weights @ (np.logaddexp.reduce(logs) - logs.max(axis=0)) / few.total)
 
 
 def _combinations(rankings: Iterable[list[Candidate]], top: int) -> list[list[Candidate]]:
@@ -219,10 +232,7 @@ def _summed(parts: Sequence[Candidate], split: Clustered) -> Candidate:
     """Return the mixture of one candidate for each cluster."""
     joined = _joined(parts, lambda densities: Mixture(densities, split.shares, split.rows))
     # Each row pays for naming its cluster, less what the other clusters give it where they overlap.
-    sample, few = split.sample, split.sample.take(slice(0, 50_000))
-    logs = np.array([part.density.log_density(few.points) for part in parts])
-    logs += np.log(split.shares)[:, None]
-    overlap = few.weights @ (np.logaddexp.reduce(logs) - logs.max(axis=0)) / few.total
+    sample, overlap = split.sample, _overlap([part.density for part in parts], split)
     extra = -sample.total * float(np.dot(split.shares, np.log(split.shares)) + overlap)
     weights = len(parts) - 1
     return joined._replace(

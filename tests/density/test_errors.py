@@ -28,3 +28,12 @@ def test_an_interval_allows_for_estimated_edges():
     model = SymbolicDensity(budget=1).fit(source.rvs(1000, random_state=0))
     ((low, high),) = model.score_interval([3.0])
     assert low < source.logpdf(3.0) < high < low + 0.1
+
+
+def test_overlapping_clusters_have_the_errors_of_a_joint_fit():
+    generator = np.random.default_rng(2)
+    x = np.r_[generator.normal(55, 6, 110), generator.normal(80, 6, 190)]
+    found = SymbolicDensity(budget=3000).fit(x).coefficients_.values()
+    form = SymbolicDensity(form="exp(-a*(x0 - m)**2) + w*exp(-b*(x0 - n)**2)").fit(x).coefficients_
+    errors = sorted(entry["stderr"] for entry in found if abs(entry["value"]) > 40)
+    assert errors == pytest.approx(sorted([form["m"]["stderr"], form["n"]["stderr"]]), rel=0.03)
