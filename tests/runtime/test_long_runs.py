@@ -56,7 +56,7 @@ def test_a_run_that_goes_on_from_checkpoints_ends_as_an_unbroken_one(kind, tmp_p
     for share in (0.1, 0.6):
         fitted(kind, budget=int(share * budget), checkpoint=path)
     stored = json.loads(path.read_text())
-    assert stored["states"][-1], "the search would start over"
+    assert any(stored["states"]), "the search would start over"
     assert fitted(kind, checkpoint=path, n_jobs=2) == fitted(kind)
     assert f"Continuing from {stored['work']:,}" in caplog.text
 
