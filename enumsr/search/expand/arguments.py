@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from enumsr.search.tuning import COARSE, FINE, MEDIUM, Breadth, Detail
 
 _SHORT = 16  # nodes in a part that the first visit takes as an argument
 _RANKED_MONOMIALS = 200  # whose variables come first
+_SHIFTED_VARIABLES = 3
+_ORIGINS = (1 / 2, 1 / 3, 2 / 3, 1 / 6, 5 / 6)  # as shares of a column's range
 
 
 def arguments_for(
@@ -47,7 +50,8 @@ def inner_parts(tree: Node) -> list[Node]:
 def _compounds(singles: list[int], columns: np.ndarray) -> Iterator[Node]:
     """Yield products, ratios, sums and differences of two variables, then products of three.
 
-    Sums are in units of each column's range, so that they do not depend on the user's units.
+    Last come products of two shifted variables. Sums and shifts are in units of each column's range,
+    so that they do not depend on the user's units.
     """
     units = (1 / np.ptp(columns, axis=1).clip(1e-300)).tolist()
     for later, second in enumerate(singles):
@@ -62,3 +66,13 @@ def _compounds(singles: list[int], columns: np.ndarray) -> Iterator[Node]:
     for chosen in itertools.combinations(sorted(singles[:7]), 3):
         for signs in itertools.product((1, -1), repeat=3):
             yield monomial(zip(map(variable, chosen), signs, strict=True))
+    for pair in itertools.combinations(sorted(singles[:_SHIFTED_VARIABLES]), 2):
+        for shares in itertools.product(_ORIGINS, repeat=2):
+            yield multiply(*map(partial(_from_origin, columns), pair, shares))
+
+
+def _from_origin(columns: np.ndarray, column: int, share: float) -> Node:
+    """Return a variable in units of its range, measured from that share of the way along it."""
+    unit = 1 / max(float(np.ptp(columns[column])), 1e-300)
+    origin = float(columns[column].min()) * unit + share
+    return add(multiply(variable(column), coefficient(unit)), coefficient(-origin))

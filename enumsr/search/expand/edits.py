@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from enumsr.expression.canonical import add, build, is_scalar, multiply, power
-from enumsr.expression.editing import parts, replace, rewrite
+from enumsr.expression.editing import parts, replace, rewrite, scale_terms
 from enumsr.expression.operators import ADD, CBRT, COEFFICIENT, EXP, FUNCTIONS, MUL, POW, VARIABLE
 from enumsr.expression.tree import Node, coefficient, number, variable
 from enumsr.fitting.fits import Trace
@@ -123,10 +123,21 @@ def _with_function_dropped(sentence: Sentence) -> Iterator[Node]:
             yield replace(sentence.tree, path, node.args[0])
 
 
+def _with_bracket_opened(sentence: Sentence) -> Iterator[Node]:
+    """Yield it with one bracket of a product multiplied out."""
+    for path, node in parts(sentence.tree):
+        for position, bracket in enumerate(node.args if node.op == MUL else ()):
+            if bracket.op == ADD:
+                rest = multiply(*node.args[:position], *node.args[position + 1 :])
+                yield replace(sentence.tree, path, scale_terms(bracket, rest))
+
+
 # By name, so that `benchmarks/ablation.py` can switch each off.
 EDITS: dict[str, Callable[[Sentence], Iterator[Node]]] = {
     "variable exponent": _with_variable_exponent,
     "drop a part": _with_part_dropped,
     "drop a function": _with_function_dropped,
+    "open a bracket": _with_bracket_opened,
+    "round exponents": lambda sentence: roundings(sentence.tree, sentence.magnitudes),
     "free exponents": _with_free_exponents,
 }
