@@ -58,8 +58,9 @@ def on_grid(
     values = np.empty((len(trees) * points, columns.shape[1]))
     scalars = np.empty((len(values), max([len(tree.scalars) for tree in trees])))
     ends = tabulate(*Programs.of(trees), columns, detail, empty_tape(trees), values, scalars)
-    values = values[: ends[-1]]
-    values = np.log(np.abs(values).clip(1e-300)) if in_logs else values.copy()
+    values.resize((ends[-1], columns.shape[1]), refcheck=False)  # these tables are slow to copy
+    if in_logs:
+        np.log(np.abs(values, out=values).clip(1e-300, out=values), out=values)
     candidates = Candidates.of(values, np.unique(ends))
     return Grid(candidates, np.flatnonzero(np.diff(ends)), scalars[: ends[-1]].copy())
 

@@ -61,6 +61,7 @@ class Membership:
                 if grammar.is_unrestricted:  # folding can leave any part of a production alone
                     templates += [part for part in templates[0].walk() if part.args]
                 self._renamings += [(1 << symbol, self._learn(tree)) for tree in templates]
+        self._closures: dict[int, int] = {}
         self._divides_by_groups = bool(self._reciprocal_groups())
         self._joins_groups = {op: self._can_join_groups(op) for op in (ADD, MUL)}
         self._steps: dict[tuple[int, ...], int] = {}
@@ -220,9 +221,11 @@ class Membership:
 
     def _product_with_copies(self, factors: Sequence[State]) -> int:
         """Return the symbols of a product, with its powers as they are or as repeated factors."""
+        symbols = self._product(factors)
         copies = [copy for part in factors for copy in part.copies or (part,)]
-        repeated = self._product(copies) if len(factors) < len(copies) <= 2 * _MOST_COPIES else 0
-        return self._product(factors) | repeated
+        if len(factors) < len(copies) <= 2 * _MOST_COPIES:
+            symbols |= self._product(copies)
+        return symbols
 
     def _negated(self, factors: Sequence[State], op: int, value: float) -> int:
         """Return the symbols that derive these factors times a scalar that has absorbed a minus."""
@@ -282,8 +285,11 @@ class Membership:
         """Return the symbols that derive a sum of these terms, perhaps beside two that cancel."""
         if not terms:
             return 0
-        sums = [terms, [*terms, self._zero]] if self._zero else [terms]
-        return reduce(or_, [self._group(ADD, tuple(sorted((t, 0) for t in s))) for s in sums])
+        operands = sorted([(term, 0) for term in terms])
+        symbols = self._group(ADD, tuple(operands))
+        if self._zero:
+            symbols |= self._group(ADD, tuple(sorted([*operands, (self._zero, 0)])))
+        return symbols
 
     def _symbols_of_number(self, value: float) -> int:
         return self._close(self._leaves[COEFFICIENT] | self._numbers.get(value, 0))
@@ -330,13 +336,15 @@ class Membership:
 
     def _close(self, symbols: int) -> int:
         """Return these symbols with all that derive one of them by renaming."""
-        before = 0
-        while symbols != before:  # each round adds a symbol
-            before = symbols
-            for above, below in self._renamings:
-                if symbols & below:
-                    symbols |= above
-        return symbols
+        if (closed := self._closures.get(symbols)) is None:
+            before, closed = 0, symbols
+            while closed != before:  # each round adds a symbol
+                before = closed
+                for above, below in self._renamings:
+                    if closed & below:
+                        closed |= above
+            self._closures[symbols] = closed
+        return closed
 
     # Reading the grammar
 
