@@ -50,8 +50,8 @@ def inner_parts(tree: Node) -> list[Node]:
 def _compounds(singles: list[int], columns: np.ndarray) -> Iterator[Node]:
     """Yield products, ratios, sums and differences of two variables, then products of three.
 
-    Last come products of two shifted variables. Sums and shifts are in units of each column's range,
-    so that they do not depend on the user's units.
+    Last come products of two shifted variables. Sums and shifts are in units of each column's
+    range, so that they do not depend on the user's units.
     """
     units = (1 / np.ptp(columns, axis=1).clip(1e-300)).tolist()
     for later, second in enumerate(singles):
