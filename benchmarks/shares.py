@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.processes import print_table
 from benchmarks.suites import load_suite
 from enumsr.fitting import fits, screening
-from enumsr.fitting.likelihoods import likelihoods_for
+from enumsr.fitting.losses import likelihoods_for
 from enumsr.fitting.observations import observe
 from enumsr.search import context, shortest_first
 from enumsr.search.loop import Plan, Search

@@ -6,13 +6,19 @@ from typing import TYPE_CHECKING, Any
 from enumsr.errors import InputError
 
 if TYPE_CHECKING:
+    from enumsr.estimators.classifier import SymbolicClassifier
     from enumsr.estimators.density import SymbolicDensity
     from enumsr.estimators.loading import load
     from enumsr.estimators.regressor import SymbolicRegressor
 
-__all__ = ["InputError", "SymbolicDensity", "SymbolicRegressor", "load"]
+__all__ = ["InputError", "SymbolicClassifier", "SymbolicDensity", "SymbolicRegressor", "load"]
 
-_MODULES = {"SymbolicDensity": "density", "SymbolicRegressor": "regressor", "load": "loading"}
+_MODULES = {
+    "SymbolicClassifier": "classifier",
+    "SymbolicDensity": "density",
+    "SymbolicRegressor": "regressor",
+    "load": "loading",
+}
 
 
 def __getattr__(name: str) -> Any:

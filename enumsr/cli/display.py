@@ -11,6 +11,7 @@ from enumsr.regression.result import Result
 from enumsr.report import sentences, tables
 
 _LONGEST_RULE = 100  # characters, under the headings in a file or a pipe
+_MOST_RIVALS = 4
 _LENGTH_NOTE = " (length: description length in nats, beyond the chosen *)"
 
 
@@ -38,11 +39,13 @@ def _print_lines(*lines: str) -> None:
 
 
 def print_result(result: Result | DensityResult, with_ranking: bool) -> None:
-    """Print the front, the chosen formula, its coefficients, its rivals and the verdict."""
+    """Print the front, the rivals, the chosen formula, its coefficients and the verdict."""
     if len(result.formulas) > 1:
         _print_table(tables.front(result), result.row)
         if with_ranking or any(formula.guess for formula in result.ranking) or not result.work:
             _print_table(tables.ranking(result), result.row)
+    if len(result.rivals) > 1:
+        _print_table(tables.rivals(result, _MOST_RIVALS), result.row)
     left = result.target if isinstance(result, Result) else f"p({', '.join(result.variables)})"
     console().print(f"{left} = {result.chosen.rounded}", style="bold", soft_wrap=True)
     for symbol, name in result.variables.items():
@@ -56,6 +59,4 @@ def print_result(result: Result | DensityResult, with_ranking: bool) -> None:
     print()
     if (coefficients := tables.coefficients(result)).cells:
         _print_table(coefficients)
-    if rivalry := sentences.rivalry(result):
-        _print_table(tables.rivals(result)._replace(title=rivalry[0]), result.row)
-    _print_lines(*rivalry[1:], *sentences.verdict(result), sentences.searched(result))
+    _print_lines(*sentences.verdict(result), *sentences.rivalry(result), sentences.searched(result))

@@ -10,7 +10,7 @@ from enumsr.cli.common import grammar_option, notify, registry_option, search_op
 
 
 def _losses() -> Iterable[str]:
-    from enumsr.fitting.likelihoods import LOSSES
+    from enumsr.fitting.losses import LOSSES
 
     return LOSSES
 
@@ -20,8 +20,10 @@ def _losses() -> Iterable[str]:
 @click.option("--target", metavar="COL", help="What to explain. Default: the last numeric column.")
 @click.option("--columns", metavar="A,B", help="What to explain it from. Default: all others.")
 @click.option("--sigma", metavar="COL", help="The target's error bars.")
+@click.option("--trials", metavar="COL", help="In how many trials the target counts successes.")
 @click.option("--weights", metavar="COL", help="How much each row counts.")
 @registry_option("--loss", "The noise model, such as poisson or robust.", _losses)
+@click.option("--laws", metavar="FILE", help="A catalogue of named laws to use, or off.")
 @grammar_option("default")
 @click.option("--exhaustive", is_flag=True, help="Fit every formula up to --max-size.")
 @search_options
@@ -40,7 +42,7 @@ def fit(file: str, sheet: str | None, test: str | None, **settings: Any) -> None
     used, test_rows = [*names.columns, names.target], None
     if test is not None:
         table = read_table(test, notify, settings["test_sheet"])
-        test_rows = observations_like(table, used, roles.weights, None, notify)
+        test_rows = observations_like(table, used, roles._replace(sigma=None), notify)
     symbols = symbols_for(names.columns, names.target)
 
     def caption(search: Any) -> str:

@@ -48,7 +48,7 @@ def predict(
         level = 0.95 if level is None else level
         names += [f"{name}_low", f"{name}_high"]
         values += list(result.interval(columns, level))
-        if isinstance(result, Result) and not result.has_error_bars:
+        if isinstance(result, Result) and result.knows_new_noise:
             names += [f"{name}_new_low", f"{name}_new_high"]
             values += list(result.interval(columns, level, noise=True))
     missing = np.isnan(columns).any(axis=0)
@@ -99,20 +99,22 @@ def export(model: str, to: str, row: int | None) -> None:
 @_row_option
 def report(model: str, file: str, sheet: str | None, output: str, row: int | None) -> None:
     """Write a report on MODEL, with the data in FILE, without a new search."""
-    from enumsr.cli.selection import draws_like, observations_like
+    from enumsr.cli.selection import Roles, draws_like, observations_like
     from enumsr.io.models import read_model
     from enumsr.io.tables.reading import read_table
     from enumsr.regression.result import Result
     from enumsr.report.page import write_report
 
     saved, table = read_model(model), read_table(file, notify, sheet)
-    result, (command, weights, sigma) = saved.result.with_row(row), saved.origin
+    result, (command, weights, sigma, trials) = saved.result.with_row(row), saved.origin
     prepare([model, file], [output])
     names = list(result.variables.values())
     if isinstance(result, Result):
-        if not result.target or (result.has_error_bars and sigma is None):
+        lacks_a_name = (result.has_error_bars and not sigma) or (result.has_trials and not trials)
+        if not result.target or lacks_a_name:
             raise InputError("this model was fitted to unnamed arrays: use its `report` in Python")
-        rows = observations_like(table, [*names, result.target], weights, sigma, notify)
+        roles = Roles(weights=weights, sigma=sigma, trials=trials)
+        rows = observations_like(table, [*names, result.target], roles, notify)
         write_report(output, result, rows, command)
     else:
         write_report(output, result, draws_like(table, names, weights, notify), command)

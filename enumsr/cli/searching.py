@@ -45,7 +45,9 @@ def finish(result: Result | DensityResult, data: Observations | Draws) -> None:
             last_to_first.callback(_write_report, settings["report"], result, data, command)
         last_to_first.callback(_print, result, settings["as_json"], bool(settings["top"]))
         if settings["output"] is not None:
-            origin = Origin(command, settings["weights"], settings.get("sigma"))
+            origin = Origin(
+                command, settings["weights"], settings.get("sigma"), settings.get("trials")
+            )
             save_model(result, settings["output"], origin)
     if result.stop_reason == "interrupted":
         sys.exit(INTERRUPTED)

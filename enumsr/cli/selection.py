@@ -26,15 +26,20 @@ class Roles(NamedTuple):
     columns: str | None = None
     weights: str | None = None
     sigma: str | None = None
+    trials: str | None = None
+
+    def extras(self, table: Table) -> list[Column | None]:
+        """Return the columns of weights, error bars and trials."""
+        return [_named(table, name) for name in (self.weights, self.sigma, self.trials)]
 
 
 def select(
     table: Table, roles: Roles, options: SearchOptions, notify: Notify
 ) -> tuple[Observations, Names]:
     """Return the rows to fit, and the names of their columns."""
-    target, weights, sigma = (_named(table, n) for n in (roles.target, roles.weights, roles.sigma))
+    target, extras = _named(table, roles.target), roles.extras(table)
     inputs = None if roles.columns is None else _named_inputs(table, roles.columns, notify)
-    given = [column for column in (target, weights, sigma, *(inputs or ())) if column is not None]
+    given = [column for column in (target, *extras, *(inputs or ())) if column is not None]
     _check_distinct(given)
     if target is None or inputs is None:
         free = [column for column in table.columns if all(c.place != column.place for c in given)]
@@ -58,14 +63,14 @@ def select(
         return _without(columns, idle, "constant", notify)
 
     inputs = varying(inputs, slice(None))
-    values, rows = _complete_rows([*inputs, target, weights, sigma], notify, FEWEST_ROWS)
+    values, rows = _complete_rows([*inputs, target, *extras], notify, FEWEST_ROWS)
     if not (inputs := varying(inputs, rows)):
         raise InputError(f"no column of varying numbers is left to explain '{target.name}' with")
     used = {column.place for column in (*inputs, target)}
     for name in (column.name for column in table.columns if column.place in used):
         table.column(name)  # refuses a name that two columns share
     observations = _observed(
-        values, [*inputs, target], weights, sigma, table.row_numbers[rows], FEWEST_ROWS
+        values, [*inputs, target], extras, table.row_numbers[rows], FEWEST_ROWS
     )
     return observations, _names(table, inputs, target.name)
 
@@ -120,16 +125,15 @@ def _names(table: Table, inputs: list[Column], target: str = "") -> Names:
 def _observed(
     values: dict[Column, np.ndarray],
     used: list[Column],
-    weights: Column | None,
-    sigma: Column | None,
+    extras: list[Column | None],
     row_numbers: np.ndarray,
     fewest: int,
 ) -> Observations:
     """Return the observations. The last of `used` is the target."""
-    _check_signs(values, weights, sigma, row_numbers)
+    _check_signs(values, extras[0], extras[1], row_numbers)
     inputs = np.array([values[column] for column in used[:-1]])
-    counts, bars = (None if column is None else values[column] for column in (weights, sigma))
-    return observe(inputs, values[used[-1]], counts, bars, row_numbers, fewest)
+    weights, sigma, trials = (None if column is None else values[column] for column in extras)
+    return observe(inputs, values[used[-1]], weights, sigma, row_numbers, fewest, trials)
 
 
 def _named(table: Table, name: str | None) -> Column | None:
@@ -137,12 +141,12 @@ def _named(table: Table, name: str | None) -> Column | None:
 
 
 def observations_like(
-    table: Table, names: Sequence[str], weights: str | None, sigma: str | None, notify: Notify
+    table: Table, names: Sequence[str], roles: Roles, notify: Notify
 ) -> Observations:
     """Return further rows of the columns that a fit used. The last name is the target's."""
-    used, extras = list(map(table.column, names)), (_named(table, weights), _named(table, sigma))
+    used, extras = list(map(table.column, names)), roles.extras(table)
     values, rows = _complete_rows([*used, *extras], notify, 1)
-    return _observed(values, used, *extras, table.row_numbers[rows], 1)
+    return _observed(values, used, extras, table.row_numbers[rows], 1)
 
 
 def draws_like(table: Table, names: Sequence[str], weights: str | None, notify: Notify) -> Draws:

@@ -23,7 +23,7 @@ from enumsr.forms.holes import HoleSearch
 from enumsr.search.running import running
 from enumsr.selection.findings import Layout
 from enumsr.selection.ranking import merge_given
-from enumsr.selection.rivals import Disagreement, disagreements
+from enumsr.selection.rivals import Disagreement, disagreements, probabilities
 
 OnStep = Callable[[Decomposition | HoleSearch], None] | None
 _SAME_COST = 0.05  # nats, within which a formula that was found is one that was given
@@ -70,7 +70,9 @@ def discover_density(
             )
         on_stage("Comparing with a KDE")
         as_given = [entry for entry in ranked if any(entry.trained is f.trained for f in forms)]
-        layout = Layout(ranked, pareto(ranked), as_given, options.top)
+        shares = probabilities([candidate.description_length for candidate in ranked])
+        rivals = list(zip(ranked, shares, strict=False))
+        layout = Layout(ranked, pareto(ranked), as_given, rivals, options.top)
         return DensityResult(
             variables=dict(zip(symbols, names.columns, strict=True)),
             formulas=[describe(*entry, symbols, sample, test) for entry in layout.numbered],

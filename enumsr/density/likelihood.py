@@ -21,7 +21,8 @@ from enumsr.fitting.linearisation import Linearised, traces
 from enumsr.fitting.objective import Evaluation, minimise
 from enumsr.fitting.parameters import FreeCoefficients, ParameterMap, Parameters
 from enumsr.forms.form import Fitted
-from enumsr.selection.assessment import Assessment, estimates_of, structure_cost
+from enumsr.grammar.prior import structure_cost
+from enumsr.selection.assessment import Assessment, estimates_of
 
 _SINGULAR = 1e-11  # an eigenvalue below this is a direction that the sample leaves free
 _TOLERANCE, _FORM_TOLERANCE = 0.02, 2e-5  # nats: a step that promises less is not taken
@@ -79,13 +80,6 @@ def _without_scale(tree: Node, points: np.ndarray) -> Node:
         return tree
     others = [multiply(t, coefficient(1 / abs(scale.value))) for t in summands if t is not largest]
     return add(multiply(*body, number(math.copysign(1, scale.value))), *others)
-
-
-def _structure_cost(tree: Node, variables: int) -> float:
-    """Return the cost of the structure, in which a term's shape is stated only once."""
-    shapes = {multiply(*split_scale(term)[1]).key: term for term in terms(tree)}
-    repeats = len(terms(tree)) - len(shapes)
-    return structure_cost(add(*shapes.values()), variables) + _REPEAT * repeats
 
 
 class DensityAssessor:
@@ -200,4 +194,4 @@ class DensityAssessor:
 
     def penalty(self, tree: Node, parameters: int) -> float:
         """Return the nats that it takes to state the formula, whatever the columns' units."""
-        return _structure_cost(tree, len(self._points)) + 0.5 * math.log(self.total) * parameters
+        return structure_cost(tree, len(self._points)) + 0.5 * math.log(self.total) * parameters

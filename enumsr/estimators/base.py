@@ -1,4 +1,4 @@
-"""What both estimators do alike: take tables, and be saved, exported and shown."""
+"""What all estimators do alike: take tables, and be saved, exported and shown."""
 
 import copy
 import inspect
@@ -52,7 +52,7 @@ def with_shared_docs(estimator: Estimator) -> Estimator:
 
 @dataclass(repr=False, eq=False)
 class SymbolicEstimator(BaseEstimator):
-    """The base of both estimators. scikit-learn reads their parameters from `__init__`."""
+    """The base of all estimators. scikit-learn reads their parameters from `__init__`."""
 
     grammar: str | os.PathLike[str] = "default"
     budget: int | None = None
@@ -133,6 +133,8 @@ class SymbolicEstimator(BaseEstimator):
         estimator, names = cls(), list(saved.result.variables.values())
         estimator.n_features_in_ = len(names)
         estimator._labels = names if saved.named else saved.labels or []
+        if saved.classes:
+            estimator.classes_ = np.array(saved.classes)
         if saved.named:
             estimator.feature_names_in_ = np.array(names, object)
         return estimator._set_result(saved.result, None, saved.origin)
@@ -151,7 +153,8 @@ class SymbolicEstimator(BaseEstimator):
         """Write the model as JSON, for `enumsr.load` and the command line."""
         result, named = self._fitted_result(), hasattr(self, "feature_names_in_")
         numbered = self._labels and all(isinstance(label, int | float) for label in self._labels)
-        save_model(result, path, self._origin, named, self._labels if numbered else None)
+        classes = tuple(self.classes_.tolist()) if hasattr(self, "classes_") else None
+        save_model(result, path, self._origin, named, self._labels if numbered else None, classes)
 
     def latex(self) -> str:
         """Return the chosen formula, with as many digits as its uncertainties allow."""

@@ -44,6 +44,16 @@ def per_row(values: Any, name: str, rows: int) -> np.ndarray | None:
     return np.asarray(checked)
 
 
+def as_test_pair(test: Any, X_val: Any, y_val: Any) -> Any:
+    """Return a table's test rows as (X, y), whichever way they were given, or None."""
+    check_test_rows(test, X_val)
+    if (X_val is None) != (y_val is None):
+        raise InputError("give X_val and y_val together")
+    if test is not None and not (isinstance(test, tuple | list) and len(test) == 2):
+        raise InputError("test must be a pair (X, y)")
+    return test if X_val is None else (X_val, y_val)
+
+
 def check_test_rows(test: Any, X_val: Any) -> None:
     """Refuse test rows that are given twice, or that miss a transformation of the fitted rows."""
     if test is None and X_val is None:

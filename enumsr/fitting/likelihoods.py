@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, gammaln, xlogy
+from scipy.special import chdtrc, exprel, gammaln
 
 from enumsr.errors import InputError
 from enumsr.fitting.fits import norm, weighted_rows
@@ -16,9 +16,8 @@ from enumsr.fitting.kernels.least_squares import Data
 EXACT_LOSS = 1e-24
 _OTHER_ERROR_BARS_COST = 5.0  # nats by which larger error bars must beat the given ones
 _FREEDOM = 3  # of Student's t: a quarter of the rows can then be outliers
-_NEAR_ZERO, _MOST_POOLED = 0.1, 2.0  # the counts that a pooled row, and all together, may expect
-_OVERDISPERSED = 1e-3  # the p-value below which the errors of counts are scaled up
-_MOST_GROWTH = 100  # the factor by which one step may aim to raise the mean of a count
+_MOST_LOG_MISS = 3.0  # a row that a formula misses by more is weighted as if by this
+_ROOT_TWO_PI = math.sqrt(2 * math.pi)
 _TAIL_FREEDOMS = (1, 1.5, 2, 3, 4, 6, 10, 20, 100)  # of the Student's t that describes new rows
 
 
@@ -27,11 +26,12 @@ class Observations(NamedTuple):
 
     columns: np.ndarray  # (variables, rows)
     target: np.ndarray
-    weights: np.ndarray  # how much each row counts; 1 on average
+    weights: np.ndarray  # how much each row counts; their sum is the number of measurements
     sigma: np.ndarray | None = None  # error bars
     steps: np.ndarray | None = None  # the worth of the target's last recorded digit
     copies: np.ndarray | None = None  # how many equal rows were merged into each
     labels: np.ndarray | None = None  # the number by which the user knows each
+    trials: np.ndarray | None = None  # of which the target is the share that succeeded
 
     @property
     def rows(self) -> int:
@@ -88,14 +88,19 @@ LOSSES: dict[str, type["Likelihood"]] = {}  # each noise model registers itself
 class Likelihood:
     """A noise model. A subclass that sets `name` becomes a choice of `--loss`.
 
-    With a `noise_floor`, the noise is proportional to the formula's value above that floor.
+    With a `noise_floor`, the noise is proportional to the formula's value above that floor. With
+    error bars, that is the noise beyond them, whose size is `scatter`.
     """
 
     noise_floor: float | None = None
+    scatter: float | None = None
     name: ClassVar[str]
+    cost = 0.0  # nats by which it must beat constant normal noise, to be chosen
     follows_fit = False  # whether the target alone gives only rough weights
     is_for_counts = False
+    is_in_logs = False
     resists_outliers = False
+    limits = (-math.inf, math.inf)  # of the target's mean
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -106,6 +111,15 @@ class Likelihood:
         """Return the models that this loss leaves open, or refuse data that it cannot describe."""
         return [cls()]
 
+    @property
+    def is_constant(self) -> bool:
+        """Whether the noise is the same at any value of the formula."""
+        return self.noise_floor is None and not self.is_for_counts
+
+    def prepared(self, observations: Observations) -> Observations:
+        """Return the rows as this model counts them."""
+        return observations
+
     def assess(self, observations: Observations, prediction: np.ndarray) -> Noise:
         """Return the likelihood of a formula's values, and the scale of the noise around them.
 
@@ -115,11 +129,24 @@ class Likelihood:
 
     def spread(self, observations: Observations, level: np.ndarray) -> np.ndarray:
         """Return each row's standard deviation where its mean is `level`, up to a common factor."""
-        if observations.sigma is not None:
+        if observations.sigma is None:
+            return self.growth(level)
+        if not self.scatter:
             return observations.sigma
-        return (
-            np.ones_like(level) if self.noise_floor is None else np.hypot(level, self.noise_floor)
-        )
+        return np.asarray(np.hypot(observations.sigma, self.scatter * self.growth(level)))
+
+    def growth(self, level: np.ndarray) -> np.ndarray:
+        """Return how the noise that no error bar states depends on the mean."""
+        floor = self.noise_floor
+        return np.ones_like(level) if floor is None else np.hypot(level, floor)
+
+    def standardised(self, observations: Observations, prediction: np.ndarray) -> np.ndarray:
+        """Return the residuals on a scale on which all rows have the same noise."""
+        return (observations.target - prediction) / self.spread(observations, prediction)
+
+    def stabilised(self, values: np.ndarray) -> np.ndarray:
+        """Return the values on a scale on which the noise does not depend on them."""
+        return np.arcsinh(values / self.noise_floor) if self.noise_floor else values
 
     def wary_spread(self, observations: Observations, level: np.ndarray) -> np.ndarray:
         """Return the spread for standard errors, which must not trust a barely known level."""
@@ -155,24 +182,11 @@ class Likelihood:
         """Return what `assess` does for a finished fit, with the p-value of its χ²."""
         noise = self.assess(observations, prediction)
         value, terms = self.chi_squared(observations, prediction) or (0.0, 0)
-        return noise._replace(p_value=_p_value(value, terms - fit.rank))
+        return noise._replace(p_value=p_value_of(value, terms - fit.rank))
 
     def tails(self, observations: Observations, prediction: np.ndarray) -> StudentT | None:
         """Return the residuals' heavy-tailed distribution, or None for normal noise."""
         return None
-
-
-class Automatic(Likelihood):
-    """A choice among normal noise of one size, and noise that grows with the formula."""
-
-    name = "auto"
-
-    @classmethod
-    def candidates(cls, observations: Observations) -> list[Likelihood]:
-        return [
-            Gaussian() if noise_floor is None else Relative(noise_floor)
-            for noise_floor in _noise_floors(observations)
-        ]
 
 
 class Gaussian(Likelihood):
@@ -186,10 +200,10 @@ class Gaussian(Likelihood):
         total = float(counts.sum())
         weights = np.sqrt(counts / total) / spread
         misfit = max(norm(weights * (target - prediction)), rounding_error(weights, target))
-        base = float(counts @ np.log(spread)) + 0.5 * total * math.log(2 * math.pi)
-        if observations.sigma is None:
+        base = float(counts @ np.log(spread)) + total * math.log(_ROOT_TWO_PI)
+        if observations.sigma is None or self.scatter:
             return Noise(base + total * (0.5 + math.log(misfit)), misfit, observations.rows)
-        return _given_or_wider(base, total, misfit, observations.rows)
+        return given_or_wider(base, total, misfit, observations.rows)
 
     def residuals(
         self, observations: Observations, prediction: np.ndarray, scale: float | np.ndarray
@@ -197,7 +211,8 @@ class Gaussian(Likelihood):
         """Return the residuals, plus the pull that a row has by the spread that grows with it."""
         residual, spread = observations.target - prediction, self.spread(observations, prediction)
         if self.noise_floor is not None:
-            residual = residual + prediction * ((residual / spread) ** 2 - scale**2)
+            pull = prediction * (self.scatter or 1.0) ** 2
+            residual = residual + pull * ((residual / spread) ** 2 - scale**2)
         return residual, scale * spread
 
 
@@ -205,100 +220,72 @@ class Relative(Gaussian):
     """Normal noise in proportion to the formula's value."""
 
     name = "relative"
+    cost = 1.0
 
     @classmethod
     def candidates(cls, observations: Observations) -> list[Likelihood]:
-        _refuse_error_bars(observations, cls.name)
-        return Automatic.candidates(observations)[-1:]
+        refuse_error_bars(observations, cls.name)
+        return [
+            Gaussian() if floor is None else cls(floor) for floor in noise_floors(observations)
+        ][-1:]
 
 
-class Poisson(Likelihood):
-    """Counts. If they scatter far more than that, their errors are scaled up."""
+class LogNormal(Gaussian):
+    """Normal noise in the target's logarithm. The formula is then the target's median."""
 
-    name = "poisson"
-    follows_fit = is_for_counts = True
+    name = "lognormal"
+    follows_fit = is_in_logs = True
+    limits = (0.0, math.inf)
+    cost = 1.5
 
     @classmethod
     def candidates(cls, observations: Observations) -> list[Likelihood]:
-        _refuse_error_bars(observations, cls.name)
-        target = observations.target
-        if len(odd := target[(target < 0) | (target % 1 != 0)]):
-            raise InputError(f"the {cls.name} loss is for counts, but the target holds {odd[0]:g}")
+        refuse_error_bars(observations, cls.name)
+        if (least := observations.target.min()) <= 0:
+            raise InputError(f"the {cls.name} loss needs a positive target, which holds {least:g}")
         return [cls()]
 
+    @property
+    def is_constant(self) -> bool:
+        return False
+
     def spread(self, observations: Observations, level: np.ndarray) -> np.ndarray:
-        """Return the root of the mean. Rows below zero weigh so much that the fit returns to it."""
-        return np.asarray(np.sqrt(level.clip(0) + 1e-6))
+        return np.abs(level)
 
-    def wary_spread(self, observations: Observations, level: np.ndarray) -> np.ndarray:
-        """Return a larger one for a run of n empty rows, whose mean may be up to about 3/n."""
-        return np.asarray(np.sqrt(level.clip(min(2 / max(int(np.sum(level < 0.5)), 1), 0.5))))
+    def stabilised(self, values: np.ndarray) -> np.ndarray:
+        return np.asarray(np.log(values))
 
-    def residuals(
-        self, observations: Observations, prediction: np.ndarray, scale: float
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the residuals, shortened and weighted more where a count dwarfs its mean."""
-        target, spread = observations.target, self.spread(observations, prediction)
-        counted = (target > 0) & (prediction > 0)
-        share = np.where(counted, _MOST_GROWTH * prediction / target.clip(1), 1).clip(max=1)
-        spread = np.where(counted, np.sqrt(np.abs(prediction)) * np.sqrt(share), spread)
-        return share * (target - prediction), scale * spread
-
-    def rough_rows(self, observations: Observations, level: np.ndarray | None = None) -> Data:
-        level = observations.target if level is None else level
-        return super().rough_rows(observations, np.abs(level) + 0.5)
+    def standardised(self, observations: Observations, prediction: np.ndarray) -> np.ndarray:
+        return np.asarray(np.log(observations.target / prediction))
 
     def assess(self, observations: Observations, prediction: np.ndarray) -> Noise:
-        """Return the likelihood from the deviance, which may show overdispersion."""
         counts, target = observations.weights, observations.target
-        if (prediction < np.where(target > 0, 0, -1e-3)).any():  # a fit may graze zero
+        if not min(prediction.min(), target.min()) > 0:
             return Noise(math.inf, 1.0, None)
-        mean, total = np.abs(prediction).clip(1e-300), float(counts.sum())
-        saturated = float(counts @ (target - xlogy(target, target) + gammaln(target + 1)))
-        deviance = max(2 * counts @ (mean - target + xlogy(target, target / mean)), 0)
-        return _given_or_wider(saturated, total, math.sqrt(deviance / total), observations.rows)
+        total = float(counts.sum())
+        misfit = norm(np.sqrt(counts / total) * self.standardised(observations, prediction))
+        misfit = max(misfit, math.sqrt(EXACT_LOSS))
+        cost = float(counts @ np.log(target)) + total * (0.5 + math.log(_ROOT_TWO_PI * misfit))
+        return Noise(cost, misfit, observations.rows)
 
-    def chi_squared(self, observations: Observations, prediction: np.ndarray) -> tuple[float, int]:
-        return _pearson(observations, prediction)[:2]
+    def residuals(
+        self, observations: Observations, prediction: np.ndarray, scale: float | np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the residuals in logarithms. A row at or below zero is pulled to its target."""
+        is_positive, target = prediction > 0, observations.target
+        level = np.where(is_positive, prediction, target)
+        residual = np.where(is_positive, level * np.log(target / level), target - prediction)
+        return residual, scale * level
 
-    def tested(self, observations: Observations, prediction: np.ndarray, fit: Projection) -> Noise:
-        """Return the likelihood, with the scale and p-value that Pearson's χ² gives.
-
-        A term of χ² has the variance 2 + 1/μ, less what the fit takes up (Osius and Rojek, 1992).
-        """
-        value, terms, excess, slopes = _pearson(observations, prediction)
-        deviations = np.sqrt(np.abs(prediction).clip(1e-300))
-        excess = max(excess - fit.explained(slopes, deviations), 0.0)
-        p_value = _p_value(value, terms - fit.rank, excess)
-        cost = self.assess(observations, prediction).negative_log_likelihood
-        if p_value is not None and p_value < _OVERDISPERSED and value > terms:
-            return Noise(cost, math.sqrt(value / terms), terms, p_value)
-        return Noise(cost, 1.0, None, p_value)
-
-
-def _pearson(
-    observations: Observations, prediction: np.ndarray
-) -> tuple[float, int, float, np.ndarray]:
-    """Return χ² of counts, its number of terms, and how far its variance exceeds 2 for each.
-
-    The last array holds each row's covariance with χ². Rows that expect next to nothing make up one
-    term, since a single count in one of them would outweigh all others.
-    """
-    mean, weights = np.abs(prediction).clip(1e-300), observations.weights
-    copies = np.ones(len(mean)) if observations.copies is None else observations.copies
-    weights = weights * (observations.rows / weights.sum())
-    expected, misses = weights * mean, weights * (observations.target - mean)
-    levels, level_of = np.unique(mean, return_inverse=True)  # rows of equal mean stay together
-    totals = np.cumsum(np.bincount(level_of, expected))
-    pooled = ((levels < _NEAR_ZERO) & (totals <= _MOST_POOLED))[level_of]
-    apart, pool = ~pooled, max(float(expected[pooled].sum()), _NEAR_ZERO)
-    value = np.sum(misses[apart] ** 2 / expected[apart]) + misses[pooled].sum() ** 2 / pool
-    excess = np.sum(copies[apart] ** 2 / expected[apart]) + expected[pooled].sum() / pool**2
-    covariances = np.where(pooled, mean * expected[pooled].sum() / pool**2, copies / weights)
-    return min(float(value), 1e308), int(copies[apart].sum() + pooled.any()), excess, covariances
+    def rough_rows(self, observations: Observations, level: np.ndarray | None = None) -> Data:
+        """Return the rows with weights under which least squares has this model's gradient."""
+        target = observations.target
+        level = target if level is None else np.where(level > 0, level, target)
+        logs = np.log(target / level).clip(-_MOST_LOG_MISS, _MOST_LOG_MISS)
+        return super().rough_rows(observations, target * np.exp(-logs) * np.sqrt(exprel(logs)))
 
 
-def _p_value(chi_squared: float, freedom: int, excess_variance: float = 0.0) -> float | None:
+def p_value_of(chi_squared: float, freedom: int, excess_variance: float = 0.0) -> float | None:
     """Return the chance of a larger χ², from the χ² distribution scaled to its variance."""
     if freedom < 1:
         return None
@@ -311,10 +298,11 @@ class Robust(Likelihood):
 
     name = "robust"
     follows_fit = resists_outliers = True
+    cost = 5.0
 
     @classmethod
     def candidates(cls, observations: Observations) -> list[Likelihood]:
-        return [cls(noise_floor) for noise_floor in _noise_floors(observations)]
+        return [cls(noise_floor) for noise_floor in noise_floors(observations)]
 
     def _scaled(
         self, observations: Observations, level: np.ndarray, freedom: float = _FREEDOM
@@ -370,7 +358,7 @@ def _log_student_t(squares: np.ndarray, freedom: float) -> np.ndarray:
     return np.asarray(peak - (freedom + 1) / 2 * np.log1p(squares / freedom))
 
 
-def _given_or_wider(base: float, total: float, misfit: float, residuals: int) -> Noise:
+def given_or_wider(base: float, total: float, misfit: float, residuals: int) -> Noise:
     """Return the noise as given or, if a misfit in its units clearly calls for it, scaled up."""
     given = base + 0.5 * total * misfit * misfit
     wider = base + total * (0.5 + math.log(max(misfit, 1))) + _OTHER_ERROR_BARS_COST
@@ -383,12 +371,12 @@ def rounding_error(weights: np.ndarray, target: np.ndarray) -> float:
     return min(math.sqrt(EXACT_LOSS) * size, max(1e-6 * variation, 4e-16 * size)) or 1e-12
 
 
-def _refuse_error_bars(observations: Observations, loss: str) -> None:
+def refuse_error_bars(observations: Observations, loss: str) -> None:
     if observations.sigma is not None:
         raise InputError(f"error bars already say how large the noise is: drop the {loss} loss")
 
 
-def _noise_floors(observations: Observations) -> list[float | None]:
+def noise_floors(observations: Observations) -> list[float | None]:
     """Return the floors of mixed, constant and relative noise, or only that of constant noise."""
     target = observations.target
     magnitudes = np.abs(target[target != 0])
@@ -397,9 +385,6 @@ def _noise_floors(observations: Observations) -> list[float | None]:
     if target.min() > 0 or target.max() < 0:
         return [float(np.median(magnitudes)), None, float(1e-3 * magnitudes.min())]
     # Near a zero of the target, a purely relative error means nothing.
-    return [float(np.quantile(magnitudes, 0.85)), None, float(1e-2 * np.median(magnitudes))]
-
-
-def likelihoods_for(loss: str, observations: Observations) -> list[Likelihood]:
-    """Return the noise models that a loss leaves open. The search starts with the first."""
-    return LOSSES[loss].candidates(observations)
+    step = 0.0 if observations.steps is None else float(observations.steps.min())
+    least = max(float(1e-2 * np.median(magnitudes)), step)
+    return [float(np.quantile(magnitudes, 0.85)), None, least]

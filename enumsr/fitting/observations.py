@@ -18,10 +18,12 @@ def observe(
     sigma: np.ndarray | None = None,
     labels: np.ndarray | None = None,
     fewest: int = FEWEST_ROWS,
+    trials: np.ndarray | None = None,
 ) -> Observations:
     """Return the rows sorted and with equal ones merged, so that neither changes the result.
 
-    Weights and repeats only say how rows compare: a copy of a row is no evidence for a formula.
+    Weights and copies only say how rows compare, until `with_replicates` finds otherwise.
+    With `trials`, the target counts successes, and becomes their share.
     """
     check_rows(len(target))
     if len(columns) > MOST_COLUMNS:
@@ -31,9 +33,12 @@ def observe(
         raise InputError("weights must not be negative, nor all zero")
     if sigma is not None and not (sigma > 0).all():
         raise InputError("error bars must be positive")
-    table = np.vstack([*([] if sigma is None else [sigma]), columns, target])
-    table += 0.0  # no negative zero
     labels = np.arange(len(target)) if labels is None else labels
+    if trials is not None:
+        _check_trials(target, trials, labels, sigma)
+        target = target / trials
+    table = np.vstack([*[part for part in (sigma, trials) if part is not None], columns, target])
+    table += 0.0  # no negative zero
     if not counts.all():
         table, labels, counts = table[:, counts > 0], labels[counts > 0], counts[counts > 0]
     if (peak := np.abs(table[-1]).max()) and not 1 / _LARGEST < peak < _LARGEST:
@@ -44,16 +49,41 @@ def observe(
             f"too few rows: {len(firsts)} sample(s) differ, and a fit needs at least {fewest}"
         )
     table, counts = table.take(order[firsts], axis=1), np.add.reduceat(counts[order], firsts)
-    sigma, steps = (None, recorded_steps(table[-1])) if sigma is None else (table[0], None)
+    columns, target = table[-1 - len(columns) : -1], table[-1]
+    sigma, steps = (None, recorded_steps(target)) if sigma is None else (table[0], None)
+    copies, weights = np.diff(firsts, append=len(order)), counts / counts.mean()
+    trials = None if trials is None else table[0]
     return Observations(
-        table[-1 - len(columns) : -1],
-        table[-1],
-        counts / counts.mean(),
-        sigma,
-        steps,
-        np.diff(firsts, append=len(order)),
-        labels[order[firsts]],
+        columns, target, weights, sigma, steps, copies, labels[order[firsts]], trials
     )
+
+
+def with_replicates(rows: Observations) -> Observations:
+    """Return the rows with their copies as evidence, if those are repeated measurements.
+
+    They are if the target has few digits, and some settings also gave different results. A table
+    that was pasted twice still counts once.
+    """
+    if rows.steps is None or rows.copies is None or rows.copies.max() == 1:
+        return rows
+    if len(_sorted(rows.columns)[1]) == len(rows.target):
+        return rows
+    return rows._replace(weights=rows.weights * (rows.copies.mean() / np.gcd.reduce(rows.copies)))
+
+
+def _check_trials(
+    successes: np.ndarray, trials: np.ndarray, labels: np.ndarray, sigma: np.ndarray | None
+) -> None:
+    if sigma is not None:
+        raise InputError("trials already say how large the noise is: drop the error bars")
+    is_bad = (
+        (trials < 1) | (successes < 0) | (successes > trials) | (trials % 1 + successes % 1 > 0)
+    )
+    for row in np.flatnonzero(is_bad)[:1]:
+        raise InputError(
+            f"row {labels[row]} has {successes[row]:g} successes in {trials[row]:g} trials. "
+            "Both must be whole, with at least one trial, and no more successes than trials"
+        )
 
 
 def check_rows(count: int) -> None:

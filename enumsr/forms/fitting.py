@@ -9,12 +9,12 @@ import numpy as np
 
 from enumsr.errors import InputError
 from enumsr.expression.canonical import split_scale, terms
-from enumsr.expression.editing import coefficient_values, with_coefficients
+from enumsr.expression.editing import coefficient_values, columns_used, with_coefficients
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import COS, MUL, SIN
 from enumsr.expression.rewriting.aliases import with_slowest_waves
 from enumsr.expression.tree import Node, branch, coefficient
-from enumsr.fitting.fits import FINAL, fit_trees
+from enumsr.fitting.fits import FINAL, QUICK, fit_trees
 from enumsr.fitting.kernels.least_squares import Data, Effort
 from enumsr.fitting.likelihoods import EXACT_LOSS, Likelihood, Observations
 from enumsr.fitting.linearisation import loss_of
@@ -25,6 +25,7 @@ from enumsr.selection.assessment import Assessment, Assessor
 
 _FIRST = Effort(passes=60, tolerance=1e-8, starts=2000, descents=20)
 _AGAIN = Effort(passes=40, tolerance=1e-8, starts=256, descents=3)
+_GLANCE = Effort(passes=30, tolerance=1e-5, starts=256, descents=4)
 _ROWS, _ROUNDS, _MINIMA = 512, 10, 6
 _BETTER = 0.999  # times a loss: a fit above that is taken for the same minimum
 _TOLERANCE = 1e-11  # nats
@@ -32,11 +33,11 @@ _TOLERANCE = 1e-11  # nats
 Scored = tuple[float, Fitted]
 
 
-def _fit_names(form: Form, starts: Sequence[np.ndarray], data: Data) -> Scored:
+def _fit_names(form: Form, starts: Sequence[np.ndarray], data: Data, effort: Effort = FINAL) -> Scored:
     """Return the best of the kernel's fits from these values of the names."""
     tree, indices = form.indexed
     trees = [with_coefficients(tree, start[indices]) for start in starts]
-    best = min(fit_trees(trees, data, FINAL, indices), key=attrgetter("loss"))
+    best = min(fit_trees(trees, data, effort, indices), key=attrgetter("loss"))
     values = np.ones(len(form.names))
     values[indices] = coefficient_values(best.tree())
     return best.loss, Fitted(form, values)
@@ -68,6 +69,35 @@ def _best_near(form: Form, minima: Iterable[Node], data: Data, to_beat: float) -
             fits.append(_fit_names(form, list(np.unique(starts, axis=0)), data))
             to_beat = min(to_beat, fits[-1][0])
     return min(fits, key=itemgetter(0), default=None)
+
+
+def fit_shape(form: Form, data: Data) -> Node | None:
+    """Return a quick fit of a form's shape from no starting values, unless none is defined."""
+    starts = [form.shape]
+    if len(form.slots) > len(form.names):  # its free shape has many minima that the form has not
+        scale = float(np.abs(data.columns[columns_used(form.shape)]).mean()) or 1.0
+        choices = itertools.product((2.0, scale, 1 / scale), repeat=min(len(form.names), 4))
+        values = [np.resize(choice, len(form.names)) for choice in choices]
+        starts.append(_fit_names(form, values, data, QUICK)[1].tree)
+    return next(iter(_minima(starts, data, _GLANCE)), None)
+
+
+def fit_near(form: Form, shape: Node, data: Data, positive: Sequence[int]) -> Fitted | None:
+    """Return a fit of a form's names, from a fit of its shape, with these names positive."""
+    if not (best := _best_near(form, [shape], data, math.inf)):
+        return None
+    fitted = plainest(best[1], data.columns)
+    if (fitted.values[positive] > 0).all():
+        return fitted
+    # A mirror image may have the right signs, as when two rates swap or a step is turned over.
+    start, names = fitted.values.copy(), np.eye(len(form.names), dtype=bool)
+    start[positive] = np.abs(start[positive])
+    flipped = [np.where(name, -start, start) for name in np.delete(names, positive, axis=0)]
+    pairs = itertools.combinations(positive, 2)
+    swapped = [np.where(names[a], start[b], np.where(names[b], start[a], start)) for a, b in pairs]
+    fits = [_fit_names(form, [values], data) for values in (start, *flipped, *swapped)]
+    fits = [fit for fit in fits if (fit[1].values[positive] > 0).all()]
+    return min(fits, key=itemgetter(0))[1] if fits else None
 
 
 def improved(fitted: Fitted, data: Data) -> Scored:

@@ -3,14 +3,18 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
 from enumsr.errors import InputError
 from enumsr.expression.canonical import build, multiply, power, split_power
-from enumsr.expression.operators import NUMBER, POW, VARIABLE
-from enumsr.expression.tree import Node, coefficient
+from enumsr.expression.editing import scale_terms
+from enumsr.expression.operators import ADD, NUMBER, POW, VARIABLE
+from enumsr.expression.rewriting.identities import normal_form
+from enumsr.expression.tree import ONE, Node, coefficient
 from enumsr.forms.form import Fitted, Form
 from enumsr.forms.parsing import parse_form
 from enumsr.grammar.membership import membership
-from enumsr.grammar.productions import MOST_NODES, Grammar
+from enumsr.grammar.productions import Grammar
 from enumsr.search.options import SearchOptions, texts_of
 
 Step = TypeVar("Step", Form, Fitted)
@@ -53,22 +57,35 @@ def given_forms(options: SearchOptions, symbols: Sequence[str], others: Sequence
     return Given([form for form in forms if not form.holes], next(iter(with_holes), None), [])
 
 
-def seeds_from(guesses: Sequence[Fitted], grammar: Grammar, max_size: int | None) -> list[Node]:
-    """Return each guess as a sentence, if need be with a coefficient wherever one can stand."""
-    seeds = []
-    for guess in guesses:
-        tree = _loosened(guess.tree)
-        sentences = map(membership(grammar).admit, (tree, multiply(tree, coefficient(1.0))))
-        seeds += [s for s in sentences if s and s.size <= (max_size or MOST_NODES)][:1]
-    return seeds
+def as_sentence(
+    formula: Node, columns: np.ndarray, grammar: Grammar, largest: float
+) -> Node | None:
+    """Return a sentence that the formula is an instance of, if the grammar derives one."""
+    with np.errstate(all="ignore"):
+        trees = [_loosened(tree) for tree in (formula, normal_form(formula, columns))]
+    sentences = map(membership(grammar).admit, [*trees, *map(_with_factors, trees)])
+    return next((s for s in sentences if s and s.size <= largest), None)
+
+
+def _with_factors(tree: Node) -> Node:
+    """Return the tree with a coefficient in front of each term."""
+    return scale_terms(tree, coefficient(1.0))
 
 
 def _loosened(tree: Node) -> Node:
-    """Return the tree with a factor on each variable, and its numbers as coefficients."""
+    """Return the tree with a factor on each variable and each term, and no fixed numbers."""
     base, exponent = split_power(tree)
     if base.op == VARIABLE:
+        tree = power(base, _loosened_exponent(exponent)) if exponent is not ONE else base
         return multiply(tree, coefficient(1.0))
     if tree.op == POW and exponent is tree.args[1]:
-        whole = exponent.op == NUMBER and exponent.value in (-2, -1, -0.5, 0.5, 2)
-        return power(_loosened(base), exponent if whole else coefficient(exponent.value))
-    return build(tree.op, [*map(_loosened, tree.args)]) if tree.args else coefficient(tree.value)
+        return power(_loosened(base), _loosened_exponent(exponent))
+    if not tree.args:
+        return coefficient(tree.value)
+    loose = build(tree.op, [*map(_loosened, tree.args)])
+    return _with_factors(loose) if tree.op == ADD else loose
+
+
+def _loosened_exponent(exponent: Node) -> Node:
+    is_common = exponent.op == NUMBER and exponent.value in (-2, -1, -0.5, 0.5, 2)
+    return exponent if is_common else coefficient(exponent.value)

@@ -13,13 +13,16 @@ from enumsr.versioned_json import FileFormat, Header
 VERSION = 2
 _FORMAT = FileFormat("enumsr model", VERSION)
 
+Label = bool | int | float | str
+
 
 class Origin(NamedTuple):
-    """The command that gives a result again, and its columns of weights and error bars."""
+    """The command that gives a result again, and its columns of weights, error bars and trials."""
 
     command: str
     weights: str | None = None
     sigma: str | None = None
+    trials: str | None = None
 
 
 class SavedModel(Header, omit_defaults=True):
@@ -30,6 +33,7 @@ class SavedModel(Header, omit_defaults=True):
     fit: Result | None = None
     density: DensityResult | None = None
     labels: list[int | float] | None = None  # of columns that had numbers for names
+    classes: tuple[Label, Label] | None = None  # of a classifier
 
     @property
     def result(self) -> Result | DensityResult:
@@ -45,10 +49,11 @@ def save_model(
     origin: Origin,
     named: bool = True,
     labels: list[int | float] | None = None,
+    classes: tuple[Label, Label] | None = None,
 ) -> None:
     """Write a result to a file. The other arguments are as in `SavedModel`."""
     fit, density = (result, None) if isinstance(result, Result) else (None, result)
-    saved = SavedModel(_FORMAT.name, VERSION, named, origin, fit, density, labels)
+    saved = SavedModel(_FORMAT.name, VERSION, named, origin, fit, density, labels, classes)
     write_atomically(path, msgspec.json.encode(saved, enc_hook=encoded) + b"\n")
 
 

@@ -4,25 +4,33 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from enumsr.errors import InputError
 from enumsr.expression.printing import printed_size
 from enumsr.expression.rewriting.aliases import rows_showing_grids, with_slowest_waves
 from enumsr.expression.tree import Node
-from enumsr.fitting.likelihoods import Likelihood, Observations
-from enumsr.forms.fitting import assess_form
+from enumsr.fitting.evidence import waves_in
+from enumsr.fitting.likelihoods import Observations
+from enumsr.fitting.noise_choice import witnesses
+from enumsr.forms.fitting import assess_form, search_values
 from enumsr.forms.form import Fitted
 from enumsr.forms.holes import Filling, tidied
-from enumsr.regression.poles import without_unsupported_poles
-from enumsr.regression.searching import Branch, PreparedTable, Searched
+from enumsr.regression.extensions import additive_formulas, with_narrow_peaks
+from enumsr.regression.laws import Candidate, assessed_laws, close_laws, with_laws
+from enumsr.regression.noise import SettledNoise, settle_noise, trees_of_forms
+from enumsr.regression.probabilities import RIVAL_REACH
+from enumsr.regression.searching import Branch, PreparedTable, Searched, sample_of
+from enumsr.regression.support import well_supported, without_unsupported_poles
 from enumsr.regression.waves import has_uncounted_turns, with_free_phases
 from enumsr.runtime.runner import Runner
 from enumsr.search.loop import Outcome
 from enumsr.selection.assessment import Assessment, Assessor
 from enumsr.selection.ranking import distinct, front_through_best, merge_given
-from enumsr.selection.tidying import prune, respelled, snapped
+from enumsr.selection.readable import with_scales_as_divisors
+from enumsr.selection.tidying import prune, readable, respelled, with_free_exponents
 
 # Time against the chance that tidying lifts a formula from far down to first place.
-_SAMPLE_ROWS = 8192  # on which a table of twice as many or more is tidied
 _CONTENDERS = 30  # formulas that are tidied beyond those to be shown
 _CONTENDER_ROWS = 60_000  # the most contenders times rows
 _FRONT_NODE_ROWS = 45_000  # the most nodes times rows of a formula on the front,
@@ -30,115 +38,128 @@ _FRONT_PAST_LEADER = 8  # unless it is within so many nodes of the leader
 _RESPELLING_GAIN = 30.0  # nats that a shorter spelling may save
 _RESPELLED_LEADERS, _RESPELLED_SIZE = 3, 30  # a larger formula is respelled only if it leads
 _SAME_FIT = 0.05  # nats of likelihood within which two fits of one formula are listed once
-
-# Noise that grows with the target: found when it is there, against invented when it is not.
-_NOISE_LEADERS = 4  # formulas of each search that judge the noise models
-_GROWING_NOISE_COST = 3.0  # nats by which it must beat constant noise
-_MOST_RELATIVE_NOISE = 0.6  # beyond this share of its values, a formula only describes the noise
-
-# Near misses: a front that shows what one more term buys, against a cluttered one.
-_LEAST_GAIN = 1.0  # nats of likelihood that a near miss gains on the best formula
-_MOST_EXCESS = 20.0  # nats by which its description may be longer
+_FRONT_REACH = math.log(20)  # nats by which a larger formula on the front may trail the best
+_NOISE_LEADERS = 4  # formulas of each kind that judge the noise models
 
 
 class Choice(NamedTuple):
-    """The formulas to show, judged on all rows."""
+    """The formulas to show, judged on all rows but the outliers."""
 
     ranking: list[Assessment]  # the chosen formula first
     front: list[Assessment]
-    likelihood: Likelihood
+    noise: SettledNoise
+    assess: Assessor  # on those rows
 
 
-def choose(prepared: PreparedTable, searched: Searched, top: int, runner: Runner) -> Choice:
-    """Return the ranking and the front of the formulas that were found and given."""
+def choose(
+    prepared: PreparedTable, searched: Searched, symbols: Sequence[str], top: int, runner: Runner
+) -> Choice:
+    """Return the ranking and the front of the formulas that were found, named and given."""
     outcomes = [branch.search.outcome(top + _CONTENDERS) for branch in searched.branches]
-    likelihood = _noise_model(prepared, searched, outcomes)
-    assess_table, max_size = Assessor(prepared.observations, likelihood), searched.max_size
-    formulas = _tidied_fillings(searched.fillings, prepared.sample, assess_table, top, runner)
-
+    noise, candidates = _noise_and_laws(prepared, searched, outcomes, symbols)
+    table = noise.kept(prepared.observations)
+    assess_table = Assessor(table, noise.likelihood)
+    formulas = _tidied_fillings(searched.fillings, sample_of(table), assess_table, top, runner)
     for branch, outcome in zip(searched.branches, outcomes, strict=True):
-        assess = Assessor(sample_of(branch.observations), likelihood)
-        trees, close_fits = _contenders(outcome, branch.observations, assess, top)
-        best = _distinct(prune(tree, assess) for tree in trees)
-        if outcome.exact and not any(formula.exact for formula in best):  # pruning lost it
-            best = _distinct([*best, assess(trees[0], refit=False)])
-        best = _worth_showing(_credible(best, assess), assess, top, _RESPELLING_GAIN)
-        best = _worth_showing(_respelled(best, assess), assess, top)
-        near_misses = _near_misses(best, close_fits, assess)
-        finished = _finished(best, near_misses, branch, assess, max_size, runner)
-        formulas += map(branch.coordinates.in_users_columns, finished)
+        formulas += _tidied_sentences(branch, outcome, searched, assess_table, top, runner)
+    if searched.branches:
+        laws = assessed_laws(candidates, assess_table)
+        formulas = _distinct(with_laws(formulas, laws, is_same))
+        formulas = well_supported(formulas, assess_table)
 
+    max_size = searched.max_size
     allowed = [f for f in formulas if not max_size or printed_size(f.tree) <= max_size]
-    given = prepared.given.each(lambda form: _assessed_form(form, assess_table), prepared.forms)
-    if not (ranking := merge_given(_distinct(allowed or formulas), given, _is_same)):
+    given = prepared.given.each(lambda f: _assessed_form(f, noise, assess_table), prepared.forms)
+    if not (ranking := merge_given(_distinct(allowed or formulas), given, is_same)):
         raise InputError(
             "no formula that was tried is defined on every row. "
             "Allow more work, a larger size or another grammar"
         )
-    return Choice(ranking, _front(ranking, assess_table), likelihood)
+    ranking = list(map(with_scales_as_divisors, ranking))
+    return Choice(ranking, _front(ranking, assess_table), noise, assess_table)
 
 
-def sample_of(observations: Observations) -> Observations:
-    """Return the rows on which formulas are tidied: all of them, unless the table is long."""
-    is_long = len(observations.target) > 2 * _SAMPLE_ROWS
-    return observations.thinned(_SAMPLE_ROWS) if is_long else observations
-
-
-def _noise_model(
-    prepared: PreparedTable, searched: Searched, outcomes: list[Outcome]
-) -> Likelihood:
-    """Return the noise model under which a leading formula has the shortest description."""
-    if exact := [outcome.likelihood for outcome in outcomes if outcome.exact]:
-        return exact[0]
-    if len(prepared.likelihoods) == 1:
-        return prepared.likelihoods[0]
-    forms = prepared.forms + [filling.fitted for filling in searched.fillings[:_NOISE_LEADERS]]
-    trees = [
+def _noise_and_laws(
+    prepared: PreparedTable, searched: Searched, outcomes: list[Outcome], symbols: Sequence[str]
+) -> tuple[SettledNoise, list[Candidate]]:
+    """Return the noise model, and the catalogue's laws that come close. Each informs the other."""
+    table = prepared.observations
+    found = list(zip(searched.branches, outcomes, strict=True))
+    found = [(branch, outcome) for branch, outcome in found if outcome.exact] or found
+    leaders = [
         branch.coordinates.tree_in_users_columns(tree)
-        for branch, outcome in zip(searched.branches, outcomes, strict=True)
-        for tree in outcome.ranked[:_NOISE_LEADERS]
+        for branch, outcome in found
+        for tree in witnesses(outcome.ranked[:_NOISE_LEADERS], outcome.front)
     ]
+    if is_exact := any(outcome.exact for _, outcome in found):
+        noise = SettledNoise(found[0][1].likelihood, np.zeros(len(table.target), bool))
+    else:
+        forms = prepared.forms + [filling.fitted for filling in searched.fillings[:_NOISE_LEADERS]]
+        noise = settle_noise(prepared, leaders + trees_of_forms(prepared, forms))
+    if not (leaders and prepared.laws and searched.space):
+        return noise, []
+    rows, leaders = noise.kept(table), [*filter(None, [noise.tree]), *leaders]
+    candidates = close_laws(prepared.laws, leaders, symbols, rows, noise.likelihood, searched.space)
+    if candidates and not is_exact:
+        trees = [candidate.fitted.tree for candidate in candidates[:_NOISE_LEADERS]]
+        noise = settle_noise(prepared, [leaders[0], *trees])
+    return noise, candidates
 
-    def shortest_description(likelihood: Likelihood) -> float:
-        assess, grows = Assessor(prepared.sample, likelihood), likelihood.noise_floor is not None
-        fits = filter(None, [*map(assess, trees), *[assess_form(form, assess) for form in forms]])
-        lengths = [
-            fit.description_length
-            for fit in fits
-            if not grows or fit.noise.scale < _MOST_RELATIVE_NOISE
-        ]
-        return min(lengths, default=math.inf) + _GROWING_NOISE_COST * grows
 
-    return min(prepared.likelihoods, key=shortest_description)
+def _tidied_sentences(
+    branch: Branch,
+    outcome: Outcome,
+    searched: Searched,
+    assess_table: Assessor,
+    top: int,
+    runner: Runner,
+) -> list[Assessment]:
+    """Return the best formulas of one search, pruned, respelled and snapped."""
+    table, space = branch.coordinates.of(assess_table.observations), searched.space
+    assess_all = Assessor(table, assess_table.likelihood)
+    assess = (
+        assess_all
+        if sample_of(table) is table
+        else Assessor(sample_of(table), assess_all.likelihood)
+    )
+    trees = _contenders(outcome, table, assess, top)
+    best = _distinct(prune(tree, assess) for tree in trees)
+    if outcome.exact and not any(formula.exact for formula in best):  # pruning lost it
+        best = _distinct([*best, assess(trees[0], refit=False)])
+    if best and space and not best[0].exact:
+        additive = _distinct(map(assess, additive_formulas(best[0].tree, assess, space)))
+        best = _distinct([*best, *[prune(fit.tree, assess) for fit in additive[:_NOISE_LEADERS]]])
+    best = _worth_showing(best, assess, top, _RESPELLING_GAIN)
+    best = _worth_showing(_respelled(best, assess), assess, top, 2 * RIVAL_REACH)
+    if assess is not assess_all:
+        best = _distinct(runner.map(assess_all, [formula.tree for formula in best]))
+    if best and space:
+        best += with_narrow_peaks(best[0], assess_all, space)
+    size_left = branch.coordinates.size_left(searched.max_size)
+
+    def finished(formula: Assessment) -> Assessment:
+        formula = with_free_exponents(readable(formula, assess_all, size_left), assess_all)
+        return branch.coordinates.in_users_columns(formula)
+
+    return runner.map(finished, best)
 
 
-def _contenders(
-    outcome: Outcome, table: Observations, assess: Assessor, top: int
-) -> tuple[list[Node], list[Assessment]]:
-    """Return the trees worth tidying, best first; and the front, pruned at little cost in fit."""
+def _contenders(outcome: Outcome, table: Observations, assess: Assessor, top: int) -> list[Node]:
+    """Return the trees that are worth tidying: the search's leaders, and then its front."""
     rows, grid = len(assess.observations.target), rows_showing_grids(table.columns)
     count = top + (0 if outcome.exact else min(_CONTENDERS, _CONTENDER_ROWS // rows))
-    leaders = [with_slowest_waves(tree, grid) for tree in outcome.ranked[:count]]
+    leaders = outcome.ranked[:count]
     largest = max([_FRONT_NODE_ROWS // rows, *[t.size + _FRONT_PAST_LEADER for t in leaders[:1]]])
-    front = [with_slowest_waves(tree, grid) for tree in outcome.front if tree.size <= largest]
-    close_fits = []
-    if not outcome.exact:
-        close_fits = [fit for tree in front if (fit := prune(tree, assess, _LEAST_GAIN))]
-        front = [fit.tree for fit in close_fits]
-    return [*{(tree.key, tree.scalars): tree for tree in leaders + front}.values()], close_fits
-
-
-def _credible(ranking: list[Assessment], assess: Assessor) -> list[Assessment]:
-    """Return the ranking without formulas whose waves or poles the rows do not support."""
-    counted = [formula for formula in ranking if not has_uncounted_turns(formula, assess)]
-    return without_unsupported_poles(counted, assess)
+    front = [tree for tree in outcome.front if tree.size <= largest]
+    trees = [with_slowest_waves(tree, grid) for tree in leaders + front]
+    return [*{(tree.key, tree.scalars): tree for tree in trees}.values()]
 
 
 def _worth_showing(
     ranking: list[Assessment], assess: Assessor, top: int, reach: float = 0.0
 ) -> list[Assessment]:
     """Return the top, the front, and what may yet win: exact fits, and those within `reach`."""
-    if not ranking:
+    if not (ranking := well_supported(ranking, assess)):
         return []
     limit = ranking[0].description_length + reach
     hopeful = [f for f in ranking if f.exact or f.description_length < limit][:_CONTENDERS]
@@ -153,41 +174,6 @@ def _respelled(ranking: list[Assessment], assess: Assessor) -> list[Assessment]:
         else formula
         for rank, formula in enumerate(ranking)
     )
-
-
-def _near_misses(
-    ranking: list[Assessment], close_fits: list[Assessment], assess: Assessor
-) -> list[Assessment]:
-    """Return the close fits that beat the best formula's likelihood, though not by enough."""
-    if not ranking:
-        return []
-    best = ranking[0]
-    near = [
-        fit
-        for fit in _distinct(close_fits)
-        if fit.negative_log_likelihood < best.negative_log_likelihood - _LEAST_GAIN
-        and 0 < fit.description_length - best.description_length < _MOST_EXCESS
-    ]
-    return near and [fit for fit in _credible([best, *near], assess) if fit is not best]
-
-
-def _finished(
-    best: list[Assessment],
-    near_misses: list[Assessment],
-    branch: Branch,
-    assess: Assessor,
-    max_size: int | None,
-    runner: Runner,
-) -> list[Assessment]:
-    """Return the formulas fitted to all rows, and the best of them with constants snapped."""
-    if assess.observations is not branch.observations:
-        assess = Assessor(branch.observations, assess.likelihood)
-        best, near_misses = (
-            [*filter(None, runner.map(assess, [formula.tree for formula in formulas]))]
-            for formulas in (best, near_misses)
-        )
-    size_left = branch.coordinates.size_left(max_size)
-    return runner.map(lambda formula: snapped(formula, assess, size_left), best) + near_misses
 
 
 def _tidied_fillings(
@@ -222,21 +208,23 @@ def _tidied_fillings(
         if rank < 2 * top or sizes[rank] < min(sizes[:rank])
     )
     best = _distinct([*[tidy(filling_of[f.tree], fully=True) for f in best[:top]], *best[top:]])
-    best = without_unsupported_poles(best, assess)
     if sample is table:
-        return best
+        return without_unsupported_poles(best, assess)
     forms = [filling_of[formula.tree].fitted for formula in _worth_showing(best, assess, top)]
     return _distinct(runner.map(lambda form: assess_form(form, assess_table), forms))
 
 
-def _assessed_form(form: Fitted, assess: Assessor) -> Assessment:
+def _assessed_form(form: Fitted, noise: SettledNoise, assess: Assessor) -> Assessment:
+    if noise.outliers.any() or assess.likelihood.follows_fit:  # the first fit may be far off
+        form = search_values(form.form, assess.observations, assess.likelihood) or form
     if assessment := assess_form(form, assess):
         return assessment
-    negative = " or negative" if assess.likelihood.is_for_counts else ""
-    raise InputError(f"{form.form} is undefined{negative} on some row, at its best fit")
+    low, high = assess.likelihood.limits
+    beyond = " or outside 0 to 1" if high == 1 else " or negative" * (low == 0)
+    raise InputError(f"{form.form} is undefined{beyond} on some row, at its best fit")
 
 
-def _is_same(first: Assessment, second: Assessment) -> bool:
+def is_same(first: Assessment, second: Assessment) -> bool:
     """Return whether two fits are one function, as far as fitting converges."""
     if first.exact or second.exact:
         return first.tree.key == second.tree.key and first.exact == second.exact
@@ -247,11 +235,15 @@ def _is_same(first: Assessment, second: Assessment) -> bool:
 
 
 def _distinct(formulas: Iterable[Assessment | None]) -> list[Assessment]:
-    return distinct(formulas, _is_same)
+    return distinct(formulas, is_same)
 
 
 def _front(ranking: list[Assessment], assess: Assessor) -> list[Assessment]:
-    """Return the front of printed size against the error that the user is shown."""
+    """Return the front of printed size against error, without formulas that only fit the noise.
+
+    Those are the larger ones that are far less probable than the best, and waves that it does without.
+    """
+    best = ranking[0]
     by_likelihood = assess.observations.sigma is not None or assess.likelihood.follows_fit
 
     def error(formula: Assessment) -> float:
@@ -259,4 +251,12 @@ def _front(ranking: list[Assessment], assess: Assessor) -> list[Assessment]:
             return -math.inf
         return formula.negative_log_likelihood if by_likelihood else formula.rmse
 
-    return front_through_best(ranking, lambda formula: printed_size(formula.tree), error)
+    def is_shown(formula: Assessment) -> bool:
+        if formula.parameter_map:
+            return True
+        is_likely = formula.description_length < best.description_length + _FRONT_REACH
+        is_smaller = printed_size(formula.tree) < printed_size(best.tree)
+        return (is_likely or is_smaller) and bool(waves_in(best.tree) or not waves_in(formula.tree))
+
+    shown = [best, *filter(is_shown, ranking[1:])]
+    return front_through_best(shown, lambda formula: printed_size(formula.tree), error)

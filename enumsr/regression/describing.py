@@ -13,7 +13,9 @@ from enumsr.expression.printing import FormPrinter, Printer, to_text
 from enumsr.fitting.fits import norm
 from enumsr.fitting.likelihoods import Likelihood, Observations, StudentT
 from enumsr.regression.diagnostics import FEWEST_ROWS_TO_TEST, columns_with_structure
-from enumsr.regression.result import Band, ChiSquared, Formula
+from enumsr.regression.intervals import Band
+from enumsr.regression.result import ChiSquared, Formula, NamedLaw
+from enumsr.regression.singularities import singularities
 from enumsr.selection.assessment import Assessment
 from enumsr.selection.uncertainty import Coefficients, digits_allowed, row_lengths
 
@@ -36,39 +38,56 @@ class Describer:
         self._sample = observations.thinned(_ROUNDING_ROWS)
         # Equal rows count once for a formula, but as replicates for its errors.
         self._copies = observations.rows / float(observations.weights.sum())
-        shares, target = observations.weights / observations.weights.sum(), observations.target
-        self._variation = norm(np.sqrt(shares) * (target - shares @ target)) * bool(np.ptp(target))
 
     def __call__(self, fit: Assessment, row: int) -> Formula:
         text, _, size = Printer(self._symbols).write(fit.tree)
-        digits, family = self._digits_needed(fit), fit.unsnapped or fit
-        snapped = len(family.estimates) > len(fit.estimates)
+        digits, family = self._digits_needed(fit), fit.generalisations[-1]
+        snapped = family.rank > fit.rank
         return Formula(
             row=row,
             formula=text,
             rounded=to_text(fit.tree, self._symbols, digits),
             size=size,
-            n_coefficients=len(fit.estimates),
+            n_coefficients=len(fit.estimates) if not fit.law else fit.rank,
             description_length=fit.description_length,
-            given={fit.parameter_map.role: fit.parameter_map.form}
-            if fit.parameter_map and fit.parameter_map.role
-            else {},
+            given={fit.role: fit.parameter_map.form} if fit.parameter_map and fit.role else {},
             rmse=fit.rmse,
             test_rmse=self._test_rmse(fit),
-            r2=1 - (fit.rmse / self._variation) ** 2 if self._variation else 1.0,
+            r2=self._r2(fit),
             chi2=self._chi_squared(fit),
             exact=fit.exact,
             matches_digits=fit.matches_digits,
-            structure=self._structure(fit),
+            structure=self.structure(fit),
             negative_log_likelihood=fit.negative_log_likelihood,
-            noise=fit.noise.unbiased_scale(fit.covariance_factor.shape[1]),
+            noise=fit.noise.unbiased_scale(fit.rank),
             tails=self._tails(fit),
             estimates=self._estimates(fit),
             unsnapped=self._estimates(family) if snapped and not fit.exact else None,
             digits={} if fit.exact and fit.noise.residuals else self._digits_allowed(fit),
             tree=fit.tree,
-            band=Band(family.tree, np.nan_to_num(self._covariance_factor_of_tree(family))),
+            band=self.band(fit),
+            law=fit.law and NamedLaw(fit.law.name, fit.law.also, self._estimates(fit.law.fit)),
+            singularities=singularities(fit.tree, self._observations, self._symbols),
         )
+
+    def band(self, fit: Assessment) -> Band:
+        """Return the uncertainty of a formula's values, with none of its constants snapped."""
+        family = fit.generalisations[-1]
+        return Band(family.tree, np.nan_to_num(self._covariance_factor_of_tree(family)))
+
+    def _r2(self, fit: Assessment) -> float:
+        """Return the share of the target's variance that a fit explains, on the noise's scale."""
+        rows, stabilised = self._observations, self._likelihood.stabilised
+        if not np.ptp(rows.target):
+            return 1.0
+        prediction, shares = evaluate(fit.tree, rows.columns), rows.weights
+        if rows.sigma is not None:
+            spread = self._likelihood.spread(rows, prediction)
+            shares = shares * (spread.min() / spread) ** 2
+        shares = shares if rows.trials is None else shares * rows.trials
+        target, roots = stabilised(rows.target), np.sqrt(shares)
+        variation = norm(roots * (target - shares / shares.sum() @ target))
+        return 1 - (norm(roots * (target - stabilised(prediction))) / (variation or 1.0)) ** 2
 
     def _covariance_factor(self, fit: Assessment) -> np.ndarray:
         """Return the covariance factor of the estimates, with equal rows as replicates."""
@@ -79,7 +98,7 @@ class Describer:
         rows = self._observations.thinned(_STRUCTURE_ROWS)
         if (tails := self._likelihood.tails(rows, evaluate(fit.tree, rows.columns))) is None:
             return None
-        unbiased = fit.noise.unbiased_scale(fit.covariance_factor.shape[1]) / fit.noise.scale
+        unbiased = fit.noise.unbiased_scale(fit.rank) / fit.noise.scale
         return tails._replace(scale=tails.scale * unbiased)
 
     def _covariance_factor_of_tree(self, fit: Assessment) -> np.ndarray:
@@ -110,7 +129,7 @@ class Describer:
             {name: fit.estimates[index].value for name, index in zip(names, order, strict=True)},
             self._covariance_factor(fit)[order],
             [fit.estimates[index].determined for index in order],
-            fit.noise.freedom(fit.covariance_factor.shape[1]),
+            fit.noise.freedom(fit.rank),
         )
 
     def _digits_needed(self, fit: Assessment) -> int:
@@ -150,13 +169,13 @@ class Describer:
         if pearson is None or fit.noise.p_value is None:
             return None
         value, terms = pearson
-        return ChiSquared(value, terms - fit.covariance_factor.shape[1], fit.noise.p_value)
+        return ChiSquared(value, terms - fit.rank, fit.noise.p_value)
 
-    def _structure(self, fit: Assessment) -> list[str] | None:
+    def structure(self, fit: Assessment) -> list[str] | None:
         """Return the symbols along which the residual has a trend. None if rows are too few."""
         if fit.exact or fit.matches_digits:
             return []
-        if len(self._observations.target) < FEWEST_ROWS_TO_TEST:
+        if round(self._observations.weights.sum()) < FEWEST_ROWS_TO_TEST:
             return None
         rows = self._observations.thinned(_STRUCTURE_ROWS)
         columns = columns_with_structure(fit.tree, rows, self._likelihood)

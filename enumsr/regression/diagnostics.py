@@ -4,38 +4,72 @@ import math
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.special import ndtri
 
 from enumsr.expression.editing import columns_used
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.tree import Node
+from enumsr.fitting.fits import norm
 from enumsr.fitting.likelihoods import Likelihood, Observations
 
 FEWEST_ROWS_TO_TEST = 20
 _STRUCTURE_SIGMAS = 3.5
+_END_SIGMAS = 4.0  # of the mean residual at an end of the range, over any number of rows
+_RUN_FALSE_ALARMS = 2e-3  # the share of tables whose noise gives a run at an end
 _MOST_NEIGHBOURS = 4096
 
 
 def columns_with_structure(
     tree: Node, observations: Observations, likelihood: Likelihood
 ) -> list[int]:
-    """Return the columns along which neighbouring residuals agree more than chance allows."""
-    prediction = evaluate(tree, observations.columns)
-    residual = (observations.target - prediction) / likelihood.spread(observations, prediction)
-    rows = len(residual)
-    # Ranks keep a few outliers from hiding a trend; shuffling keeps ties from faking one.
-    shuffled = np.random.default_rng(0).permutation(rows)
-    ranks = np.argsort(np.argsort(residual[shuffled], kind="stable")) - (rows - 1) / 2
-    ranks /= max(float(ranks.std()), 1e-9)
-    orders = np.argsort(observations.columns[:, shuffled], axis=1, kind="stable")
-    sigmas = [ranks[order[1:]] @ ranks[order[:-1]] / math.sqrt(rows) for order in orders]
+    """Return the columns along which residuals agree more than chance allows.
+
+    That is with their neighbours, or among themselves at an end of the range.
+    """
+    rows = _in_random_order(observations)  # which keeps ties from faking a trend
+    residual = likelihood.standardised(rows, evaluate(tree, rows.columns))
+    orders = np.argsort(rows.columns, axis=1, kind="stable")
+    if likelihood.is_for_counts:  # whose ranks and signs follow the mean, even if that is right
+        scores = residual
+        sigmas = [_agreement(scores[order[1:]], scores[order[:-1]]) for order in orders]
+    else:  # ranks keep a few outliers from hiding a trend
+        ranks = np.argsort(np.argsort(residual, kind="stable"))
+        scores = ndtri((ranks + 0.5) / len(ranks))
+        sigmas = [
+            scores[order[1:]] @ scores[order[:-1]] / math.sqrt(len(ranks)) for order in orders
+        ]
     if max(sigmas) > _STRUCTURE_SIGMAS:
         return [int(np.argmax(sigmas))]
+    used = columns_used(tree)
+    for column in () if likelihood.is_for_counts else used:
+        if any(_begins_off(scores[orders[column]][::way], 2 * len(used)) for way in (1, -1)):
+            return [column]
     # No single column shows it, so compare nearest neighbours in all the formula's columns.
-    used, ranks = columns_used(tree), ranks[:_MOST_NEIGHBOURS]
     if len(used) < 2:
         return []
     places = np.argsort(orders[used], axis=1).T[:_MOST_NEIGHBOURS]
     nearest = KDTree(places).query(places, 2)[1][:, 1]
     pairs = np.unique(np.sort([np.arange(len(places)), nearest], axis=0), axis=1)
-    agreement = ranks[pairs[0]] @ ranks[pairs[1]] / math.sqrt(pairs.shape[1])
-    return used if agreement > _STRUCTURE_SIGMAS else []
+    return used if _agreement(*scores[pairs]) > _STRUCTURE_SIGMAS else []
+
+
+def _in_random_order(rows: Observations) -> Observations:
+    """Return the rows shuffled, with each replicate as a row of its own."""
+    indices = np.arange(len(rows.target))
+    has_replicates = round(rows.weights.sum()) > len(indices)
+    if has_replicates and rows.copies is not None and rows.rows < 10**6:
+        indices = np.repeat(indices, rows.copies // np.gcd.reduce(rows.copies))
+    return rows.take(np.random.default_rng(0).permutation(indices))
+
+
+def _agreement(first: np.ndarray, second: np.ndarray) -> float:
+    """Return the sum of the pairs' products, in standard errors."""
+    return float(first @ second) / (norm(first * second) or 1.0)
+
+
+def _begins_off(scores: np.ndarray, ends: int) -> bool:
+    """Return whether normal scores begin with a long run of one sign, or a mean far from zero."""
+    run = np.argmax(np.sign(scores) != np.sign(scores[0]))
+    sums = np.cumsum(scores) / np.sqrt(np.arange(1, len(scores) + 1))
+    is_far = np.abs(sums[2:]).max() > _END_SIGMAS + 0.25 * math.log(ends / 2)
+    return bool(is_far or ends * 2.0 ** (1 - run) < _RUN_FALSE_ALARMS)

@@ -9,11 +9,12 @@ import numpy as np
 from enumsr.expression.editing import columns_used
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.tree import Node
-from enumsr.fitting.fits import unweighted
-from enumsr.fitting.likelihoods import LOSSES, Likelihood, Observations, StudentT
-from enumsr.fitting.linearisation import traces
+from enumsr.fitting.counts import Binomial
+from enumsr.fitting.likelihoods import Likelihood, Observations, StudentT
+from enumsr.fitting.losses import LOSSES
+from enumsr.regression.intervals import Band, Member, averaged_interval, interval_of_counts
 from enumsr.selection.findings import Findings, Row
-from enumsr.selection.uncertainty import Coefficients, errors_in_interval, row_lengths
+from enumsr.selection.uncertainty import Coefficients, errors_in_interval
 
 
 class ChiSquared(NamedTuple):
@@ -24,21 +25,36 @@ class ChiSquared(NamedTuple):
     p_value: float
 
 
-@dataclass(frozen=True, eq=False)
-class Band:
-    """The uncertainty of a formula's values, from before its constants were snapped."""
+@dataclass(frozen=True)
+class NamedLaw:
+    """A law of the catalogue, with its usual parameters."""
 
-    tree: Node
-    covariance_factor: np.ndarray  # times its transpose, the covariance of the tree's coefficients
+    name: str
+    also: str  # its other names
+    parameters: Coefficients
 
-    def stderr(self, columns: np.ndarray) -> np.ndarray:
-        """Return the standard error of the formula's value at each point."""
-        if not self.covariance_factor.size:
-            return np.zeros(columns.shape[1])
-        chunks = traces(self.tree, unweighted(columns))
-        return np.concatenate(
-            [row_lengths(part.jacobian.T @ self.covariance_factor) for _, part in chunks]
-        )
+    def as_json(self) -> dict[str, Any]:
+        plain = self.parameters.as_json()
+        names = {"name": self.name, "also": self.also, "form": plain["form"]}
+        return names | {"parameters": plain["coefficients"], "intervals": plain["intervals"]}
+
+
+@dataclass(frozen=True)
+class Singularity:
+    """A place at which a formula is unbounded."""
+
+    divisor: str  # the part that passes through zero
+    inside: bool  # the data's range; otherwise near it
+    at: dict[str, float]  # one such point
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """The noise beyond the error bars: a standard deviation or, if relative, its share."""
+
+    value: float
+    stderr: float
+    relative: bool
 
 
 @dataclass(frozen=True)
@@ -60,10 +76,13 @@ class Formula(Row):
     tree: Node = field(repr=False, compare=False)
     band: Band = field(repr=False, compare=False)
     tails: StudentT | None = field(default=None, repr=False)  # of new rows, unless normal
+    law: NamedLaw | None = field(default=None, repr=False)
+    singularities: list[Singularity] | None = field(default=None, repr=False)  # None if untested
 
     def as_json(self) -> dict[str, Any]:
         chi2 = {"chi2": self.chi2.value} if self.chi2 else {}
-        return self._json(rmse=self.rmse, test_rmse=self.test_rmse, **chi2)
+        law = {"law": self.law.name} if self.law else {}
+        return self._json(rmse=self.rmse, test_rmse=self.test_rmse, **chi2, **law)
 
 
 @dataclass(frozen=True)
@@ -84,6 +103,12 @@ class Result(Findings[Formula]):
     noise_floor: float | None  # above which the noise grows with the target
     has_error_bars: bool
     outliers: list[Outlier]  # the worst first
+    has_trials: bool = False
+    outliers_set_aside: int = 0  # how many rows the fit leaves out
+    scatter: Scatter | None = None
+    probability: float | None = None  # that the best formula is the law; None without a search
+    none_of_these: float | None = None  # the probability that no formula that was found is
+    average: list[Member] = field(default_factory=list, repr=False)  # for the best one's intervals
 
     @property
     def estimates(self) -> Coefficients:
@@ -92,7 +117,17 @@ class Result(Findings[Formula]):
     @property
     def likelihood(self) -> Likelihood:
         """The noise model."""
-        return LOSSES[self.loss](self.noise_floor)
+        return LOSSES[self.loss](self.noise_floor, self.scatter and self.scatter.value)
+
+    @property
+    def is_best(self) -> bool:
+        """Whether the formula in use is the one with the shortest description."""
+        return self.row == self.ranked_rows[0]
+
+    @property
+    def knows_new_noise(self) -> bool:
+        """Whether a new row's noise is known without its own error bar or number of trials."""
+        return not (self.has_error_bars or self.loss == Binomial.name)
 
     @property
     def columns_used(self) -> list[int]:
@@ -105,12 +140,13 @@ class Result(Findings[Formula]):
             row.estimates.as_json()
             if not all(1 <= digits <= 17 for digits in row.digits.values()):
                 raise ValueError("a number of digits is impossible")
-            for tree in (row.tree, row.band.tree):
-                evaluate(tree, np.ones((len(self.variables), 1)))
-            if row.band.covariance_factor.size and row.band.covariance_factor.shape[:-1] != (
-                row.band.tree.unknowns,
-            ):
-                raise ValueError("a covariance has the wrong shape")
+            evaluate(row.tree, np.ones((len(self.variables), 1)))
+            if row.law:
+                row.law.as_json()
+        for row_or_member in (*self.formulas, *self.average):
+            row_or_member.band.check(len(self.variables))
+        if not all(0 < member.weight <= 1 for member in self.average):
+            raise ValueError("a weight is impossible")
         if self.loss not in LOSSES:
             raise ValueError(f"{self.loss!r} is no loss")
 
@@ -120,18 +156,32 @@ class Result(Findings[Formula]):
 
     def interval(self, columns: np.ndarray, level: float, noise: bool = False) -> np.ndarray:
         """Return the low and high ends: of the formula's value or, with `noise`, of a new row."""
-        chosen, values, counts = self.chosen, self.predict(columns), self.likelihood.is_for_counts
+        likelihood, values = self.likelihood, self.predict(columns)
         with np.errstate(all="ignore"):
-            stderr = chosen.band.stderr(columns)
-            reach = errors_in_interval(level, chosen.estimates.freedom) * stderr
-            if noise and not counts:
-                reach = np.hypot(reach, self._reach_of_noise(columns, values, level))
-            low, high = values - reach, values + reach
-            if noise and counts:  # never narrower than that of the mean
-                fewest, most = _interval_of_counts(values, chosen.noise, stderr, level)
+            centre = np.log(values) if likelihood.is_in_logs else values
+            reaches = self._reaches(columns, values, centre, level)
+            if noise and not likelihood.is_for_counts:
+                reaches = np.hypot(reaches, self._reach_of_noise(columns, values, level))
+            low, high = centre - reaches[0], centre + reaches[1]
+            if likelihood.is_in_logs:
+                low, high = np.exp(low), np.exp(high)
+            if noise and likelihood.is_for_counts:  # never narrower than that of the mean
+                stderr = reaches.mean(axis=0) / errors_in_interval(level, self.estimates.freedom)
+                fewest, most = interval_of_counts(values, self.chosen.noise, stderr, level)
                 low, high = np.minimum(np.floor(low), fewest), np.maximum(np.ceil(high), most)
-        ends = np.where(np.isfinite(values), [low, high], np.nan)
-        return ends.clip(0) if counts else ends
+        return np.where(np.isfinite(values), [low, high], np.nan).clip(*likelihood.limits)
+
+    def _reaches(
+        self, columns: np.ndarray, values: np.ndarray, centre: np.ndarray, level: float
+    ) -> np.ndarray:
+        """Return how far the interval of the value reaches below and above `centre`."""
+        freedom, in_logs = self.estimates.freedom, self.likelihood.is_in_logs
+        errors = errors_in_interval(level, freedom)
+        if self.average and self.is_best:
+            low, high = averaged_interval(self.average, columns, level, freedom, in_logs)
+            return np.array([centre - low, high - centre]).clip(0)
+        reach = errors * self.chosen.band.stderr(columns) / (values if in_logs else 1)
+        return np.array([reach, reach])
 
     def _reach_of_noise(self, columns: np.ndarray, values: np.ndarray, level: float) -> np.ndarray:
         """Return half the width of the interval that holds a new row's noise."""
@@ -139,6 +189,8 @@ class Result(Findings[Formula]):
         freedom: float | None = self.estimates.freedom
         if tails:  # the doubt about the scale makes heavy tails heavier still
             scale, freedom = tails.scale, 1 / (1 / tails.freedom + 1 / (freedom or math.inf))
+        if self.likelihood.is_in_logs:
+            return np.full(len(values), errors_in_interval(level, freedom) * scale)
         spread = self.likelihood.spread(Observations(columns, values, np.ones(len(values))), values)
         return errors_in_interval(level, freedom) * scale * spread
 
@@ -150,22 +202,11 @@ class Result(Findings[Formula]):
             **{key: getattr(chosen, key) for key in ("exact", "r2", "matches_digits", "structure")},
             "chi2": chosen.chi2 and chosen.chi2._asdict(),
             "unsnapped": chosen.unsnapped and chosen.unsnapped.as_json(),
+            "law": chosen.law and chosen.law.as_json(),
+            "probability": self.probability,
+            "none_of_these": self.none_of_these,
+            "scatter": self.scatter and asdict(self.scatter),
+            "singularities": chosen.singularities and list(map(asdict, chosen.singularities)),
             "outliers": list(map(asdict, self.outliers)),
+            "outliers_set_aside": self.outliers_set_aside,
         }
-
-
-def _interval_of_counts(
-    value: np.ndarray, scale: float, stderr: np.ndarray, level: float
-) -> np.ndarray:
-    """Return the quantiles of a negative binomial: counts whose mean is itself uncertain.
-
-    That mean is normal around the formula's value, and counts as zero where it is negative.
-    """
-    from scipy.stats import nbinom, norm  # slow to import
-
-    sigmas = np.nan_to_num(value / stderr)
-    positive, edge = norm.cdf(sigmas), stderr * norm.pdf(sigmas)
-    mean = np.maximum(value * positive + edge, 1e-300)
-    variance = (stderr**2 * positive + mean * (value - mean)).clip(0)
-    chance = (1 / (scale**2 + variance / mean)).clip(1e-300, 1 - 1e-9)
-    return np.array(nbinom.interval(level, (mean * chance / (1 - chance)).clip(1e-300), chance))

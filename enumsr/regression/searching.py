@@ -12,9 +12,11 @@ from enumsr.expression.printing import printed_size
 from enumsr.expression.tree import Node
 from enumsr.fitting.likelihoods import Likelihood, Observations
 from enumsr.fitting.linearisation import loss_of
+from enumsr.forms.catalogue import Law
 from enumsr.forms.form import Fitted, Form
-from enumsr.forms.given import Given
+from enumsr.forms.given import Given, as_sentence
 from enumsr.forms.holes import Filling, HoleSearch, exhaustive_search, ranked_fillings
+from enumsr.grammar.productions import MOST_NODES, Grammar
 from enumsr.runtime.runner import Runner, StopReason, Task
 from enumsr.search.alternatives import Alternatives
 from enumsr.search.forecast import Forecast
@@ -24,16 +26,38 @@ from enumsr.selection.coordinates import Coordinates, coordinates_for
 
 OnStep = Callable[[Any], None] | None
 _log = logging.getLogger("enumsr")
+_SAMPLE_ROWS = 8192  # on which a table of twice as many or more is tidied
 
 
 class PreparedTable(NamedTuple):
     """What is prepared once, for both the search and the choice."""
 
     observations: Observations
-    sample: Observations  # of a long table; otherwise `observations` itself
     likelihoods: Sequence[Likelihood]  # the noise models to choose from
     given: Given
     forms: list[Fitted]  # the given ones without holes
+    laws: Sequence[Law]
+    sets_outliers_aside: bool
+
+
+def sample_of(observations: Observations) -> Observations:
+    """Return the rows on which formulas are tidied: all of them, unless the table is long."""
+    is_long = len(observations.target) > 2 * _SAMPLE_ROWS
+    return observations.thinned(_SAMPLE_ROWS) if is_long else observations
+
+
+class Space(NamedTuple):
+    """The formulas that a search may return."""
+
+    grammar: Grammar
+    max_size: int | None
+
+    def holds(self, formula: Node, columns: np.ndarray) -> bool:
+        """Return whether a formula from elsewhere is an instance of one of them."""
+        if printed_size(formula) > (self.max_size or MOST_NODES):
+            return False
+        largest = self.max_size if self.grammar.has_shorthand else None
+        return as_sentence(formula, columns, self.grammar, largest or math.inf) is not None
 
 
 class Branch(NamedTuple):
@@ -57,6 +81,7 @@ class Searched(NamedTuple):
     task: Task | None = None
     stop_reason: StopReason = "exhausted"
     max_size: int | None = None  # of a branch's formula as it is printed
+    space: Space | None = None  # unless other formulas cannot join those of the search
 
 
 class _Branches(Alternatives):
@@ -67,7 +92,7 @@ class _Branches(Alternatives):
     ) -> None:
         super().__init__([branch.search for branch in branches])
         self._branches, self._max_size = branches, max_size
-        self._rows = problem.likelihoods[0].rough_rows(problem.sample)
+        self._rows = problem.likelihoods[0].rough_rows(sample_of(problem.observations))
 
     @property
     def best(self) -> Node | None:
@@ -102,13 +127,15 @@ def search_formulas(
     task = _Branches(branches, problem, max_size)
     if plan.exhaustive:
         _log_forecast(task.searches, runner)
-    return Searched(branches, (), task, runner.run(task, on_step), max_size)
+    space = Space(plan.grammar, plan.max_size)
+    return Searched(branches, (), task, runner.run(task, on_step), max_size, space)
 
 
 def search_holes(
     form: Form, problem: PreparedTable, plan: Plan, runner: Runner, on_step: OnStep
 ) -> Searched:
     """Search the grammar for what fills a form's holes."""
+    plan = replace(plan, sets_outliers_aside=False)  # a hole's rows are not the user's
     if not plan.exhaustive:
         task = HoleSearch(form, problem.observations, plan, runner.workers)
         stop_reason = runner.run(task, on_step)
@@ -117,8 +144,8 @@ def search_holes(
     _log_forecast([search], runner)
     stop_reason = runner.run(search, on_step)
     fillings = [Filling(form, [tree], np.empty(0)) for tree in search.outcome().ranked]
-    fillings = ranked_fillings(fillings, Assessor(problem.sample, problem.likelihoods[0]))
-    return Searched((), fillings, search, stop_reason)
+    assess = Assessor(sample_of(problem.observations), problem.likelihoods[0])
+    return Searched((), ranked_fillings(fillings, assess), search, stop_reason)
 
 
 def _log_forecast(searches: Sequence[Search], runner: Runner) -> None:

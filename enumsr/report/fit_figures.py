@@ -48,7 +48,7 @@ class _FitPanels:
         y = np.where(curve == self._prediction, target, y)
         self._points(axes, x, y, bars=True)
         axes.set(xscale=scale_for(x), yscale=scale_for(y, zeros=0.15))
-        axes.margins(x=0.25 if result.rivals else 0.04, y=0.15)  # rivals part beyond the data
+        axes.margins(x=0.25 if result.rivals[1:] else 0.04, y=0.15)  # rivals part beyond the data
         low, high = axes.get_xlim()
         low = max(low, x.min() - 0.02 * np.ptp(x)) if low < 0 <= x.min() else low
         axes.set(xlim=(low, high), ylim=axes.get_ylim())
@@ -75,14 +75,10 @@ class _FitPanels:
         result, rows = self._result, self._rows
         x = self._prediction if column is None else rows.columns[column]
         residual = rows.target - self._prediction
-        noise_varies = (
-            rows.sigma is not None
-            or result.noise_floor is not None
-            or result.likelihood.is_for_counts
-        )
+        noise_varies = rows.sigma is not None or not result.likelihood.is_constant
         if in_sigmas := noise_varies and not result.chosen.exact:
             scale = 1 if result.chosen.chi2 else result.chosen.noise
-            residual = residual / (scale * result.likelihood.spread(rows, self._prediction))
+            residual = result.likelihood.standardised(rows, self._prediction) / scale
         axes.axhline(0, color=FORMULA, linewidth=1)
         self._points(axes, x, residual)
         axes.set_xscale(scale_for(x))

@@ -19,17 +19,14 @@ from matplotlib.textpath import TextPath
 
 from enumsr.density.result import DensityResult
 from enumsr.density.sample import Draws
-from enumsr.expression.printing import to_text
 from enumsr.fitting.likelihoods import Observations
 from enumsr.io.export.latex import latex_formula, latex_legend, latex_sides
 from enumsr.output_files import FilePath, write_atomically
-from enumsr.regression.poles import poles
 from enumsr.regression.result import Result
 from enumsr.report import sentences, tables
 from enumsr.report.density_figures import draw_density, draw_dependences
 from enumsr.report.figures import draw_front
 from enumsr.report.fit_figures import draw_fit
-from enumsr.selection.surroundings import in_and_near
 
 # Text is left to the browser, which has fonts for every script.
 _STYLE: Any = {"svg.hashsalt": "enumsr", "svg.fonttype": "none", "font.size": 10}
@@ -94,19 +91,6 @@ def _typeset(latex: str, size: float = _TEXT_SIZE) -> str:
     )
 
 
-def _poles(result: Result, rows: Observations) -> list[str]:
-    """Return a sentence for each divisor that passes through zero in or near the data's range."""
-    symbols, lines = list(result.variables), dict[str, str]()
-    inside, near = in_and_near(rows.columns, result.columns_used)
-    for where, points in (("inside", inside), ("near", np.hstack([inside, near]))):
-        for divisor, zeros in poles(result.chosen.tree, points, float(np.abs(rows.target).max())):
-            point = sentences.point({symbols[c]: zeros[c, 0] for c in result.columns_used})
-            text = to_text(divisor, symbols, 4)
-            line = f"{text} passes through zero {where} the data's range, as at {point}."
-            lines.setdefault(text, line)
-    return list(lines.values()) or ["The formula has no pole in or near the data's range."]
-
-
 def write_report(
     path: FilePath, result: Result | DensityResult, data: Observations | Draws, command: str
 ) -> None:
@@ -134,7 +118,6 @@ def write_report(
             data_picture=_picture(draw, result, data),
             front_picture=partial(_picture, draw_front, result),
             dependence_picture=partial(_picture, draw_dependences, result),
-            poles=partial(_poles, result, data),  # type: ignore[arg-type]
             typeset=typeset,
             sentences=sentences,
             tables=tables,

@@ -1,5 +1,6 @@
 """What is said of a result, in the terminal and in the report alike."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,8 @@ from enumsr.regression.result import Result
 _POOR_R2 = 0.9  # below which a fit is called poor, unless noise or outliers explain it
 _REJECTED = 1e-3  # the p-value of χ² below which a fit is called wrong
 _NAMED_OUTLIERS = 12
+_PROBABLE = 0.9  # from which a formula is said to be the law
+_LARGE_SHARE = 0.2  # from which log-normal noise is stated as a factor
 _CLEAR_GAIN = 5.0  # nats of log-likelihood, by which one formula clearly fits better than another
 
 
@@ -18,59 +21,123 @@ def verdict(result: Result | DensityResult) -> list[str]:
     return [*findings, *_about_given(result)]
 
 
-def _about_fit(result: Result) -> Iterator[str]:
-    """Yield how closely a table's formula fits, and then what is known of its residual."""
-    chosen, chi2, rows = result.chosen, result.chosen.chi2, f"{result.rows:,} rows"
+def conclusion(result: Result) -> str:
+    """Return the one sentence that says how far to trust a fit's formula."""
+    chosen, probability = result.chosen, result.probability
+    count = result.rows - result.outliers_set_aside
+    rows = f"the other {count:,} rows" if result.outliers_set_aside else f"all {count:,} rows"
     if chosen.exact:
-        yield f"The fit is exact, to rounding, on all {rows}."
-    elif chosen.matches_digits:
-        yield f"The fit gives all {rows} to their last recorded digit."
-    elif not result.columns_used:
-        best = result.row == result.ranked_rows[0] and result.work
-        start = "No formula beats a constant" if best else "This is a constant"
-        yield f"{start}: the target varies by {chosen.rmse:.3g} (RMS)."
-    else:
+        return f"The fit is exact, to rounding, on {rows}."
+    if chosen.matches_digits:
+        return f"The fit gives {rows} to their last recorded digit."
+    if not result.columns_used:
+        start = "No formula beats a constant" if result.is_best and result.work else "A constant"
+        return f"{start}: the target varies by {chosen.rmse:.3g} (RMS)."
+    if chosen.structure:
+        along = ", ".join(chosen.structure)
+        return f"An approximation, not the law: the residual has structure along {along}."
+    if _is_poor(result):
+        return "A trend, not a law: the fit is poor, and leaves much of the target unexplained."
+    if probability is None or not result.is_best:
+        return ""
+    chance = f"its probability is {percent(probability)}"
+    if probability >= _PROBABLE:
+        return f"This is probably the law: {chance}."
+    if probability >= 0.5:
+        return f"This is the likeliest formula, but the data do not settle it: {chance}."
+    return f"The data cannot single out one formula. This one fits, but {chance}."
+
+
+def percent(probability: float) -> str:
+    """Return a probability in whole percent, never rounded to certainty."""
+    if probability < 0.005:
+        return "under 1%"
+    return f"{probability:.0%}" if probability < 0.995 else "over 99%"
+
+
+def _is_poor(result: Result) -> bool:
+    """Return whether the residual is large, and not the noise that is known to be there."""
+    chosen, likelihood = result.chosen, result.likelihood
+    if chosen.chi2:
+        return chosen.r2 < _POOR_R2 and chosen.chi2.p_value < _REJECTED
+    explained = likelihood.is_for_counts or (likelihood.resists_outliers and result.outliers)
+    return chosen.r2 < _POOR_R2 and not explained
+
+
+def law_title(result: Result) -> str:
+    """Return the name of the chosen formula's law, with its other names."""
+    law = result.chosen.law
+    return f"{law.name}{f' (also {law.also})' * bool(law.also)}" if law else ""
+
+
+def _about_fit(result: Result) -> Iterator[str]:
+    """Yield the conclusion on a table's formula, and then what it rests on."""
+    chosen, count = result.chosen, result.rows - result.outliers_set_aside
+    yield from filter(None, [conclusion(result)])
+    is_noisy = not (chosen.exact or chosen.matches_digits)
+    if is_noisy and result.columns_used:
         r2 = f"= {chosen.r2:.4f}" if chosen.r2 < 0.9999 else "> 0.9999"
-        has_outliers = result.likelihood.resists_outliers and result.outliers
-        explained = chi2.p_value > _REJECTED if chi2 else has_outliers
-        quality = "poor" if chosen.r2 < _POOR_R2 and not explained else "not exact"
-        yield f"The fit is {quality}: RMSE {chosen.rmse:.3g}, R² {r2}, on {rows}."
+        error = f"RMSE {chosen.rmse:.3g}, R² {r2}, on {count:,} rows."
+        yield f"{error} {_about_structure(result)}".strip()
     if result.test_rows:
         error = "it is undefined" if chosen.test_rmse is None else f"RMSE {chosen.test_rmse:.3g}"
         yield f"On {result.test_rows:,} test rows, which it was not fitted to: {error}."
-    if not (chosen.exact or chosen.matches_digits):
-        yield from _about_residual(result)
+    if is_noisy:
+        yield from _about_noise(result)
+    if result.outliers:
+        yield _about_outliers(result)
+    for place in chosen.singularities or ():
+        where = "inside" if place.inside else "near"
+        yield (
+            f"The formula has a singularity {where} the data's range: "
+            f"{place.divisor} is zero at {point(place.at)}."
+        )
 
 
-def _about_residual(result: Result) -> Iterator[str]:
-    """Yield what is to be said of a fit's noise, χ², residual and outliers."""
-    chosen, chi2 = result.chosen, result.chosen.chi2
-    if result.noise_floor is not None:
+def _about_structure(result: Result) -> str:
+    if result.chosen.structure is None:
+        return "There are too few to test the residual for structure."
+    return "" if result.chosen.structure else "No structure was detected in the residual."
+
+
+def _about_noise(result: Result) -> Iterator[str]:
+    """Yield the noise model, unless it is constant and normal, and the test of a known noise."""
+    chosen, chi2, likelihood = result.chosen, result.chosen.chi2, result.likelihood
+    if likelihood.is_in_logs:
+        factor = f"a factor of {math.exp(chosen.noise):.3g}"
+        size = factor if chosen.noise > _LARGE_SHARE else f"{100 * chosen.noise:.2g}%"
+        yield f"The noise is log-normal: rows scatter by {size} about the formula, their median."
+    elif likelihood.is_for_counts:
+        meaning = "the chance of a success" if likelihood.limits[1] == 1 else "the mean count"
+        yield f"The noise is {result.loss.replace('poisson', 'Poisson')}: the formula is {meaning}."
+    elif result.noise_floor is not None and not result.scatter:
         yield "The noise is taken to grow with the target."
-    if chi2:
-        errors = "error bars" if result.has_error_bars else "counts"
-        wrong = f": the formula or the {errors} are wrong" if chi2.p_value < _REJECTED else ""
-        freedom = f"{chi2.freedom:,} degrees of freedom"
-        yield f"χ² = {chi2.value:.4g} on {freedom}, p = {chi2.p_value:.2g}{wrong}."
-        if chosen.estimates.freedom is not None and not result.likelihood.resists_outliers:
-            yield f"So all errors are scaled up by {chosen.noise:.3g}."
-    if chosen.structure:
-        along = ", ".join(chosen.structure)
-        yield f"The residual has structure along {along}: an approximation, not the law."
-    elif chosen.structure is None:
-        yield "There are too few rows to test the residual for structure."
+    if not chi2:
+        return
+    test = f"χ² = {chi2.value:.4g} on {chi2.freedom:,} degrees of freedom, p = {chi2.p_value:.2g}"
+    if scatter := result.scatter:
+        times, unit = (100, "% of the value") if scatter.relative else (1, "")
+        size = f"{times * scatter.value:.3g} ± {times * scatter.stderr:.2g}{unit}"
+        yield f"{test}: the formula is wrong, or the rows scatter beyond their error bars."
+        yield f"All errors allow for such a scatter, of {size}."
+        return
+    errors = "error bars" if result.has_error_bars else "counts"
+    yield test + f": the formula or the {errors} are wrong" * (chi2.p_value < _REJECTED) + "."
+    if chosen.estimates.freedom is not None and not likelihood.resists_outliers:
+        yield f"So all errors are scaled up by {chosen.noise:.3g}."
+
+
+def _about_outliers(result: Result) -> str:
+    outliers = result.outliers
+    rows = ", ".join(map(str, sorted(outlier.row for outlier in outliers[:_NAMED_OUTLIERS])))
+    more = f" and {len(outliers) - _NAMED_OUTLIERS} more" * (len(outliers) > _NAMED_OUTLIERS)
+    if result.outliers_set_aside:
+        advice = "The fit leaves them out: check them. --loss squared keeps every row."
+    elif result.likelihood.resists_outliers:
+        advice = "They count in the RMSE, but hardly in the fit."
     else:
-        yield "No structure was detected in the residual."
-    if outliers := result.outliers:
-        rows = ", ".join(map(str, sorted(outlier.row for outlier in outliers[:_NAMED_OUTLIERS])))
-        more = f" and {len(outliers) - _NAMED_OUTLIERS} more" * (len(outliers) > _NAMED_OUTLIERS)
-        if result.likelihood.resists_outliers:
-            advice = "They count in the RMSE, but hardly in the fit."
-        elif chosen.structure:
-            advice = "The formula may be at fault. If they are, use --loss robust."
-        else:
-            advice = "Check them, or use --loss robust."
-        yield f"{len(outliers)} outlier(s) lie far from the fit: row(s) {rows}{more}. {advice}"
+        advice = "They pull the fit: check them, or use --loss auto."
+    return f"{len(outliers)} outlier(s) lie far from the fit: row(s) {rows}{more}. {advice}"
 
 
 def _about_density(result: DensityResult) -> Iterator[str]:
@@ -88,6 +155,8 @@ def _about_density(result: DensityResult) -> Iterator[str]:
         yield f"{'That' if whose else 'The'} formula is as good as the KDE, or better."
     else:
         yield "The KDE is clearly better: no formula that was tried is adequate."
+    if result.rivals and result.rivals[0].probability < _PROBABLE:
+        yield f"The data cannot single out one formula: {len(result.rivals)} remain likely."
     if result.test_rows:
         yield f"{chosen.test_outside:,} of {result.test_rows:,} test rows lie outside the support."
 
@@ -121,14 +190,12 @@ def point(values: dict[str, float]) -> str:
 
 
 def rivalry(result: Result | DensityResult) -> list[str]:
-    """Return a sentence that introduces the rivals, then where they differ."""
-    if not result.rivals:
-        return []
-    lines = [f"The data cannot single out one formula: {len(result.rivals)} remain likely."]
+    """Return sentences on where the likeliest formulas differ most."""
+    lines = []
     for gap in result.disagreements:
         digits = next((n for n in range(4, 16) if f"{gap.low:.{n}g}" != f"{gap.high:.{n}g}"), 4)
         lines.append(
-            f"{'Inside' if gap.inside else 'Near'} the data's range they differ most at "
+            f"{'Inside' if gap.inside else 'Near'} the data's range the rivals differ most at "
             f"{point(gap.at)}: from {gap.low:.{digits}g} to {gap.high:.{digits}g}."
         )
     return lines

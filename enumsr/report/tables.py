@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from enumsr.density.result import DensityResult
 from enumsr.regression.result import Result
+from enumsr.report.sentences import law_title, percent
 
 _MOST_CORRELATED = 10  # coefficients, up to which their correlations are shown
 
@@ -55,11 +56,15 @@ def ranking(result: Result | DensityResult) -> TextTable:
     return _formula_table("Best by description length", result, result.ranking)
 
 
-def rivals(result: Result | DensityResult) -> TextTable:
+def rivals(result: Result | DensityResult, most: int | None = None) -> TextTable:
     """Return the table of the rivals and their probabilities."""
-    cells = [[str(rival.row), f"{rival.probability:.0%}"] for rival in result.rivals]
-    formulas = [result.formulas[rival.row - 1] for rival in result.rivals]
-    return TextTable("Rivals", ["row", "probability"], cells, formulas)
+    shown = result.rivals[:most]
+    cells = [[str(rival.row), percent(rival.probability)] for rival in shown]
+    formulas = [result.formulas[rival.row - 1] for rival in shown]
+    title = "The likeliest formulas"
+    if (rest := 1 - sum(rival.probability for rival in shown)) >= 0.005:
+        title += f" (any other: {percent(rest)})"
+    return TextTable(title, ["row", "probability"], cells, formulas)
 
 
 def _with_error(value: float, error: float | None) -> tuple[str, str]:
@@ -74,7 +79,8 @@ def _with_error(value: float, error: float | None) -> tuple[str, str]:
 def coefficients(result: Result | DensityResult) -> TextTable:
     """Return the table of the coefficients, with their correlations unless those are too many."""
     unsnapped = result.chosen.unsnapped if isinstance(result, Result) else result.unsnapped
-    estimates = unsnapped or result.estimates
+    law = result.chosen.law if isinstance(result, Result) else None
+    estimates = law.parameters if law else unsnapped or result.estimates
     names, undetermined = estimates.names, estimates.undetermined
     others = names[:-1] if len(names) <= _MOST_CORRELATED else []
     cells = []
@@ -85,4 +91,6 @@ def coefficients(result: Result | DensityResult) -> TextTable:
         flag = ("sign " * (error is not None) + "not determined") * (name in undetermined)
         cells.append([name, *_with_error(value, error), *correlations, flag])
     title = f"Coefficients of {estimates.form}" + ", before snapping" * bool(unsnapped)
+    if law and isinstance(result, Result):
+        title = f"{law_title(result)}: {estimates.form}"
     return TextTable(title, ["", "value", "error", *[f"r({name})" for name in others], ""], cells)

@@ -51,6 +51,7 @@ class Plan:
     kept_per_size: int = 4
     first_stage: int = 0  # of `rows.STAGES`
     wrapping: Wrapping | None = None  # only if exhaustive
+    sets_outliers_aside: bool = False
 
     @property
     def effort(self) -> Effort:
@@ -129,7 +130,7 @@ class Search:
     def _review_rows(self) -> None:
         """Start again from the archive, if the best fit calls for other rows or weights."""
         archive = self.context.archive
-        if data := self._rows.review(archive.best, self.context.data, self.work):
+        if data := self._rows.review(archive, self.context.data, self.work):
             kept = archive.ranked(_KEPT_BY_JOBS if self._priority.shared_state else None)
             self._use(data)
             self._priority.restart([fit.tree() for fit in kept])
@@ -146,7 +147,13 @@ class Search:
 
     def _begin_at(self, state: LoopState) -> None:
         self._state, plan = state, self._plan
-        self._rows = RowSchedule(self._scaling.observations, plan.likelihoods, plan.memory, state)
+        self._rows = RowSchedule(
+            self._scaling.observations,
+            plan.likelihoods,
+            plan.memory,
+            state,
+            plan.sets_outliers_aside,
+        )
         self._exact_fits = ExactFitWatch(self._rows, state)
 
     # What its callers ask of it

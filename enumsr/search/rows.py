@@ -9,12 +9,14 @@ import numpy as np
 
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.tree import Node
-from enumsr.fitting.fits import Fit, norm
+from enumsr.fitting.fits import norm
 from enumsr.fitting.kernels.least_squares import Data
 from enumsr.fitting.likelihoods import Likelihood, Observations
+from enumsr.fitting.noise_choice import Explanation, NoiseJudge, witnesses
 from enumsr.runtime.memory import Memory
+from enumsr.search.archive import Archive
 from enumsr.search.state import LoopState
-from enumsr.search.tuning import REVIEW_GROWTH
+from enumsr.search.tuning import FIRST_NOISE_REVIEW, REVIEW_GROWTH
 
 
 class Stage(NamedTuple):
@@ -85,8 +87,9 @@ class RowSchedule:
         likelihoods: Sequence[Likelihood],
         memory: Memory,
         state: LoopState,
+        sets_outliers_aside: bool = False,
     ) -> None:
-        self.observations = observations
+        self.observations, self._sets_outliers_aside = observations, sets_outliers_aside
         self._likelihoods, self._memory, self._state = likelihoods, memory, state
         self.sample = well_spread(observations, STAGES[state.stage].rows)
 
@@ -94,13 +97,15 @@ class RowSchedule:
     def likelihood(self) -> Likelihood:
         return self._likelihoods[self._state.likelihood]
 
-    def weighted(self, best: Node | None = None) -> Data:
+    def weighted(self) -> Data:
+        """Return the sample, with the weights that the target alone gives."""
+        return self.likelihood.rough_rows(self.sample)
+
+    def _weighted_under(self, likelihood: Likelihood, best: Node) -> Data:
         """Return the sample with its weights, which for some noise models follow the best fit."""
-        level = (
-            evaluate(best, self.sample.columns) if best and self.likelihood.follows_fit else None
-        )
-        is_usable = level is not None and np.isfinite(level).all()
-        return self.likelihood.rough_rows(self.sample, level if is_usable else None)
+        level = evaluate(best, self.sample.columns)
+        is_usable = likelihood.follows_fit and np.isfinite(level).all()
+        return likelihood.rough_rows(self.sample, level if is_usable else None)
 
     def more_rows_than(self, data: Data) -> Data:
         """Return the next stage's rows if these are the first stage's, and otherwise these."""
@@ -108,22 +113,42 @@ class RowSchedule:
             return data
         return self.likelihood.rough_rows(well_spread(self.observations, STAGES[1].rows))
 
-    def review(self, best: Fit | None, data: Data, work: int) -> Data | None:
-        """Return new rows, if the best fit's residual calls for more or for other weights."""
+    def review(self, archive: Archive, data: Data, work: int) -> Data | None:
+        """Return new rows, if the best fits' residuals call for more or for other weights."""
         state = self._state
         state.next_review = REVIEW_GROWTH * work
-        if best is None or state.exact:
+        if archive.best is None or state.exact:
             return None
-        smoothness = self._gauge.smoothness(tree := best.tree())
+        smoothness = self._gauge.smoothness(tree := archive.best.tree())
         noisy = smoothness < STAGES[1].smoothness
-        likelihood = self._likeliest(tree, _MARGIN_UNDER_NOISE if noisy else _MARGIN_UNDER_MISFIT)
         more_rows = self._wants_more_rows(smoothness, work)
-        if likelihood == state.likelihood and not (more_rows or self._has_outgrown(data, tree)):
-            return None
-        state.stage, state.likelihood, state.noisy = state.stage + more_rows, likelihood, noisy
         if more_rows:
+            state.stage += 1
             self.sample = well_spread(self.observations, STAGES[state.stage].rows)
-        return self.weighted(tree)
+        if explanation := work >= FIRST_NOISE_REVIEW and self._best_explanation(archive):
+            model, noisy, reweighted = explanation.model, True, self._weighted_by(explanation)
+        else:
+            model = self._likeliest(tree, _MARGIN_UNDER_NOISE if noisy else _MARGIN_UNDER_MISFIT)
+            reweighted = self._weighted_under(self._likelihoods[model], tree)
+        if not (more_rows or _differ(data, reweighted)):
+            return None
+        state.likelihood, state.noisy = model, noisy
+        return reweighted
+
+    def _best_explanation(self, archive: Archive) -> Explanation | None:
+        """Return the noise model and outliers with the best evidence, unless misfit remains."""
+        if len(self._likelihoods) == 1 and not self._sets_outliers_aside:
+            return None
+        leaders, front = archive.ranked(1)[:2], archive.front()
+        trees = witnesses([fit.tree() for fit in leaders], [fit.tree() for fit in front])
+        judge = NoiseJudge(self.sample, self._likelihoods, self._state.likelihood)
+        best = judge.best(trees, self._sets_outliers_aside)
+        return best if best and self._gauge.smoothness(best.tree) < STAGES[1].smoothness else None
+
+    def _weighted_by(self, explanation: Explanation) -> Data:
+        """Return the sample under an explanation's noise model, with no weight on its outliers."""
+        sample = self.sample._replace(weights=self.sample.weights * ~explanation.outliers)
+        return explanation.likelihood.rough_rows(sample, evaluate(explanation.tree, sample.columns))
 
     @cached_property
     def _gauge(self) -> NoiseGauge:
@@ -136,14 +161,8 @@ class RowSchedule:
         is_due = smoothness < stage.smoothness and work >= stage.work
         return is_due and stage.fits_in(self._memory, len(self.sample.columns))
 
-    def _has_outgrown(self, data: Data, best: Node) -> bool:
-        """Return whether weights that follow the fit have moved far from those in `data`."""
-        if not self.likelihood.follows_fit:
-            return False
-        return bool(np.log(self.weighted(best).weights / data.weights).std() > _OUTGROWN)
-
     def _likeliest(self, best: Node, margin: float) -> int:
-        """Return the noise model that explains the residual best, if by `margin` nats a row."""
+        """Return the weights that suit any misfit best, if by `margin` nats a row."""
         sample, current = self.sample, self._state.likelihood
         residual = sample.target - evaluate(best, sample.columns)
         if self.likelihood.follows_fit or not np.isfinite(residual).all():
@@ -158,4 +177,13 @@ class RowSchedule:
             mean_log_spread = float(np.mean(np.log(spread)))
             return math.log(max(misfit, 1e-300)) + mean_log_spread - margin * (number == current)
 
-        return min(range(len(self._likelihoods)), key=cost)
+        fixed = [k for k, model in enumerate(self._likelihoods) if not model.follows_fit]
+        return min(fixed, key=cost)
+
+
+def _differ(old: Data, new: Data) -> bool:
+    """Return whether the same rows have other outliers, or weights that are worth a restart."""
+    counted = old.weights > 0
+    if (counted != (new.weights > 0)).any():
+        return True
+    return bool(np.log(new.weights[counted] / old.weights[counted]).std() > _OUTGROWN)

@@ -41,8 +41,9 @@ def loss_of_constant(data: Data) -> float:
 def transforms_for(data: Data, noisy: bool, membership: Membership) -> list[TargetTransform]:
     """Return the target as it is, and under each outer function that can give it."""
     transforms = [TargetTransform(data)]
-    peak = float(data.target[np.argmax(np.abs(data.target))])
-    level = data.target / (peak or 1.0)
+    target = np.where(data.weights > 0, data.target, 0.0)  # outliers have no weight
+    peak = float(target[np.argmax(np.abs(target))])
+    level = target / (peak or 1.0)
     if not peak or np.mean(level < 0) > _MOST_NEGATIVE_ROWS * noisy or level.min() < -_DEEPEST_DIP:
         return transforms
     line = add(multiply(coefficient(), variable(0)), coefficient())

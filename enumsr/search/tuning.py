@@ -24,6 +24,10 @@ LEAST_JOB_WORK, MOST_JOB_WORK = 2500, 40_000
 # factor. A change restarts the queue, so frequent reviews cost, and rare ones fit the wrong noise.
 FIRST_REVIEW, REVIEW_GROWTH = 400, 1.6
 
+# From this work on, a review weighs every noise model and looks for outliers. That is too slow for
+# a search that ends within a moment.
+FIRST_NOISE_REVIEW = 2500
+
 # What a unit of `scoring.complexity` costs in nats. More favours short formulas over close ones.
 NATS_PER_COMPLEXITY = 1.2
 

@@ -6,11 +6,12 @@ from typing import NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
 
-from enumsr.expression.constants import spelling
 from enumsr.expression.editing import Path, part_at, parts
 from enumsr.expression.evaluation import evaluate
-from enumsr.expression.operators import ADD, COEFFICIENT, FUNCTIONS, MUL, NUMBER, POW, VARIABLE
-from enumsr.expression.tree import MINUS_ONE, Node
+from enumsr.expression.operators import COEFFICIENT, POW
+from enumsr.expression.rewriting.identities import normal_form
+from enumsr.expression.tree import Node
+from enumsr.fitting.evidence import fit_cost, formula_cost
 from enumsr.fitting.fits import FINAL, fit_trees, norm
 from enumsr.fitting.kernels.least_squares import Data
 from enumsr.fitting.likelihoods import (
@@ -26,10 +27,6 @@ from enumsr.fitting.objective import LeastSquares, TableObjective, minimise
 from enumsr.fitting.parameters import FreeCoefficients, ParameterMap, Parameters
 from enumsr.selection.uncertainty import row_lengths
 
-# In nats: about the logarithm of how many choices there are at such a node.
-_LEAF, _ARITHMETIC, _POWER = 0.7, 1.0, 2.0
-_LONG_NUMBER = 10.0
-_HALF_STEP = 0.55  # a least-squares fit of the true law overshoots a little
 # Between these losses, the kernel's normal equations cannot give the last digits, but an SVD can.
 _NEARLY_EXACT, _LAST_DIGIT_LOSS, _LAST_DIGIT_STEPS = 1e-13, 1e-30, 6
 _STEPS, _TOLERANCE = 100, 1e-4  # the latter in nats, which is about 1% of a standard error
@@ -58,12 +55,37 @@ class Assessment(NamedTuple):
     description_length: float
     covariance_factor: np.ndarray = np.empty((0, 0))  # L, where the estimates' covariance is LLᵀ
     parameter_map: ParameterMap | None = None  # of a form or a guess
-    unsnapped: "Assessment | None" = None
+    unsnapped: "Assessment | None" = None  # with fewer of its constants fixed
+    law: "LawFit | None" = None  # if the formula is one of the catalogue's
 
     @property
     def negative_log_likelihood(self) -> float:
         """Return that of the rows, under this formula."""
         return self.noise.negative_log_likelihood
+
+    @property
+    def role(self) -> str:
+        """Either "form" or "guess" if the user gave this formula, and otherwise empty."""
+        return self.parameter_map.role if self.parameter_map else ""
+
+    @property
+    def rank(self) -> int:
+        """The number of parameters that the rows determine."""
+        return int(self.covariance_factor.shape[1])
+
+    @property
+    def generalisations(self) -> list["Assessment"]:
+        """This fit, and then those in which ever more of its constants are free."""
+        return [self, *(self.unsnapped.generalisations if self.unsnapped else ())]
+
+
+class LawFit(NamedTuple):
+    """A named law, fitted in its usual parameters."""
+
+    name: str
+    also: str  # its other names
+    fit: Assessment
+    cost: float  # minus the log prior that the catalogue gives it
 
 
 def estimates_of(
@@ -78,29 +100,6 @@ def estimates_of(
         places = list(zip(paths, parameter_map.values.tolist(), strict=True))
     rows = zip(places, row_lengths(covariance_factor).tolist(), known.tolist(), strict=True)
     return [Estimate(*place, stderr, determined) for place, stderr, determined in rows]
-
-
-def structure_cost(tree: Node, variables: int) -> float:
-    """Return the nats that it takes to state all but the coefficients' values."""
-    if tree.op == VARIABLE:
-        return _LEAF + math.log(variables)
-    if tree.op == NUMBER:
-        exact = spelling(abs(tree.value))
-        return _LEAF + (exact.cost if exact else _LONG_NUMBER * bool(tree.value))
-    if tree.op == COEFFICIENT:
-        return _LEAF
-    operands = sum([structure_cost(arg, variables) for arg in tree.args])
-    if tree.op == MUL:  # equal exponents can be stated once, for a product
-        powers = [arg.args[1] for arg in tree.args if arg.op == POW and arg.args[1].op == NUMBER]
-        for index, exponent in enumerate(powers):
-            if any(abs(other.value) == abs(exponent.value) for other in powers[:index]):
-                operands -= structure_cost(exponent, 1) + _POWER * (exponent.value != -1)
-    if tree.op in (ADD, MUL):
-        return operands + _ARITHMETIC * (len(tree.args) - 1)
-    if tree.op == POW:  # steep powers are rare in laws, and extrapolate wildly
-        operator = _ARITHMETIC if tree.args[1].key == MINUS_ONE.key else _POWER
-        return operands + operator + 3 * math.log(max(abs(tree.args[1].value) / 4, 1))
-    return operands + FUNCTIONS[tree.op].cost
 
 
 def is_exponent(tree: Node, path: Path) -> bool:
@@ -169,24 +168,16 @@ class Assessor:
 
         rank = len(linear.singular)
         noise = self.likelihood.tested(observations, prediction, Projection(rank, explained))
-        if not math.isfinite(cost := noise.negative_log_likelihood):
+        if not math.isfinite(noise.negative_log_likelihood):
             return None
         covariance_factor = linear._replace(
             unit=linear.unit * noise.unbiased_scale(rank)
         ).covariance_factor
         estimates = estimates_of(tree, parameter_map, covariance_factor, linear.determined)
         residual = observations.target - prediction
-        least, matches = self._least_cost(residual)
-        # A fit closer than the target's rounding gets no credit, and needs no precise coefficients.
-        coarseness = math.exp(max(least - cost, 0) / len(residual))
-        description = least if matches else max(cost, least)
-        description += structure_cost(tree, len(observations.columns))
-        for estimate, sensitivity in zip(estimates, linear.norms.tolist(), strict=True):
-            resolved = abs(estimate.value) * sensitivity / (noise.scale * linear.unit)
-            if is_exponent(tree, estimate.path):
-                # Its sensitivity depends on its base's units, and its natural scale is at least 1.
-                resolved = max(abs(estimate.value), 1) / max(estimate.stderr, 1e-300)
-            description += math.log1p(resolved / coarseness / math.sqrt(3))
+        fit = fit_cost(observations, self.likelihood, prediction, noise, rank)
+        as_counted = normal_form(tree, observations.columns) if parameter_map else tree
+        description = fit.nats + formula_cost(as_counted, observations.columns)
         spare_rows = rank < len(residual)  # else it could fit anything
         exact = spare_rows and norm(self._data.weights * residual) <= self._rounding
         rmse = norm(self._rmse_weights * residual)
@@ -194,19 +185,10 @@ class Assessor:
             tree,
             estimates,
             exact,
-            matches,
+            fit.matches_digits,
             rmse,
             noise,
             description,
             covariance_factor,
             parameter_map,
         )
-
-    def _least_cost(self, residual: np.ndarray) -> tuple[float, bool]:
-        """Return the cost of giving every recorded digit, and whether this residual does."""
-        steps = self.observations.steps
-        if steps is None:
-            return -math.inf, False
-        least = float(self.observations.weights @ np.log(steps))
-        telling = np.ptp(self.observations.target) > 1.5 * steps.min()  # else a constant would
-        return least, bool(telling and (np.abs(residual) <= _HALF_STEP * steps).all())

@@ -1,12 +1,13 @@
 """What the results of a fit and of a density have in common: numbered formulas, one in use."""
 
 import numbers
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from enumsr.errors import InputError
 from enumsr.selection.ranking import Entry
-from enumsr.selection.rivals import Disagreement, Rival, probabilities
+from enumsr.selection.rivals import Disagreement, Rival
 from enumsr.selection.uncertainty import Coefficients
 
 if TYPE_CHECKING:  # a saved model needs no search
@@ -125,12 +126,16 @@ class Layout(Generic[Entry]):
     """Which of a ranking's entries are shown, and in which row."""
 
     def __init__(
-        self, ranked: list[Entry], front: list[Entry], given: list[Entry], top: int
+        self,
+        ranked: list[Entry],
+        front: list[Entry],
+        given: list[Entry],
+        rivals: Sequence[tuple[Entry, float]],
+        top: int,
     ) -> None:
         shown = set(map(id, (*ranked[:top], *given)))
         self._front, self._ranking = front, [entry for entry in ranked if id(entry) in shown]
-        self.shares = probabilities([entry.description_length for entry in ranked])
-        self.rivals = ranked[: len(self.shares)]
+        self.rivals, self.shares = [entry for entry, _ in rivals], [share for _, share in rivals]
         entries = {id(entry): entry for entry in (*front, *self._ranking, *self.rivals)}
         self._rows = {key: row for row, key in enumerate(entries, 1)}
         self.numbered = [(entry, self._rows[key]) for key, entry in entries.items()]

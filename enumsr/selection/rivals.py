@@ -17,7 +17,7 @@ class Rival:
     """A formula that the data cannot tell from the best."""
 
     row: int
-    probability: float  # among the rivals
+    probability: float
 
 
 @dataclass(frozen=True)
@@ -48,14 +48,14 @@ def disagreements(
 
     `values_at` gives an array of shape (rivals, points), and `noise_at` the noise at their mean.
     """
-    places = []
+    places, weights = [], np.array(shares) / sum(shares)
     for inside, points in zip((True, False), in_and_near(columns, list(symbols)), strict=True):
         values = values_at(points)
         defined = np.isfinite(values).all(axis=0)
         if defined.any():
             points, values = points[:, defined], values[:, defined]
-            mean = np.array(shares) @ values
-            scatter = np.array(shares) @ ((values - mean) / noise_at(points, mean)) ** 2
+            mean = weights @ values
+            scatter = weights @ ((values - mean) / noise_at(points, mean)) ** 2
             most = int(np.argmax(np.nan_to_num(scatter)))
             point = {symbol: float(points[column, most]) for column, symbol in symbols.items()}
             there = values[:, most].tolist()

@@ -6,17 +6,18 @@ the result is still an instance of the sentence.
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache, lru_cache
 from itertools import takewhile
 
 import numpy as np
 
-from enumsr.expression.canonical import split_power
+from enumsr.expression.canonical import power, split_power
 from enumsr.expression.constants import Constant, constants_near, spelling
 from enumsr.expression.editing import replace, rewrite
 from enumsr.expression.evaluation import evaluate
-from enumsr.expression.operators import ADD, COEFFICIENT
+from enumsr.expression.operators import ADD, COEFFICIENT, NUMBER, VARIABLE
 from enumsr.expression.printing import printed_size
 from enumsr.expression.rewriting.identities import (
     normal_form,
@@ -30,6 +31,7 @@ from enumsr.expression.rewriting.respelling import (
 )
 from enumsr.expression.tree import Node, coefficient, number
 from enumsr.selection.assessment import Assessment, Estimate, Judge, is_exponent
+from enumsr.selection.readable import with_midpoints
 
 # Pruning and snapping: a plain formula, against one that the data do not quite support.
 _MOST_SIGMAS = 5.0  # no saving in description length makes up for a larger move
@@ -215,6 +217,42 @@ def _without_rounding_noise(tree: Node) -> Node:
         return coefficient(short) if close else node
 
     return rewrite(tree, rule)
+
+
+def readable(pruned: Assessment, assess: Judge, max_size: int | None) -> Assessment:
+    """Return what `snapped` does, with a noisy sigmoid written by its midpoint."""
+    tree = pruned.tree if pruned.exact else with_midpoints(pruned.tree)
+    is_new = tree.key != pruned.tree.key and printed_size(tree) <= (max_size or math.inf)
+    if not (is_new and (general := assess(tree))):
+        return snapped(pruned, assess, max_size)
+    general = general._replace(description_length=pruned.description_length)
+    return _snap(general, assess)._replace(
+        description_length=pruned.description_length, unsnapped=general
+    )
+
+
+def with_free_exponents(formula: Assessment, assess: Judge) -> Assessment:
+    """Return the formula, with the fit of its fixed exponents as its last generalisation.
+
+    That is how well the rows know them. A column that stands in several places keeps its own.
+    """
+    pruned = formula.unsnapped or formula
+    uses = Counter(node.index for node in pruned.tree.walk() if node.op == VARIABLE)
+
+    def freed(node: Node) -> Node:
+        base, exponent = split_power(node)
+        is_lone_power = base.op == VARIABLE and uses[base.index] == 1 and exponent.op == NUMBER
+        if not is_lone_power or abs(exponent.value) == 1:
+            return node
+        return power(base, coefficient(exponent.value))
+
+    tree = rewrite(pruned.tree, freed)
+    if formula.exact or tree.unknowns == pruned.tree.unknowns:
+        return formula
+    general = assess(tree)
+    if general is None or general.rank < tree.unknowns or general.noise.freedom(general.rank) == 1:
+        return formula
+    return formula._replace(unsnapped=pruned._replace(unsnapped=general))
 
 
 def snapped(pruned: Assessment, assess: Judge, max_size: int | None) -> Assessment:

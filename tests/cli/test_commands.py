@@ -12,7 +12,7 @@ import pytest
 from click.testing import CliRunner
 
 from enumsr.cli.main import main
-from enumsr.fitting.likelihoods import LOSSES
+from enumsr.fitting.losses import LOSSES
 from enumsr.search.loop import Search
 from tests.reference import text_size
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from enumsr.expression.tree import Node
 from enumsr.search.context import SearchContext
 from enumsr.search.expand.completions import CompletionTables
-from enumsr.search.seeds import linear, powers, shapes
+from enumsr.search.seeds import additive, linear, powers, shapes
 from enumsr.search.seeds.target import Target
 from enumsr.search.transforms import TargetTransform
 
@@ -18,6 +18,7 @@ FOR_EACH_TRANSFORM: dict[str, Source] = {
     "sums of monomials": linear.sums_of_monomials,
     "polynomials": linear.polynomials,
     "sums of power laws": powers.sums_of_power_laws,
+    "additive models": additive.additive_seeds,
 }
 FOR_THE_TARGET: dict[str, Source] = {
     "rational functions": linear.rational_functions,

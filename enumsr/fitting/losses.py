@@ -1,0 +1,44 @@
+"""The choices of `--loss`, and the noise models that each leaves open."""
+
+import numpy as np
+
+from enumsr.errors import InputError
+from enumsr.fitting.counts import Binomial, Poisson
+from enumsr.fitting.likelihoods import (
+    LOSSES,
+    Gaussian,
+    Likelihood,
+    LogNormal,
+    Observations,
+    Relative,
+    noise_floors,
+)
+
+__all__ = ["LOSSES", "Automatic", "likelihoods_for"]
+
+
+class Automatic(Likelihood):
+    """Every noise model that the target's values allow."""
+
+    name = "auto"
+
+    @classmethod
+    def candidates(cls, observations: Observations) -> list[Likelihood]:
+        target = observations.target
+        if observations.trials is not None:
+            return [Binomial()]
+        if observations.sigma is not None:  # the size of a scatter is fitted later
+            return [Gaussian(), Gaussian(None, 0.0), Gaussian(0.0, 0.0)]
+        floors = noise_floors(observations)
+        models: list[Likelihood] = [Gaussian() if at is None else Relative(at) for at in floors]
+        if np.isin(target, (0, 1)).all() and np.ptp(target):
+            return [Binomial(), *models[1:]]
+        models += [LogNormal()] * bool(target.min() > 0)
+        return models + [Poisson()] * bool(target.min() >= 0 and not (target % 1).any())
+
+
+def likelihoods_for(loss: str, observations: Observations) -> list[Likelihood]:
+    """Return the noise models that a loss leaves open. The search starts with the first."""
+    if observations.trials is not None and loss not in (Automatic.name, Binomial.name):
+        raise InputError(f"trials call for the binomial loss: drop the {loss} loss")
+    return LOSSES[loss].candidates(observations)

@@ -1,0 +1,159 @@
+"""Which noise model explains a table best, and which of its rows are gross outliers."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import brentq
+
+from enumsr.expression.canonical import add, terms
+from enumsr.expression.editing import columns_used
+from enumsr.expression.evaluation import evaluate
+from enumsr.expression.tree import Node
+from enumsr.fitting.counts import Binomial, Poisson
+from enumsr.fitting.evidence import fit_cost, formula_cost
+from enumsr.fitting.fits import STEADY, fit_trees
+from enumsr.fitting.likelihoods import Gaussian, Likelihood, Noise, Observations
+from enumsr.fitting.outliers import confirmed, outliers_cost, suspects
+
+_REWEIGHTINGS = 2  # of a fit whose weights follow its values
+_TRIMMINGS = 4
+_SHORT_WITNESSES, _MOST_DROPPED_TERMS = 4, 5
+_SCATTER_COST = 3.0  # nats by which scatter beyond the error bars must beat the bars alone
+_FLOOR_COST = 1.5  # likewise for a noise floor among the target's values
+_SWITCHING_COST = 2.0
+_MOST_RELATIVE_NOISE = 0.6  # beyond this share of its values, a formula only describes the noise
+
+
+class Explanation(NamedTuple):
+    """A formula, a noise model and a set of outliers, which together describe a table."""
+
+    description_length: float
+    tree: Node
+    model: int  # the noise model's index among the candidates
+    likelihood: Likelihood  # that model, with its scatter fitted
+    outliers: np.ndarray  # a mask of the rows
+
+
+def witnesses(leaders: Sequence[Node], front: Sequence[Node]) -> list[Node]:
+    """Return the formulas by which to judge the noise.
+
+    The leaders may spend a term on an outlier, so shorter formulas are among them.
+    """
+    shorter = list(front[1 : 1 + _SHORT_WITNESSES])
+    if leaders and 1 < len(parts := terms(leaders[0])) <= _MOST_DROPPED_TERMS:
+        shorter += [add(*parts[:k], *parts[k + 1 :]) for k, t in enumerate(parts) if t.size > 3]
+    return list({tree.key: tree for tree in [*leaders, *shorter, *leaders]}.values())
+
+
+class NoiseJudge:
+    """Refits formulas under each noise model, and compares the evidence."""
+
+    def __init__(
+        self, rows: Observations, likelihoods: Sequence[Likelihood], current: int | None = None
+    ) -> None:
+        """If a search runs under the `current` model, another must beat it by a margin."""
+        self._rows, self._likelihoods, self._current = rows, likelihoods, current
+        self._no_rows = np.zeros(len(rows.target), bool)
+
+    @np.errstate(all="ignore")
+    def best(self, trees: Sequence[Node], with_outliers: bool) -> Explanation | None:
+        """Return the shortest description by any of the trees, or None if none is admissible."""
+        best: Explanation | None = None
+        for model, likelihood in enumerate(self._likelihoods):
+            if best and isinstance(best.likelihood, Binomial):
+                break  # a density of 0s and 1s cannot be compared with their probability
+            may_trim = with_outliers and not likelihood.is_for_counts
+            for tree in trees:
+                found = [plain := self.explanation(tree, model, self._no_rows)]
+                if may_trim:  # the tree may come from a fit without the outliers, or with them
+                    starts = [tree, plain.tree] if plain.description_length < math.inf else [tree]
+                    found += self._without_outliers(starts, model)
+                for other in found:
+                    if other.description_length < (best.description_length if best else math.inf):
+                        best = other
+        return best
+
+    @np.errstate(all="ignore")
+    def explanation(self, tree: Node, model: int, outliers: np.ndarray) -> Explanation:
+        """Return the description under one noise model, refitted without the outliers."""
+        rows, kept = self._rows, self._rows.take(~outliers)
+        tree, likelihood = _refitted(tree, kept, self._likelihoods[model])
+        prediction = evaluate(tree, rows.columns)
+        noise, length = likelihood.assess(kept, prediction[~outliers]), math.inf
+        is_finite = np.isfinite([noise.negative_log_likelihood, prediction.sum()]).all()
+        if is_finite and self._is_plausible(likelihood, noise):
+            spread = noise.scale * likelihood.spread(rows, prediction)
+            length = fit_cost(kept, likelihood, prediction[~outliers], noise, tree.unknowns).nats
+            length += formula_cost(tree, rows.columns) + self._model_cost(likelihood)
+            length += outliers_cost(rows, prediction, spread, outliers)
+            length -= _SWITCHING_COST * (model == self._current)
+        return Explanation(length, tree, model, likelihood, outliers)
+
+    def _without_outliers(self, starts: list[Node], model: int) -> list[Explanation]:
+        """Return descriptions with the outliers that trimming and refitting lead to."""
+        rows, found, tried = self._rows, [], {self._no_rows.tobytes()}
+        for tree in starts:
+            likelihood = self._likelihoods[model]
+            for _ in range(_TRIMMINGS):
+                suspected = suspects(rows, likelihood, evaluate(tree, rows.columns), tree.unknowns)
+                if suspected.tobytes() in tried:
+                    break
+                tried.add(suspected.tobytes())
+                tree, likelihood = _refitted(tree, rows.take(~suspected), likelihood)
+                prediction = evaluate(tree, rows.columns)
+                outliers = confirmed(rows, likelihood, prediction, suspected, columns_used(tree))
+                if outliers.any():
+                    found.append(self.explanation(tree, model, outliers))
+        return found
+
+    def _is_plausible(self, likelihood: Likelihood, noise: Noise) -> bool:
+        """Return whether a model may describe noise of this size, if there are others."""
+        if all(type(other) is type(likelihood) for other in self._likelihoods):
+            return True
+        if isinstance(likelihood, Poisson):
+            return noise.residuals is None  # else they scatter more than counts do
+        return likelihood.noise_floor is None or noise.scale < _MOST_RELATIVE_NOISE
+
+    def _model_cost(self, likelihood: Likelihood) -> float:
+        floor = likelihood.noise_floor
+        has_floor = floor and floor > np.quantile(np.abs(self._rows.target), 0.25)
+        extras = _SCATTER_COST * bool(likelihood.scatter) + _FLOOR_COST * bool(has_floor)
+        return likelihood.cost + extras
+
+
+def _refitted(tree: Node, rows: Observations, likelihood: Likelihood) -> tuple[Node, Likelihood]:
+    """Return a fit by reweighted least squares, and the noise model with its scatter fitted."""
+    for _ in range(1 if likelihood == Gaussian() else _REWEIGHTINGS):
+        if not np.isfinite(level := evaluate(tree, rows.columns)).all():
+            break
+        likelihood = with_fitted_scatter(likelihood, rows, level, tree.unknowns)
+        tree = fit_trees([tree], likelihood.rough_rows(rows, level), STEADY)[0].tree()
+    return tree, likelihood
+
+
+def with_fitted_scatter(
+    likelihood: Likelihood, rows: Observations, prediction: np.ndarray, parameters: int
+) -> Likelihood:
+    """Return the model with the scatter at which χ² equals its freedom, if it has a scatter."""
+    if likelihood.scatter is None:
+        return likelihood
+    freedom = max(float(rows.weights.sum()) - parameters, 1)
+    misses = np.abs(rows.target - prediction) / likelihood.growth(prediction)
+    largest = 2 * float(misses.max()) * math.sqrt(rows.weights.sum() / freedom)
+
+    def excess(share: float) -> float:
+        sigmas = replace(likelihood, scatter=share * largest).standardised(rows, prediction)
+        return float(rows.weights @ sigmas.clip(-1e100, 1e100) ** 2) - freedom
+
+    has_root = 0 < largest < math.inf and excess(0) > 0 > excess(1)
+    return replace(likelihood, scatter=largest * brentq(excess, 0, 1) if has_root else 0.0)
+
+
+def scatter_error(likelihood: Likelihood, rows: Observations, prediction: np.ndarray) -> float:
+    """Return the standard error of a model's scatter, from the Fisher information."""
+    scatter = likelihood.scatter or 0.0
+    shares = (scatter * likelihood.growth(prediction) / likelihood.spread(rows, prediction)) ** 2
+    return scatter / math.sqrt(2 * rows.weights @ shares**2)

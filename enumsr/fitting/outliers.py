@@ -1,0 +1,92 @@
+"""Gross outliers: rows that cost less as mistakes than as noise, and whose neighbours are fine."""
+
+import math
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.special import gammaln
+
+from enumsr.fitting.likelihoods import Likelihood, Observations
+
+_MOST_SHARE = 0.3  # of the rows
+_FEWEST_SPARE_ROWS = 5  # beyond the coefficients, that must remain to show the noise
+_ANY_OUTLIER_COST = 2.5  # nats. With it, about 1 table in 1,000 of normal noise gets a false one.
+_SUSPECT = 3.0  # robust standard deviations
+_NEIGHBOURS = 4
+_MISFIT_SIGMAS, _MISFIT_SHARE = 2.5, 0.1  # how clearly and how far neighbours miss the same way
+
+
+def robust_deviation(values: np.ndarray) -> float:
+    """Return the standard deviation of a normal around 0 with the values' median magnitude."""
+    return 1.4826 * float(np.median(np.abs(values)))
+
+
+def suspects(
+    rows: Observations, likelihood: Likelihood, prediction: np.ndarray, parameters: int
+) -> np.ndarray:
+    """Return a mask of the rows that a fit misses by far more than most."""
+    misses = np.abs(_misses(rows, likelihood, prediction))
+    most = min(int(_MOST_SHARE * len(misses)), len(misses) - parameters - _FEWEST_SPARE_ROWS)
+    if most < 1:
+        return np.zeros(len(misses), bool)
+    limit = max(_SUSPECT * robust_deviation(misses), np.partition(misses, -most - 1)[-most - 1])
+    rounding = 1e-9 * np.abs(rows.target) if rows.steps is None else rows.steps
+    return np.asarray((misses > limit) & (np.abs(rows.target - prediction) > rounding))
+
+
+def confirmed(
+    rows: Observations,
+    likelihood: Likelihood,
+    prediction: np.ndarray,
+    suspected: np.ndarray,
+    used: list[int],
+) -> np.ndarray:
+    """Return a mask of the suspects that are outliers. `used` are the formula's columns."""
+    if not suspected.any():
+        return suspected
+    misses, count = _misses(rows, likelihood, prediction), int(suspected.sum())
+    scale = likelihood.assess(rows.take(~suspected), prediction[~suspected]).scale
+    spread = scale * likelihood.spread(rows, prediction)
+    as_noise = 0.5 * (misses / scale) ** 2 + np.log(math.sqrt(2 * math.pi) * spread)
+    as_mistake = _mistake_costs(rows, prediction, spread) + math.log(len(misses) / count)
+    outliers = suspected & (as_mistake < as_noise)
+    if outliers.any():
+        outliers[outliers] = ~_have_company(
+            rows.columns[used or slice(None)], misses / scale, outliers
+        )
+    return np.asarray(outliers)
+
+
+def outliers_cost(
+    rows: Observations, prediction: np.ndarray, spread: np.ndarray, outliers: np.ndarray
+) -> float:
+    """Return the nats that it takes to say which rows are outliers, and to state their values."""
+    if not (count := int(outliers.sum())):
+        return 0.0
+    which = gammaln(len(outliers) + 1) - gammaln(count + 1) - gammaln(len(outliers) - count + 1)
+    values = rows.weights[outliers] @ _mistake_costs(rows, prediction, spread)[outliers]
+    return float(_ANY_OUTLIER_COST + math.log(count * (count + 1)) + which + values)
+
+
+def _misses(rows: Observations, likelihood: Likelihood, prediction: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(likelihood.standardised(rows, prediction), nan=np.inf)
+
+
+def _mistake_costs(rows: Observations, prediction: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """Return each row's cost under a Cauchy distribution as wide as the target or the noise."""
+    width = np.maximum(robust_deviation(rows.target - np.median(rows.target)), spread)
+    distance = np.hypot(width, rows.target - prediction)
+    return np.asarray(math.log(math.pi) + 2 * np.log(distance) - np.log(width))
+
+
+def _have_company(columns: np.ndarray, sigmas: np.ndarray, asked: np.ndarray) -> np.ndarray:
+    """Return whether each asked row's neighbours miss the same way, so that the formula errs."""
+    places = np.array([np.searchsorted(np.sort(column), column) for column in columns]).T
+    nearest = KDTree(places).query(places[asked], _NEIGHBOURS + 1)[1]
+    is_itself = nearest == np.flatnonzero(asked)[:, None]
+    nearest = np.take_along_axis(nearest, is_itself.argsort(axis=1, kind="stable"), 1)[:, :-1]
+    clipped, signs = sigmas.clip(-_SUSPECT, _SUSPECT), np.sign(sigmas[asked])
+    agreement = signs * (clipped[nearest].mean(axis=1) - clipped.mean())
+    is_clear = agreement > _MISFIT_SIGMAS * clipped.std() / math.sqrt(_NEIGHBOURS)
+    is_far = np.median(sigmas[nearest], axis=1) / sigmas[asked] > _MISFIT_SHARE
+    return np.asarray(is_clear & is_far)

@@ -1,0 +1,197 @@
+"""The catalogue's laws as a table's formulas: which come close, and how they join the ranking."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from operator import itemgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from enumsr.errors import InputError
+from enumsr.expression.editing import columns_used
+from enumsr.expression.operators import FUNCTIONS
+from enumsr.expression.rewriting.aliases import with_slowest_waves
+from enumsr.expression.rewriting.identities import normal_form
+from enumsr.expression.tree import Node
+from enumsr.fitting.evidence import formula_cost, turns_cost
+from enumsr.fitting.kernels.least_squares import Data
+from enumsr.fitting.likelihoods import EXACT_LOSS, Likelihood, Observations
+from enumsr.fitting.linearisation import loss_of
+from enumsr.forms.catalogue import INPUTS, Law
+from enumsr.forms.centring import fit_form_anywhere
+from enumsr.forms.fitting import assess_form, fit_near, fit_shape
+from enumsr.forms.form import Fitted, Form
+from enumsr.regression.searching import Space
+from enumsr.search.rows import well_spread
+from enumsr.selection.assessment import Assessment, Assessor, LawFit, estimates_of
+from enumsr.selection.coordinates import coordinates_for, round_origins
+from enumsr.selection.ranking import by_description_length
+
+_SCREENED_ROWS = 128
+_MOST_COLUMN_SETS = 3
+_SHORTLIST = 12  # laws whose parameters are fitted, after a quick fit of every law's shape
+_REACH = 25.0  # nats by which a law's rough score may trail the leading formula's
+_NATS_PER_PARAMETER = 3.0  # in that score
+
+
+class Candidate(NamedTuple):
+    """A law, fitted to some of a table's columns."""
+
+    law: Law
+    columns: tuple[int, ...]  # for its inputs
+    fitted: Fitted
+
+
+class _Placed(NamedTuple):
+    """A law in some of a table's columns."""
+
+    law: Law
+    columns: tuple[int, ...]
+    form: Form
+
+
+def close_laws(
+    laws: Sequence[Law],
+    leaders: Sequence[Node],
+    symbols: Sequence[str],
+    table: Observations,
+    likelihood: Likelihood,
+    space: Space,
+) -> list[Candidate]:
+    """Return the laws that fit about as well as the search's leaders, in the columns of those."""
+    rows, systems = well_spread(table, _SCREENED_ROWS), coordinates_for(table.columns)
+    data = Assessor(rows, likelihood).rough_rows(leaders[0])
+    limit = _REACH + min(_score(tree, tree.unknowns, data) for tree in leaders)
+    if loss_of(leaders[0], data) <= EXACT_LOSS:  # only a name is sought, which should cost little
+        laws = [law for law in laws if _functions(law.form.shape) == _functions(leaders[0])]
+        leaders = leaders[:1]
+    views = [data._replace(columns=system.of(rows).columns) for system in systems]
+    screened = [
+        (score + placed.law.cost, placed, shape)
+        for placed in _placed(laws, leaders, symbols)
+        if len(placed.form.names) < len(rows.target) - 1
+        for view in views
+        if (shape := fit_shape(placed.form, view))
+        and (score := _score(shape, len(placed.form.names), view)) < limit
+    ]
+    candidates: dict[Form, Candidate] = {}
+    for _, (law, columns, form), shape in sorted(screened, key=itemgetter(0))[:_SHORTLIST]:
+        if systems[-1].are_the_users:
+            slowest = with_slowest_waves(shape, table.columns, may_add_phase=False)
+            fitted = fit_near(form, slowest, data, law.positive)
+        else:
+            fitted = None if form in candidates else _fit_from_origins(form, table, likelihood)
+        if fitted and space.holds(fitted.tree, rows.columns):
+            candidates[form] = Candidate(law, columns, fitted)
+    return list(candidates.values())
+
+
+def _functions(tree: Node) -> set[int]:
+    """Return the kinds of function in a tree. A sine and a cosine are of one kind."""
+    return {FUNCTIONS[node.op].domain for node in tree.walk() if node.op in FUNCTIONS}
+
+
+def _score(fitted: Node, parameters: int, data: Data) -> float:
+    """Return a rough description length."""
+    misfit = 0.5 * len(data.target) * math.log(max(loss_of(fitted, data), EXACT_LOSS))
+    return misfit + _NATS_PER_PARAMETER * parameters
+
+
+def _placed(
+    laws: Sequence[Law], leaders: Sequence[Node], symbols: Sequence[str]
+) -> Iterator[_Placed]:
+    """Yield each law in each order of the columns that a leader uses."""
+    used = [tuple(columns_used(tree)) for tree in leaders] + [(0,)] * (len(symbols) == 1)
+    sets = [columns for columns in dict.fromkeys(used) if 0 < len(columns) <= len(INPUTS)]
+    for columns, law in itertools.product(sets[:_MOST_COLUMN_SETS], laws):
+        for order in itertools.permutations(columns) if len(columns) == law.inputs else ():
+            yield _Placed(law, order, law.in_columns(order, symbols))
+
+
+def _fit_from_origins(form: Form, table: Observations, likelihood: Likelihood) -> Fitted | None:
+    try:
+        return fit_form_anywhere(form, table, likelihood)
+    except InputError:
+        return None
+
+
+def assessed_laws(candidates: Sequence[Candidate], assess: Assessor) -> list[Assessment]:
+    """Return the laws whose parameters make sense, as formulas, best first.
+
+    A law is as probable beforehand as its structure and its place in the catalogue together.
+    """
+    columns, formulas = assess.observations.columns, []
+    for law, inputs, fitted in candidates:
+        try:
+            fit = assess_form(fitted, assess)
+        except InputError:  # a parameter is beyond floating point
+            continue
+        if fit is None or not _makes_sense(law, fit, columns[inputs[0]]):
+            continue
+        as_structure = formula_cost(normal_form(fit.tree, columns), columns)
+        places = math.perm(len(columns), law.inputs)
+        as_law = law.cost + math.log(places) + turns_cost(fit.tree, columns)
+        as_law -= math.log(2) * len(law.positive)  # each has all its prior on one side of zero
+        length = fit.description_length - as_structure + _either(as_structure, as_law)
+        named = LawFit(law.name, law.also, fit, as_law)
+        formulas.append(_as_formula(fit)._replace(description_length=length, law=named))
+    return sorted(formulas, key=by_description_length)
+
+
+def _either(first: float, second: float) -> float:
+    """Return minus the log of the sum of two probabilities, given theirs."""
+    return -float(np.logaddexp(-first, -second))
+
+
+def _makes_sense(law: Law, fit: Assessment, x: np.ndarray) -> bool:
+    """Return whether the parameters lie where they should, and all but an amplitude are known."""
+    positive = [fit.estimates[index] for index in law.positive]
+    places = [fit.estimates[index] for index in law.within]
+    origin = round_origins(x[None])[0]  # from which the form may measure
+    return (
+        all(estimate.determined for estimate in fit.estimates)
+        and all(estimate.value > 0 for estimate in positive)
+        and sum(estimate.stderr > estimate.value for estimate in positive) <= 1
+        and all(place.stderr < np.ptp(x) for place in places)
+        and all(any(x.min() <= p.value + zero <= x.max() for zero in (0, origin)) for p in places)
+    )
+
+
+def _as_formula(fit: Assessment) -> Assessment:
+    """Return a form's fit with errors for the coefficients of its tree, as a search's has them."""
+    assert fit.parameter_map
+    factor = fit.parameter_map.mixing @ fit.covariance_factor
+    estimates = estimates_of(fit.tree, None, factor, np.ones(len(factor), bool))
+    return fit._replace(estimates=estimates, covariance_factor=factor, parameter_map=None)
+
+
+def with_laws(
+    found: Sequence[Assessment],
+    laws: Sequence[Assessment],
+    is_same: Callable[[Assessment, Assessment], bool],
+) -> list[Assessment]:
+    """Return the search's formulas and the laws, in any order.
+
+    A formula that is a law, or one with its exponents fixed, gets that name. It stands once, in the
+    law's spelling unless its own has plainer constants.
+    """
+    formulas = list(found)
+    exact = min([f for f in found if f.exact], key=by_description_length, default=None)
+    for law in laws:
+        equals = [f for f in formulas if is_same(f.unsnapped or f, law) and not f.exact]
+        equals += [f for f in formulas if f is exact and law.exact]
+        if (law.exact and exact and not equals) or any(formula.law for formula in equals):
+            continue  # a likelier law has named it
+        plain = [f for f in equals if f.exact or f.rank < (f.unsnapped or f).rank]
+        spelled = min(plain, key=by_description_length, default=law)
+        length = min(map(by_description_length, [law, *equals]))
+        formulas = [
+            formula._replace(law=formula.law or law.law)
+            if is_same(formula.generalisations[-1], law) and not formula.exact
+            else formula
+            for formula in formulas
+            if not any(formula is equal for equal in equals)
+        ]
+        formulas.append(spelled._replace(description_length=length, law=law.law))
+    return formulas

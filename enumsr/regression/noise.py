@@ -1,0 +1,94 @@
+"""Settling a table's noise model and its outliers, given some formulas that fit it well."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from enumsr.expression.editing import columns_used
+from enumsr.expression.evaluation import evaluate
+from enumsr.expression.tree import Node
+from enumsr.fitting.likelihoods import Likelihood, Observations, Robust
+from enumsr.fitting.losses import Automatic
+from enumsr.fitting.noise_choice import NoiseJudge
+from enumsr.fitting.outliers import confirmed, suspects
+from enumsr.forms.fitting import search_values
+from enumsr.forms.form import Fitted
+from enumsr.regression.result import Outlier
+from enumsr.regression.searching import PreparedTable
+from enumsr.selection.assessment import Assessment
+
+_JUDGED_ROWS = 1024
+_REFITTED, _MOST_LISTED = 4, 1000  # formulas; outliers
+
+
+class SettledNoise(NamedTuple):
+    """The noise model under which all of a table's formulas are compared."""
+
+    likelihood: Likelihood
+    outliers: np.ndarray  # a mask of the rows that are set aside
+    tree: Node | None = None  # the formula that it suits best
+
+    def kept(self, table: Observations) -> Observations:
+        """Return the rows to fit."""
+        rows = self.likelihood.prepared(table)
+        return rows.take(~self.outliers) if self.outliers.any() else rows
+
+
+def settle_noise(prepared: PreparedTable, trees: Sequence[Node]) -> SettledNoise:
+    """Return the noise model and the outliers that give one of the trees the best evidence."""
+    return _settled(
+        prepared.observations, prepared.likelihoods, trees, prepared.sets_outliers_aside
+    )
+
+
+def _settled(
+    table: Observations, models: Sequence[Likelihood], trees: Sequence[Node], with_outliers: bool
+) -> SettledNoise:
+    no_rows, judged = np.zeros(len(table.target), bool), table.thinned(_JUDGED_ROWS)
+    has_choice = with_outliers or len(models) > 1
+    if not (best := has_choice and NoiseJudge(judged, models).best(trees, with_outliers)):
+        return SettledNoise(models[0], no_rows)
+    likelihood, tree = best.likelihood, best.tree
+    if len(judged.target) == len(table.target):
+        return SettledNoise(likelihood, best.outliers, tree)
+    if not with_outliers or likelihood.is_for_counts:
+        return SettledNoise(likelihood, no_rows, tree)
+    prediction = evaluate(tree, table.columns)
+    suspected = suspects(table, likelihood, prediction, tree.unknowns) & np.isfinite(prediction)
+    outliers = confirmed(table, likelihood, prediction, suspected, columns_used(tree))
+    return SettledNoise(likelihood, outliers, tree)
+
+
+def trees_of_forms(prepared: PreparedTable, forms: Sequence[Fitted]) -> list[Node]:
+    """Return each form's fit and, where gross outliers may have spoilt that, a robust one."""
+    rows, likelihood = prepared.observations.thinned(_JUDGED_ROWS), prepared.likelihoods[0]
+    trees = [fitted.tree for fitted in forms]
+    for fitted in forms if prepared.sets_outliers_aside and not likelihood.is_for_counts else ():
+        prediction = evaluate(fitted.tree, rows.columns)
+        if suspects(rows, likelihood, prediction, len(fitted.values)).any():
+            robust = search_values(fitted.form, rows, Robust(likelihood.noise_floor))
+            trees += [robust.tree] if robust else []
+    return trees
+
+
+def listed_outliers(
+    prepared: PreparedTable, noise: SettledNoise, ranking: Sequence[Assessment]
+) -> list[Outlier]:
+    """Return the outliers, the worst first. Those that the loss keeps in the fit are named too."""
+    table, best = prepared.observations, ranking[0]
+    if prepared.sets_outliers_aside:
+        noise = noise._replace(tree=best.tree)
+    elif not (best.exact or best.matches_digits or noise.likelihood.is_for_counts):
+        trees = [(fit.unsnapped or fit).tree for fit in ranking[:_REFITTED]]
+        noise = _settled(table, Automatic.candidates(table), trees, with_outliers=True)
+    if noise.tree is None or not noise.outliers.any():
+        return []
+    rows = table.take(noise.outliers)
+    expected = evaluate(noise.tree, rows.columns)
+    misses = np.abs(noise.likelihood.standardised(rows, expected))
+    labels = np.flatnonzero(noise.outliers) if rows.labels is None else rows.labels
+    return [
+        Outlier(int(labels[row]), float(rows.target[row]), float(expected[row]))
+        for row in np.argsort(-misses, kind="stable")[:_MOST_LISTED]
+    ]

@@ -1,0 +1,57 @@
+"""Where a formula runs off to infinity: at a pole, or at an essential singularity."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from enumsr.expression.canonical import split_power
+from enumsr.expression.editing import columns_used
+from enumsr.expression.evaluation import evaluate
+from enumsr.expression.printing import to_text
+from enumsr.expression.tree import Node
+from enumsr.fitting.evidence import waves_in
+from enumsr.fitting.likelihoods import Observations
+from enumsr.regression.result import Singularity
+from enumsr.selection.surroundings import in_and_near
+
+_CROSSINGS = 8  # points at which a divisor's zero is tried
+_BISECTIONS = 24  # with more, rounding error would show in sin(x)/x and its like
+
+
+def singular_divisors(
+    tree: Node, points: np.ndarray, peak: float
+) -> Iterator[tuple[Node, np.ndarray]]:
+    """Yield each divisor whose zero among the points is a singularity, and a point at which it is.
+
+    There the formula goes far beyond `peak` on either side, or a wave turns without end.
+    """
+    in_waves = {id(node) for wave in waves_in(tree) for node in wave.walk()}
+    for node in tree.walk():
+        base, exponent = split_power(node)
+        if exponent.value >= 0:
+            continue
+        values = evaluate(base, points)
+        above, below = points[:, values > 0], points[:, values < 0]
+        if count := min(above.shape[1], below.shape[1], _CROSSINGS):
+            above, below = (
+                side[:, :: side.shape[1] // count][:, :count] for side in (above, below)
+            )
+            for _ in range(_BISECTIONS):
+                middle = (above + below) / 2
+                positive = evaluate(base, middle) > 0
+                above, below = np.where(positive, middle, above), np.where(positive, below, middle)
+            is_bounded = (np.abs(evaluate(tree, np.hstack([above, below]))) < 2 * peak).all()
+            if id(node) in in_waves or not is_bounded:
+                yield base, above[:, 0]
+
+
+def singularities(tree: Node, rows: Observations, symbols: Sequence[str]) -> list[Singularity]:
+    """Return a formula's singularities among the rows and near them."""
+    used, peak, found = columns_used(tree), float(np.abs(rows.target).max()), {}
+    inside, near = in_and_near(rows.columns, used)
+    for is_inside, points in ((True, inside), (False, np.hstack([inside, near]))):
+        for divisor, zero in singular_divisors(tree, points, peak):
+            at = {symbols[column]: float(zero[column]) for column in columns_used(divisor)}
+            text = to_text(divisor, symbols, 4)
+            found.setdefault(text, Singularity(text, is_inside, at))
+    return list(found.values())

@@ -1,0 +1,139 @@
+"""Leaving out formulas that claim what the rows do not show.
+
+The evidence trusts every row alike. So it can favour a pole between two rows, or a term that only
+serves to pass through one or two of them.
+"""
+
+import numpy as np
+
+from enumsr.expression.editing import columns_used
+from enumsr.expression.evaluation import evaluate
+from enumsr.expression.tree import Node
+from enumsr.fitting.counts import Binomial
+from enumsr.fitting.fits import trace
+from enumsr.regression.singularities import singular_divisors
+from enumsr.regression.waves import has_uncounted_turns
+from enumsr.selection.assessment import Assessment, Assessor
+from enumsr.selection.surroundings import between_rows, in_and_near
+
+_DECISIVE_GAIN = 0.7  # nats a row: the residual is halved
+_HIGH_LEVERAGE = 0.9
+_OVERSHOOT = 1e-3  # of a probability, past 0 or 1
+_FEWEST_SPARE_ROWS = 6  # with fewer, every formula rests on every row
+_CHALLENGERS, _MOST_DEPOSED = 4, 8
+
+
+def well_supported(ranking: list[Assessment], assess: Assessor) -> list[Assessment]:
+    """Return the ranking without unsupported waves and poles, and with a leader that is robust."""
+    counted = [formula for formula in ranking if not has_uncounted_turns(formula, assess)]
+    ranking = without_unsupported_poles(_within_limits(counted, assess), assess)
+    for _ in range(_MOST_DEPOSED):
+        if not (ranking and _rests_on_few_rows(ranking[0], ranking[1:], assess)):
+            break
+        ranking = ranking[1:]
+    return ranking
+
+
+def _within_limits(ranking: list[Assessment], assess: Assessor) -> list[Assessment]:
+    """Return the formulas of a probability that remain one near the rows too, if any does."""
+    if not isinstance(assess.likelihood, Binomial):
+        return ranking
+
+    def is_a_probability(formula: Assessment) -> bool:
+        points = np.hstack(in_and_near(assess.observations.columns, columns_used(formula.tree)))
+        return not (np.abs(evaluate(formula.tree, points) - 0.5) > 0.5 + _OVERSHOOT).any()
+
+    return list(filter(is_a_probability, ranking)) or ranking
+
+
+def without_unsupported_poles(ranking: list[Assessment], assess: Assessor) -> list[Assessment]:
+    """Return the ranking without formulas whose singularities among the rows lack support.
+
+    One needs a target that stands out on both its sides, or a far better fit all over.
+    """
+    columns, target = assess.observations.columns, assess.observations.target
+    points, peak = np.hstack([columns, between_rows(columns)]), float(np.abs(target).max())
+    deviations = np.abs(target - np.median(target))
+
+    def doubtful_divisors(tree: Node) -> list[Node]:
+        divisors = [divisor for divisor, _ in singular_divisors(tree, points, peak)]
+        return [d for d in divisors if not _stands_out(evaluate(d, columns), deviations)]
+
+    doubts = [[] if formula.exact else doubtful_divisors(formula.tree) for formula in ranking]
+    if all(doubts):
+        return ranking
+    best = doubts.index([])
+    return [
+        formula
+        for rank, (formula, divisors) in enumerate(zip(ranking, doubts, strict=True))
+        if not divisors
+        or (rank < best and _wins_all_over(formula, divisors, ranking[best], assess))
+    ]
+
+
+def _stands_out(divisor: np.ndarray, deviations: np.ndarray) -> bool:
+    """Return whether the target is far from its median on two rows at each side of a zero."""
+    for side in (divisor > 0, divisor < 0):
+        nearest = np.argsort(np.abs(divisor[side]), kind="stable")[:3]
+        if np.sum(deviations[side][nearest] > 3 * np.median(deviations)) < 2:
+            return False
+    return True
+
+
+def _wins_all_over(
+    formula: Assessment, divisors: list[Node], rival: Assessment, assess: Assessor
+) -> bool:
+    """Return whether the formula beats its rival even without the row that this misses most."""
+    rows = assess.observations
+    misses = np.abs(assess.likelihood.standardised(rows, evaluate(rival.tree, rows.columns)))
+    movable = any(divisor.unknowns for divisor in divisors)  # else it cannot chase a few rows
+    margin = _DECISIVE_GAIN * (len(misses) - 1) if movable else 0.0
+    formula_length, rival_length = _lengths_without([misses.argmax()], [formula, rival], assess)
+    return formula_length < rival_length - margin
+
+
+def _rests_on_few_rows(leader: Assessment, others: list[Assessment], assess: Assessor) -> bool:
+    """Return whether fewer coefficients win, without the rows that pull the leader most."""
+    rank = leader.rank
+    if leader.exact or rank < 2 or len(assess.observations.target) < rank + _FEWEST_SPARE_ROWS:
+        return False
+    if not (pivotal := _pivotal_rows(leader, assess)):
+        return False
+    simpler = [other for other in others if other.rank < rank]
+    smallest = {other.rank: other for other in reversed(simpler)}
+    challengers = [*simpler[:_CHALLENGERS], *smallest.values()]
+    own, *lengths = _lengths_without(pivotal, [leader, *challengers], assess)
+    return min(lengths, default=np.inf) < own
+
+
+def _pivotal_rows(formula: Assessment, assess: Assessor) -> list[int]:
+    """Return one row, or two, that alone determine some combination of the coefficients."""
+    jacobian = trace(formula.tree, assess.rough_rows(formula.tree)).jacobian
+    if formula.parameter_map:
+        jacobian = formula.parameter_map.mixing.T @ jacobian
+    basis = np.linalg.qr(np.nan_to_num(jacobian.T @ formula.covariance_factor))[0]
+    leverages = np.sum(basis**2, axis=1)
+    first = int(leverages.argmax())
+    if leverages[first] > _HIGH_LEVERAGE:
+        return [first]
+    # The largest eigenvalue of each pair's block of the hat matrix.
+    middles, gaps = (leverages[first] + leverages) / 2, (leverages[first] - leverages) / 2
+    joint = middles + np.hypot(gaps, basis @ basis[first])
+    joint[first] = 0.0
+    return [first, int(joint.argmax())] if joint.max() > _HIGH_LEVERAGE else []
+
+
+def _lengths_without(
+    left_out: list[int], formulas: list[Assessment], assess: Assessor
+) -> list[float]:
+    """Return each formula's description length on the other rows, with the prior that it had."""
+    rest = np.delete(np.arange(len(assess.observations.target)), left_out)
+    on_rest, lengths = Assessor(assess.observations.take(rest), assess.likelihood), []
+    for formula in formulas:
+        before, after = assess.as_it_is(formula.tree), on_rest(formula.tree)
+        if before and after and after.rank >= before.rank:
+            change = after.description_length - before.description_length
+            lengths.append(formula.description_length + change)
+        else:  # only those rows determined one of its coefficients
+            lengths.append(np.inf)
+    return lengths
