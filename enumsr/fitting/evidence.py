@@ -10,7 +10,7 @@ from enumsr.expression.operators import FUNCTIONS, WAVE
 from enumsr.expression.tree import Node
 from enumsr.fitting.fits import norm
 from enumsr.fitting.likelihoods import Likelihood, Noise, Observations
-from enumsr.grammar.prior import structure_cost
+from enumsr.grammar.prior import regression_cost, structure_cost
 
 _HALF_STEP = 0.55  # a least-squares fit of the true law overshoots a little
 _LEAST_SIGNAL = 10.0  # squared standard errors: a coefficient's prior is never narrower
@@ -59,7 +59,13 @@ def _cost_of_digits(rows: Observations, prediction: np.ndarray) -> tuple[float, 
 
 def formula_cost(tree: Node, columns: np.ndarray) -> float:
     """Return minus the log prior of a formula's structure, and of its waves' counts of turns."""
-    return structure_cost(tree, len(columns)) + turns_cost(tree, columns)
+    as_law, as_regression = structure_cost(tree, len(columns)), regression_cost(tree, len(columns))
+    return either(as_law, as_regression) + turns_cost(tree, columns)
+
+
+def either(first: float, second: float) -> float:
+    """Return minus the log of the sum of two probabilities, given theirs."""
+    return -float(np.logaddexp(-first, -second))
 
 
 def turns_cost(tree: Node, columns: np.ndarray) -> float:

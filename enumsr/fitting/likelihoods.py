@@ -225,9 +225,8 @@ class Relative(Gaussian):
     @classmethod
     def candidates(cls, observations: Observations) -> list[Likelihood]:
         refuse_error_bars(observations, cls.name)
-        return [
-            Gaussian() if floor is None else cls(floor) for floor in noise_floors(observations)
-        ][-1:]
+        floor = noise_floors(observations)[-1]
+        return [Gaussian() if floor is None else cls(floor)]
 
 
 class LogNormal(Gaussian):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy.optimize import brentq
 from enumsr.expression.canonical import add, terms
 from enumsr.expression.editing import columns_used
 from enumsr.expression.evaluation import evaluate
-from enumsr.expression.tree import Node
+from enumsr.expression.tree import Node, coefficient
 from enumsr.fitting.counts import Binomial, Poisson
 from enumsr.fitting.evidence import fit_cost, formula_cost
 from enumsr.fitting.fits import STEADY, fit_trees
@@ -37,15 +38,27 @@ class Explanation(NamedTuple):
     outliers: np.ndarray  # a mask of the rows
 
 
+_length = attrgetter("description_length")
+
+
 def witnesses(leaders: Sequence[Node], front: Sequence[Node]) -> list[Node]:
     """Return the formulas by which to judge the noise.
 
     The leaders may spend a term on an outlier, so shorter formulas are among them.
     """
-    shorter = list(front[1 : 1 + _SHORT_WITNESSES])
-    if leaders and 1 < len(parts := terms(leaders[0])) <= _MOST_DROPPED_TERMS:
-        shorter += [add(*parts[:k], *parts[k + 1 :]) for k, t in enumerate(parts) if t.size > 3]
+    shorter = [*front[1 : 1 + _SHORT_WITNESSES], *(less_a_term(leaders[0]) if leaders else ())]
     return list({tree.key: tree for tree in [*leaders, *shorter, *leaders]}.values())
+
+
+def less_a_term(tree: Node) -> list[Node]:
+    """Return a short sum with a constant in place of each term that could fit a single row."""
+    if not 1 < len(parts := terms(tree)) <= _MOST_DROPPED_TERMS:
+        return []
+    return [
+        add(*parts[:k], *parts[k + 1 :], coefficient(0.0))
+        for k, term in enumerate(parts)
+        if term.size > 3
+    ]
 
 
 class NoiseJudge:
@@ -61,20 +74,27 @@ class NoiseJudge:
     @np.errstate(all="ignore")
     def best(self, trees: Sequence[Node], with_outliers: bool) -> Explanation | None:
         """Return the shortest description by any of the trees, or None if none is admissible."""
-        best: Explanation | None = None
-        for model, likelihood in enumerate(self._likelihoods):
-            if best and isinstance(best.likelihood, Binomial):
-                break  # a density of 0s and 1s cannot be compared with their probability
-            may_trim = with_outliers and not likelihood.is_for_counts
-            for tree in trees:
-                found = [plain := self.explanation(tree, model, self._no_rows)]
-                if may_trim:  # the tree may come from a fit without the outliers, or with them
-                    starts = [tree, plain.tree] if plain.description_length < math.inf else [tree]
-                    found += self._without_outliers(starts, model)
-                for other in found:
-                    if other.description_length < (best.description_length if best else math.inf):
-                        best = other
-        return best
+        # A density of 0s and 1s cannot be compared with their probability.
+        models = range(1 if isinstance(self._likelihoods[0], Binomial) else len(self._likelihoods))
+        plain = [[self.explanation(tree, k, self._no_rows) for tree in trees] for k in models]
+        found = [explanation for of_model in plain for explanation in of_model]
+        continuous = [k for k in models if not self._likelihoods[k].is_for_counts]
+        if with_outliers and trees and continuous:
+            # Outliers favour the wrong model, so constant noise gets a try beside the best one.
+            leading = min(continuous, key=lambda k: min(map(_length, plain[k])))
+            constant = [k for k in continuous if self._likelihoods[k].is_constant][:1]
+            trimmed = [
+                explanation
+                for model in dict.fromkeys([leading, *constant])
+                for tree, refit in zip(trees, plain[model], strict=True)
+                for explanation in self._without_outliers([tree, refit.tree], model)
+            ]
+            if trimmed:
+                tree = min(trimmed, key=_length).tree
+                trimmed += [e for k in continuous for e in self._without_outliers([tree], k)]
+            found += trimmed
+        best = min(found, key=_length, default=None)
+        return best if best and best.description_length < math.inf else None
 
     @np.errstate(all="ignore")
     def explanation(self, tree: Node, model: int, outliers: np.ndarray) -> Explanation:
@@ -93,8 +113,9 @@ class NoiseJudge:
         return Explanation(length, tree, model, likelihood, outliers)
 
     def _without_outliers(self, starts: list[Node], model: int) -> list[Explanation]:
-        """Return descriptions with the outliers that trimming and refitting lead to."""
-        rows, found, tried = self._rows, [], {self._no_rows.tobytes()}
+        """Return descriptions with the outliers that trimming and refitting one formula lead to."""
+        rows, found = self._rows, dict[bytes, Explanation]()
+        tried = {self._no_rows.tobytes()}
         for tree in starts:
             likelihood = self._likelihoods[model]
             for _ in range(_TRIMMINGS):
@@ -105,9 +126,11 @@ class NoiseJudge:
                 tree, likelihood = _refitted(tree, rows.take(~suspected), likelihood)
                 prediction = evaluate(tree, rows.columns)
                 outliers = confirmed(rows, likelihood, prediction, suspected, columns_used(tree))
-                if outliers.any():
-                    found.append(self.explanation(tree, model, outliers))
-        return found
+                if not outliers.any():
+                    break
+                if (key := outliers.tobytes()) not in found:
+                    found[key] = self.explanation(tree, model, outliers)
+        return list(found.values())
 
     def _is_plausible(self, likelihood: Likelihood, noise: Noise) -> bool:
         """Return whether a model may describe noise of this size, if there are others."""

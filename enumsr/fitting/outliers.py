@@ -44,16 +44,20 @@ def confirmed(
     """Return a mask of the suspects that are outliers. `used` are the formula's columns."""
     if not suspected.any():
         return suspected
-    misses, count = _misses(rows, likelihood, prediction), int(suspected.sum())
+    misses = _misses(rows, likelihood, prediction)
     scale = likelihood.assess(rows.take(~suspected), prediction[~suspected]).scale
     spread = scale * likelihood.spread(rows, prediction)
     as_noise = 0.5 * (misses / scale) ** 2 + np.log(math.sqrt(2 * math.pi) * spread)
-    as_mistake = _mistake_costs(rows, prediction, spread) + math.log(len(misses) / count)
-    outliers = suspected & (as_mistake < as_noise)
+    gains = as_noise - _mistake_costs(rows, prediction, spread)
+    outliers = suspected & (gains > math.log(len(misses) / suspected.sum()))
     if outliers.any():
-        outliers[outliers] = ~_have_company(
-            rows.columns[used or slice(None)], misses / scale, outliers
-        )
+        columns = rows.columns[used or slice(None)]
+        outliers[outliers] = ~_have_company(columns, misses / scale, outliers)
+    while count := int(outliers.sum()):  # the fewer there are, the more it takes to be one
+        surplus = gains - math.log(len(misses) / count)
+        if (surplus[outliers] > 0).all():
+            return np.asarray(outliers & (surplus[outliers].sum() > _ANY_OUTLIER_COST))
+        outliers &= surplus > 0
     return np.asarray(outliers)
 
 

@@ -33,7 +33,9 @@ _TOLERANCE = 1e-11  # nats
 Scored = tuple[float, Fitted]
 
 
-def _fit_names(form: Form, starts: Sequence[np.ndarray], data: Data, effort: Effort = FINAL) -> Scored:
+def _fit_names(
+    form: Form, starts: Sequence[np.ndarray], data: Data, effort: Effort = FINAL
+) -> Scored:
     """Return the best of the kernel's fits from these values of the names."""
     tree, indices = form.indexed
     trees = [with_coefficients(tree, start[indices]) for start in starts]

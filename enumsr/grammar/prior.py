@@ -14,9 +14,17 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
-from enumsr.expression.canonical import is_scalar, split_scale, terms
+from enumsr.expression.canonical import (
+    apply,
+    factors,
+    is_scalar,
+    multiply,
+    split_power,
+    split_scale,
+    terms,
+)
 from enumsr.expression.constants import spelling
-from enumsr.expression.operators import COEFFICIENT, FUNCTIONS, NUMBER, POW, VARIABLE
+from enumsr.expression.operators import ADD, COEFFICIENT, EXP, FUNCTIONS, LOG, NUMBER, POW, VARIABLE
 from enumsr.expression.tree import ONE, Node
 
 Context = tuple[str, ...]  # what is chosen, then its circumstances, the most telling first
@@ -28,6 +36,9 @@ _SMOOTHING = 6.0  # pseudo-counts from the next wider context
 _REPETITION = 4.0  # the laws count as so many of the formula's earlier choices
 _LONG_NUMBER = 10.0  # nats, for a number with no short spelling
 _STEEP = 4  # beyond this exponent, powers are ever rarer in laws
+
+_REGRESSION_COST, _LINK_COST, _FEWEST_REGRESSORS = 0.5, 1.0, 2
+_SHAPES = {"1": 0.6, "log": 0.15, "2": 0.05, "3": 0.05, "0.5": 0.05, "-1": 0.05, "free": 0.05}
 
 
 class Structure(NamedTuple):
@@ -50,6 +61,51 @@ def structure_cost(tree: Node, variables: int) -> float:
         nats -= math.log((_REPETITION * _probability(*choice) + same) / (_REPETITION + earlier))
         contexts[choice[0]], repeats[choice] = earlier + 1, same + 1
     return nats + len(columns) * math.log(max(variables, 1))
+
+
+def regression_cost(tree: Node, variables: int) -> float:
+    """Return minus the log prior of a formula as a regression model; infinite if it is none.
+
+    That is a sum of one term for each of some columns, alone or in an exponential or a logistic
+    function, or a product of free powers. Each number of columns is as probable as any other.
+    """
+    bodies, logs = _linear_predictor(tree)
+    columns, nats, shapes = set(), _REGRESSION_COST + _LINK_COST * logs, Counter[str]()
+    for body in bodies:
+        base, exponent = split_power(body)
+        inner = split_scale(base.args[0])[1] if base.op == LOG else (base,)
+        if len(inner) != 1 or inner[0].op != VARIABLE or (base.op == LOG and exponent is not ONE):
+            return math.inf
+        shape = "log" if base.op == LOG else "free" if exponent.unknowns else f"{exponent.value:g}"
+        if shape not in _SHAPES:
+            return math.inf
+        nats -= math.log((_SHAPES[shape] + shapes[shape]) / (1 + shapes.total()))
+        nats += math.log(variables) * (inner[0].index in columns)  # a second term of one column
+        shapes[shape] += 1
+        columns.add(inner[0].index)
+    if len(columns) < _FEWEST_REGRESSORS:
+        return math.inf
+    return nats + math.log(variables * math.comb(variables, len(columns)))
+
+
+def _linear_predictor(tree: Node) -> tuple[list[Node], bool]:
+    """Return the terms of a sum without their coefficients, and whether it has a link function."""
+    base, exponent = split_power(multiply(*split_scale(tree)[1]))
+    if exponent.value == -1 and base.op == ADD and len(base.args) == 2 and is_scalar(base.args[1]):
+        base, exponent = multiply(*split_scale(base.args[0])[1]), ONE  # a logistic function
+        tree = base if any(factor.op == EXP for factor in factors(base)) else tree
+    sums, logs = [], []
+    for factor in split_scale(tree)[1]:
+        base, exponent = split_power(factor)
+        if factor.op == EXP:
+            sums.append(factor.args[0])
+        elif base.op == VARIABLE and exponent.op == COEFFICIENT:
+            logs.append(apply(LOG, base))
+        else:
+            sums, logs = [tree], []
+            break
+    varying = [term for total in sums for term in terms(total) if not is_scalar(term)]
+    return [multiply(*split_scale(term)[1]) for term in varying] + logs, sums != [tree]
 
 
 def structure_of(tree: Node, variables: int) -> Structure:
@@ -84,7 +140,7 @@ def _factor(node: Node, parent: str, width: str) -> Structure:
     else:
         kind = FUNCTIONS[base.op].name if base.op in FUNCTIONS else "bracket"
         parts = [_sum(arg, kind, width) for arg in (base.args if base.op in FUNCTIONS else [base])]
-    nats = 3 * math.log(max(abs(exponent.value) / _STEEP, 1)) if is_scalar(exponent) else 0.0
+    nats = steepness_cost(exponent)
     if exponent.op == NUMBER:
         power = _EXPONENTS.get(exponent.value, "number")
         nats += _number_cost(exponent) if power == "number" else 0.0
@@ -93,6 +149,11 @@ def _factor(node: Node, parent: str, width: str) -> Structure:
         parts += [_sum(exponent, "exponent", width)] if power == "formula" else []
     choices: list[Choice] = [(("factor", parent, width), kind), (("power", kind, parent), power)]
     return _joined([*parts, Structure(choices, [], nats)])
+
+
+def steepness_cost(exponent: Node) -> float:
+    """Return the nats by which an exponent is larger than those of laws usually are."""
+    return 3 * math.log(max(abs(exponent.value) / _STEEP, 1)) if is_scalar(exponent) else 0.0
 
 
 def _count(what: str, least: int, count: int, *circumstances: str) -> list[Choice]:

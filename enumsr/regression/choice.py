@@ -4,8 +4,6 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from enumsr.errors import InputError
 from enumsr.expression.printing import printed_size
 from enumsr.expression.rewriting.aliases import rows_showing_grids, with_slowest_waves
@@ -18,7 +16,7 @@ from enumsr.forms.form import Fitted
 from enumsr.forms.holes import Filling, tidied
 from enumsr.regression.extensions import additive_formulas, with_narrow_peaks
 from enumsr.regression.laws import Candidate, assessed_laws, close_laws, with_laws
-from enumsr.regression.noise import SettledNoise, settle_noise, trees_of_forms
+from enumsr.regression.noise import SettledNoise, noise_of_exact_fit, settle_noise, trees_of_forms
 from enumsr.regression.probabilities import RIVAL_REACH
 from enumsr.regression.searching import Branch, PreparedTable, Searched, sample_of
 from enumsr.regression.support import well_supported, without_unsupported_poles
@@ -70,6 +68,7 @@ def choose(
     max_size = searched.max_size
     allowed = [f for f in formulas if not max_size or printed_size(f.tree) <= max_size]
     given = prepared.given.each(lambda f: _assessed_form(f, noise, assess_table), prepared.forms)
+    given = [_named_like(form, formulas) for form in given]
     if not (ranking := merge_given(_distinct(allowed or formulas), given, is_same)):
         raise InputError(
             "no formula that was tried is defined on every row. "
@@ -92,7 +91,7 @@ def _noise_and_laws(
         for tree in witnesses(outcome.ranked[:_NOISE_LEADERS], outcome.front)
     ]
     if is_exact := any(outcome.exact for _, outcome in found):
-        noise = SettledNoise(found[0][1].likelihood, np.zeros(len(table.target), bool))
+        noise = noise_of_exact_fit(prepared, leaders[0], found[0][1].likelihood)
     else:
         forms = prepared.forms + [filling.fitted for filling in searched.fillings[:_NOISE_LEADERS]]
         noise = settle_noise(prepared, leaders + trees_of_forms(prepared, forms))
@@ -224,6 +223,11 @@ def _assessed_form(form: Fitted, noise: SettledNoise, assess: Assessor) -> Asses
     raise InputError(f"{form.form} is undefined{beyond} on some row, at its best fit")
 
 
+def _named_like(given: Assessment, found: list[Assessment]) -> Assessment:
+    """Return the user's formula, with the name of the law that it is."""
+    return given._replace(law=next((f.law for f in found if f.law and is_same(given, f)), None))
+
+
 def is_same(first: Assessment, second: Assessment) -> bool:
     """Return whether two fits are one function, as far as fitting converges."""
     if first.exact or second.exact:
@@ -241,7 +245,7 @@ def _distinct(formulas: Iterable[Assessment | None]) -> list[Assessment]:
 def _front(ranking: list[Assessment], assess: Assessor) -> list[Assessment]:
     """Return the front of printed size against error, without formulas that only fit the noise.
 
-    Those are the larger ones that are far less probable than the best, and waves that it does without.
+    Those are larger ones that are far less probable than the best, and waves if it has none.
     """
     best = ranking[0]
     by_likelihood = assess.observations.sigma is not None or assess.likelihood.follows_fit

@@ -138,7 +138,7 @@ def _result(
         noise_floor=likelihood.noise_floor,
         has_error_bars=rows.sigma is not None,
         has_trials=rows.trials is not None,
-        outliers=listed_outliers(problem, noise, ranking),
+        outliers=listed_outliers(problem, noise, ranking, front),
         outliers_set_aside=problem.observations.rows - rows.rows,
         scatter=_scatter(best, rows, likelihood),
         probability=rivals[0][1] if searched.task else None,

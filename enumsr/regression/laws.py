@@ -10,11 +10,11 @@ import numpy as np
 
 from enumsr.errors import InputError
 from enumsr.expression.editing import columns_used
-from enumsr.expression.operators import FUNCTIONS
+from enumsr.expression.operators import FUNCTIONS, POW
 from enumsr.expression.rewriting.aliases import with_slowest_waves
 from enumsr.expression.rewriting.identities import normal_form
 from enumsr.expression.tree import Node
-from enumsr.fitting.evidence import formula_cost, turns_cost
+from enumsr.fitting.evidence import either, formula_cost, turns_cost
 from enumsr.fitting.kernels.least_squares import Data
 from enumsr.fitting.likelihoods import EXACT_LOSS, Likelihood, Observations
 from enumsr.fitting.linearisation import loss_of
@@ -22,6 +22,7 @@ from enumsr.forms.catalogue import INPUTS, Law
 from enumsr.forms.centring import fit_form_anywhere
 from enumsr.forms.fitting import assess_form, fit_near, fit_shape
 from enumsr.forms.form import Fitted, Form
+from enumsr.grammar.prior import steepness_cost
 from enumsr.regression.searching import Space
 from enumsr.search.rows import well_spread
 from enumsr.selection.assessment import Assessment, Assessor, LawFit, estimates_of
@@ -31,8 +32,8 @@ from enumsr.selection.ranking import by_description_length
 _SCREENED_ROWS = 128
 _MOST_COLUMN_SETS = 3
 _SHORTLIST = 12  # laws whose parameters are fitted, after a quick fit of every law's shape
-_REACH = 25.0  # nats by which a law's rough score may trail the leading formula's
-_NATS_PER_PARAMETER = 3.0  # in that score
+_REACH = 25.0  # nats by which a law's rough description length may trail the leading formula's
+_NATS_PER_PARAMETER = 3.0  # in that length
 
 
 class Candidate(NamedTuple):
@@ -62,7 +63,12 @@ def close_laws(
     """Return the laws that fit about as well as the search's leaders, in the columns of those."""
     rows, systems = well_spread(table, _SCREENED_ROWS), coordinates_for(table.columns)
     data = Assessor(rows, likelihood).rough_rows(leaders[0])
-    limit = _REACH + min(_score(tree, tree.unknowns, data) for tree in leaders)
+
+    def rough_length(fitted: Node, parameters: int, view: Data) -> float:
+        misfit = 0.5 * rows.weights.sum() * math.log(max(loss_of(fitted, view), EXACT_LOSS))
+        return float(misfit + _NATS_PER_PARAMETER * parameters)
+
+    limit = _REACH + min(rough_length(tree, tree.unknowns, data) for tree in leaders)
     if loss_of(leaders[0], data) <= EXACT_LOSS:  # only a name is sought, which should cost little
         laws = [law for law in laws if _functions(law.form.shape) == _functions(leaders[0])]
         leaders = leaders[:1]
@@ -73,7 +79,7 @@ def close_laws(
         if len(placed.form.names) < len(rows.target) - 1
         for view in views
         if (shape := fit_shape(placed.form, view))
-        and (score := _score(shape, len(placed.form.names), view)) < limit
+        and (score := rough_length(shape, len(placed.form.names), view)) < limit
     ]
     candidates: dict[Form, Candidate] = {}
     for _, (law, columns, form), shape in sorted(screened, key=itemgetter(0))[:_SHORTLIST]:
@@ -90,12 +96,6 @@ def close_laws(
 def _functions(tree: Node) -> set[int]:
     """Return the kinds of function in a tree. A sine and a cosine are of one kind."""
     return {FUNCTIONS[node.op].domain for node in tree.walk() if node.op in FUNCTIONS}
-
-
-def _score(fitted: Node, parameters: int, data: Data) -> float:
-    """Return a rough description length."""
-    misfit = 0.5 * len(data.target) * math.log(max(loss_of(fitted, data), EXACT_LOSS))
-    return misfit + _NATS_PER_PARAMETER * parameters
 
 
 def _placed(
@@ -130,18 +130,22 @@ def assessed_laws(candidates: Sequence[Candidate], assess: Assessor) -> list[Ass
         if fit is None or not _makes_sense(law, fit, columns[inputs[0]]):
             continue
         as_structure = formula_cost(normal_form(fit.tree, columns), columns)
-        places = math.perm(len(columns), law.inputs)
-        as_law = law.cost + math.log(places) + turns_cost(fit.tree, columns)
-        as_law -= math.log(2) * len(law.positive)  # each has all its prior on one side of zero
-        length = fit.description_length - as_structure + _either(as_structure, as_law)
+        as_law = _prior_cost(law, fit.tree, columns)
+        length = fit.description_length - as_structure + either(as_structure, as_law)
         named = LawFit(law.name, law.also, fit, as_law)
         formulas.append(_as_formula(fit)._replace(description_length=length, law=named))
     return sorted(formulas, key=by_description_length)
 
 
-def _either(first: float, second: float) -> float:
-    """Return minus the log of the sum of two probabilities, given theirs."""
-    return -float(np.logaddexp(-first, -second))
+def _prior_cost(law: Law, fitted: Node, columns: np.ndarray) -> float:
+    """Return minus the log prior of a law in its columns, with its signs, turns and exponents."""
+    exponents = {node.args[1].value: node.args[1] for node in fitted.walk() if node.op == POW}
+    steepness = sum(
+        steepness_cost(exponent) for exponent in exponents.values() if exponent.unknowns
+    )
+    places = math.log(math.perm(len(columns), law.inputs))
+    signs = math.log(2) * len(law.positive)  # each has all its prior on one side of zero
+    return law.cost + places - signs + steepness + turns_cost(fitted, columns)
 
 
 def _makes_sense(law: Law, fit: Assessment, x: np.ndarray) -> bool:

@@ -8,9 +8,9 @@ import numpy as np
 from enumsr.expression.editing import columns_used
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.tree import Node
-from enumsr.fitting.likelihoods import Likelihood, Observations, Robust
+from enumsr.fitting.likelihoods import Gaussian, Likelihood, Observations, Robust
 from enumsr.fitting.losses import Automatic
-from enumsr.fitting.noise_choice import NoiseJudge
+from enumsr.fitting.noise_choice import NoiseJudge, less_a_term, witnesses
 from enumsr.fitting.outliers import confirmed, suspects
 from enumsr.forms.fitting import search_values
 from enumsr.forms.form import Fitted
@@ -18,7 +18,7 @@ from enumsr.regression.result import Outlier
 from enumsr.regression.searching import PreparedTable
 from enumsr.selection.assessment import Assessment
 
-_JUDGED_ROWS = 1024
+_JUDGED_ROWS, _NEARLY_EXACT = 1024, 1e-9
 _REFITTED, _MOST_LISTED = 4, 1000  # formulas; outliers
 
 
@@ -40,6 +40,21 @@ def settle_noise(prepared: PreparedTable, trees: Sequence[Node]) -> SettledNoise
     return _settled(
         prepared.observations, prepared.likelihoods, trees, prepared.sets_outliers_aside
     )
+
+
+def noise_of_exact_fit(
+    prepared: PreparedTable, exact: Node, likelihood: Likelihood
+) -> SettledNoise:
+    """Return the search's noise model, unless a term of its exact fit only serves outliers."""
+    rows = prepared.observations.thinned(_JUDGED_ROWS)
+    for tree in less_a_term(exact) if prepared.sets_outliers_aside else ():
+        is_close = np.isclose(evaluate(tree, rows.columns), rows.target, _NEARLY_EXACT, 0)
+        if (
+            is_close.mean() > 0.5
+            and (noise := settle_noise(prepared, [exact, tree])).outliers.any()
+        ):
+            return noise
+    return SettledNoise(likelihood, np.zeros(len(prepared.observations.target), bool))
 
 
 def _settled(
@@ -73,14 +88,22 @@ def trees_of_forms(prepared: PreparedTable, forms: Sequence[Fitted]) -> list[Nod
 
 
 def listed_outliers(
-    prepared: PreparedTable, noise: SettledNoise, ranking: Sequence[Assessment]
+    prepared: PreparedTable,
+    noise: SettledNoise,
+    ranking: Sequence[Assessment],
+    front: Sequence[Assessment],
 ) -> list[Outlier]:
     """Return the outliers, the worst first. Those that the loss keeps in the fit are named too."""
     table, best = prepared.observations, ranking[0]
     if prepared.sets_outliers_aside:
         noise = noise._replace(tree=best.tree)
-    elif not (best.exact or best.matches_digits or noise.likelihood.is_for_counts):
-        trees = [(fit.unsnapped or fit).tree for fit in ranking[:_REFITTED]]
+    elif isinstance(noise.likelihood, Gaussian | Robust) and not (
+        best.exact or best.matches_digits
+    ):
+        leaders, shorter = (
+            [(fit.unsnapped or fit).tree for fit in fits] for fits in (ranking[:_REFITTED], front)
+        )
+        trees = leaders if best.role == "form" else witnesses(leaders, shorter)
         noise = _settled(table, Automatic.candidates(table), trees, with_outliers=True)
     if noise.tree is None or not noise.outliers.any():
         return []

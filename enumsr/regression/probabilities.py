@@ -20,7 +20,7 @@ RIVAL_REACH = _TEMPERATURE * math.log(100)  # a rival is a hundredth as probable
 
 # The log odds that the law is among the formulas that were found. They fall with the prior cost of
 # the best one, because a long formula is more often an imitation of another that was missed.
-_LOG_ODDS_OF_A_LAW, _LOG_ODDS_PER_NAT, _LOG_ODDS_OF_STRUCTURE = 5.0, -0.2, -5.0
+_LOG_ODDS_OF_A_LAW, _LOG_ODDS_PER_NAT, _LOG_ODDS_OF_STRUCTURE = 5.0, -0.2, -7.0
 
 _MOST_AVERAGED, _LEAST_WEIGHT = 24, 0.002
 

@@ -117,7 +117,7 @@ class Result(Findings[Formula]):
     @property
     def likelihood(self) -> Likelihood:
         """The noise model."""
-        return LOSSES[self.loss](self.noise_floor, self.scatter and self.scatter.value)
+        return LOSSES[self.loss](self.noise_floor, self.scatter.value if self.scatter else None)
 
     @property
     def is_best(self) -> bool:
@@ -143,8 +143,8 @@ class Result(Findings[Formula]):
             evaluate(row.tree, np.ones((len(self.variables), 1)))
             if row.law:
                 row.law.as_json()
-        for row_or_member in (*self.formulas, *self.average):
-            row_or_member.band.check(len(self.variables))
+        for band in [row.band for row in self.formulas] + [member.band for member in self.average]:
+            band.check(len(self.variables))
         if not all(0 < member.weight <= 1 for member in self.average):
             raise ValueError("a weight is impossible")
         if self.loss not in LOSSES:
@@ -195,7 +195,7 @@ class Result(Findings[Formula]):
         return errors_in_interval(level, freedom) * scale * spread
 
     def as_json(self) -> dict[str, Any]:
-        chosen = self.chosen
+        chosen, places = self.chosen, self.chosen.singularities
         return super().as_json() | {
             "target": self.target,
             "loss": self.loss,
@@ -206,7 +206,7 @@ class Result(Findings[Formula]):
             "probability": self.probability,
             "none_of_these": self.none_of_these,
             "scatter": self.scatter and asdict(self.scatter),
-            "singularities": chosen.singularities and list(map(asdict, chosen.singularities)),
+            "singularities": None if places is None else list(map(asdict, places)),
             "outliers": list(map(asdict, self.outliers)),
             "outliers_set_aside": self.outliers_set_aside,
         }

@@ -47,8 +47,8 @@ def singular_divisors(
 
 def singularities(tree: Node, rows: Observations, symbols: Sequence[str]) -> list[Singularity]:
     """Return a formula's singularities among the rows and near them."""
-    used, peak, found = columns_used(tree), float(np.abs(rows.target).max()), {}
-    inside, near = in_and_near(rows.columns, used)
+    peak, found = float(np.abs(rows.target).max()), dict[str, Singularity]()
+    inside, near = in_and_near(rows.columns, columns_used(tree))
     for is_inside, points in ((True, inside), (False, np.hstack([inside, near]))):
         for divisor, zero in singular_divisors(tree, points, peak):
             at = {symbols[column]: float(zero[column]) for column in columns_used(divisor)}

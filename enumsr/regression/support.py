@@ -11,6 +11,7 @@ from enumsr.expression.evaluation import evaluate
 from enumsr.expression.tree import Node
 from enumsr.fitting.counts import Binomial
 from enumsr.fitting.fits import trace
+from enumsr.fitting.noise_choice import less_a_term
 from enumsr.regression.singularities import singular_divisors
 from enumsr.regression.waves import has_uncounted_turns
 from enumsr.selection.assessment import Assessment, Assessor
@@ -20,16 +21,14 @@ _DECISIVE_GAIN = 0.7  # nats a row: the residual is halved
 _HIGH_LEVERAGE = 0.9
 _OVERSHOOT = 1e-3  # of a probability, past 0 or 1
 _FEWEST_SPARE_ROWS = 6  # with fewer, every formula rests on every row
-_CHALLENGERS, _MOST_DEPOSED = 4, 8
+_CHALLENGERS = 4  # the best formulas with fewer coefficients, beside the best with each number
 
 
 def well_supported(ranking: list[Assessment], assess: Assessor) -> list[Assessment]:
     """Return the ranking without unsupported waves and poles, and with a leader that is robust."""
     counted = [formula for formula in ranking if not has_uncounted_turns(formula, assess)]
     ranking = without_unsupported_poles(_within_limits(counted, assess), assess)
-    for _ in range(_MOST_DEPOSED):
-        if not (ranking and _rests_on_few_rows(ranking[0], ranking[1:], assess)):
-            break
+    while ranking[1:] and _rests_on_few_rows(ranking[0], ranking[1:], assess):
         ranking = ranking[1:]
     return ranking
 
@@ -102,6 +101,8 @@ def _rests_on_few_rows(leader: Assessment, others: list[Assessment], assess: Ass
     simpler = [other for other in others if other.rank < rank]
     smallest = {other.rank: other for other in reversed(simpler)}
     challengers = [*simpler[:_CHALLENGERS], *smallest.values()]
+    shorter = filter(None, map(assess, less_a_term(leader.tree)))
+    challengers += [other for other in shorter if other.rank < rank]
     own, *lengths = _lengths_without(pivotal, [leader, *challengers], assess)
     return min(lengths, default=np.inf) < own
 

@@ -79,7 +79,7 @@ def _with_error(value: float, error: float | None) -> tuple[str, str]:
 def coefficients(result: Result | DensityResult) -> TextTable:
     """Return the table of the coefficients, with their correlations unless those are too many."""
     unsnapped = result.chosen.unsnapped if isinstance(result, Result) else result.unsnapped
-    law = result.chosen.law if isinstance(result, Result) else None
+    law = result.chosen.law if isinstance(result, Result) and not result.chosen.given else None
     estimates = law.parameters if law else unsnapped or result.estimates
     names, undetermined = estimates.names, estimates.undetermined
     others = names[:-1] if len(names) <= _MOST_CORRELATED else []

@@ -16,7 +16,7 @@ from enumsr.fitting.noise_choice import Explanation, NoiseJudge, witnesses
 from enumsr.runtime.memory import Memory
 from enumsr.search.archive import Archive
 from enumsr.search.state import LoopState
-from enumsr.search.tuning import FIRST_NOISE_REVIEW, REVIEW_GROWTH
+from enumsr.search.tuning import FIRST_NOISE_REVIEW, OPENING_WORK, REVIEW_GROWTH
 
 
 class Stage(NamedTuple):
@@ -36,6 +36,7 @@ _POOR_FIT = 0.5  # a residual of this share of the target says nothing about the
 # Nats a row by which another noise model must win. Until the misfit is down to the noise, the
 # weights matter little, and a restart costs.
 _MARGIN_UNDER_NOISE, _MARGIN_UNDER_MISFIT = 0.08, 0.7
+_LARGE_MISS = 0.25  # a fit that is this rough after the opening needs more rows to improve
 _OUTGROWN = 0.15  # the scatter of the weights' logarithms that is worth a restart
 
 
@@ -69,6 +70,12 @@ class NoiseGauge:
         residual = _centred_ranks(self._sample.target - evaluate(tree, self._sample.columns))
         asked, nearest = residual[self._asked], residual[self._neighbours]
         return float(asked @ nearest / max(asked @ asked, 1.0))
+
+    def explains_little(self, tree: Node) -> bool:
+        """Return whether a fit misses the typical row by a good part of the target's spread."""
+        target = self._sample.target
+        misses = np.nan_to_num(np.abs(target - evaluate(tree, self._sample.columns)), nan=np.inf)
+        return bool(np.median(misses) > _LARGE_MISS * np.median(np.abs(target - np.median(target))))
 
 
 def _centred_ranks(values: np.ndarray) -> np.ndarray:
@@ -121,7 +128,7 @@ class RowSchedule:
             return None
         smoothness = self._gauge.smoothness(tree := archive.best.tree())
         noisy = smoothness < STAGES[1].smoothness
-        more_rows = self._wants_more_rows(smoothness, work)
+        more_rows = self._wants_more_rows(tree, smoothness, work)
         if more_rows:
             state.stage += 1
             self.sample = well_spread(self.observations, STAGES[state.stage].rows)
@@ -154,11 +161,12 @@ class RowSchedule:
     def _gauge(self) -> NoiseGauge:
         return NoiseGauge(self.observations)
 
-    def _wants_more_rows(self, smoothness: float, work: int) -> bool:
+    def _wants_more_rows(self, best: Node, smoothness: float, work: int) -> bool:
         if self.sample is self.observations or self._state.stage + 1 == len(STAGES):
             return False
         stage = STAGES[self._state.stage + 1]
         is_due = smoothness < stage.smoothness and work >= stage.work
+        is_due |= work >= max(stage.work, OPENING_WORK) and self._gauge.explains_little(best)
         return is_due and stage.fits_in(self._memory, len(self.sample.columns))
 
     def _likeliest(self, best: Node, margin: float) -> int:

@@ -30,6 +30,6 @@ def test_rivals_disagree_most_at_the_far_end_and_beyond_it():
 
 def test_rows_are_numbered_along_the_front_and_a_given_formula_is_always_ranked():
     best, second, _, small, given = ranked = [Entry(n) for n in (0, 10, 20, 30, 40)]
-    layout = Layout(ranked, front=[small, best], given=[given], top=2)
+    layout = Layout(ranked, front=[small, best], given=[given], rivals=[], top=2)
     assert layout.numbered == [(small, 1), (best, 2), (second, 3), (given, 4)]
     assert layout.fields(None, "budget")["ranked_rows"] == [2, 3, 4]
