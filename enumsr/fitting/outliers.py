@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 from scipy.spatial import KDTree
-from scipy.special import gammaln
+from scipy.special import chdtrc, gammaln
 
 from enumsr.fitting.likelihoods import Likelihood, Observations
 
@@ -12,6 +12,7 @@ _MOST_SHARE = 0.3  # of the rows
 _FEWEST_SPARE_ROWS = 5  # beyond the coefficients, that must remain to show the noise
 _ANY_OUTLIER_COST = 2.5  # nats. With it, about 1 table in 1,000 of normal noise gets a false one.
 _SUSPECT = 3.0  # robust standard deviations
+_LARGE_SHARE, _FEWEST_TO_FOLLOW, _BINS, _FALSE_ALARMS = 0.02, 6, 5, 1e-3
 _NEIGHBOURS = 4
 _MISFIT_SIGMAS, _MISFIT_SHARE = 2.5, 0.1  # how clearly and how far neighbours miss the same way
 
@@ -50,6 +51,8 @@ def confirmed(
     as_noise = 0.5 * (misses / scale) ** 2 + np.log(math.sqrt(2 * math.pi) * spread)
     gains = as_noise - _mistake_costs(rows, prediction, spread)
     outliers = suspected & (gains > math.log(len(misses) / suspected.sum()))
+    if outliers.any() and _follow_a_column(rows.columns, outliers):
+        return np.zeros_like(outliers)
     if outliers.any():
         columns = rows.columns[used or slice(None)]
         outliers[outliers] = ~_have_company(columns, misses / scale, outliers)
@@ -81,6 +84,24 @@ def _mistake_costs(rows: Observations, prediction: np.ndarray, spread: np.ndarra
     width = np.maximum(robust_deviation(rows.target - np.median(rows.target)), spread)
     distance = np.hypot(width, rows.target - prediction)
     return np.asarray(math.log(math.pi) + 2 * np.log(distance) - np.log(width))
+
+
+def _follow_a_column(columns: np.ndarray, marked: np.ndarray) -> bool:
+    """Return whether many rows are marked, and a column says which.
+
+    Mistakes strike at random, so those rows are rather the effect that is sought.
+    """
+    if (count := int(marked.sum())) < max(_LARGE_SHARE * len(marked), _FEWEST_TO_FOLLOW):
+        return False
+    for column in columns:
+        edges = np.unique(np.quantile(column, np.linspace(0, 1, _BINS, endpoint=False)))
+        bins = np.searchsorted(edges, column, "right") - 1
+        sizes, share = np.bincount(bins).clip(1), count / len(marked)
+        misses = np.bincount(bins, marked) - share * np.bincount(bins)
+        chi_squared = np.sum(misses**2 / sizes) / (share * (1 - share))
+        if chdtrc(max(len(edges) - 1, 1), chi_squared) < _FALSE_ALARMS / len(columns):
+            return True
+    return False
 
 
 def _have_company(columns: np.ndarray, sigmas: np.ndarray, asked: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ from enumsr.regression.laws import Candidate, assessed_laws, close_laws, with_la
 from enumsr.regression.noise import SettledNoise, noise_of_exact_fit, settle_noise, trees_of_forms
 from enumsr.regression.probabilities import RIVAL_REACH
 from enumsr.regression.searching import Branch, PreparedTable, Searched, sample_of
+from enumsr.regression.shrinkage import shrunk_linear_model
 from enumsr.regression.support import well_supported, without_unsupported_poles
 from enumsr.regression.waves import has_uncounted_turns, with_free_phases
 from enumsr.runtime.runner import Runner
@@ -60,10 +61,13 @@ def choose(
     formulas = _tidied_fillings(searched.fillings, sample_of(table), assess_table, top, runner)
     for branch, outcome in zip(searched.branches, outcomes, strict=True):
         formulas += _tidied_sentences(branch, outcome, searched, assess_table, top, runner)
-    if searched.branches:
+    if searched.space:
         laws = assessed_laws(candidates, assess_table)
         formulas = _distinct(with_laws(formulas, laws, is_same))
         formulas = well_supported(formulas, assess_table)
+        if formulas and not formulas[0].exact:
+            ridge = shrunk_linear_model(formulas[0].tree, assess_table, searched.space)
+            formulas += filter(None, [ridge])
 
     max_size = searched.max_size
     allowed = [f for f in formulas if not max_size or printed_size(f.tree) <= max_size]

@@ -66,6 +66,7 @@ class Describer:
             digits={} if fit.exact and fit.noise.residuals else self._digits_allowed(fit),
             tree=fit.tree,
             band=self.band(fit),
+            is_shrunk=fit.is_shrunk,
             law=fit.law and NamedLaw(fit.law.name, fit.law.also, self._estimates(fit.law.fit)),
             singularities=singularities(fit.tree, self._observations, self._symbols),
         )

@@ -33,7 +33,7 @@ def chance_of_a_law(best: Assessment, columns: np.ndarray, has_structure: bool) 
         return 1.0
     cost = min(formula_cost(best.tree, columns), best.law.cost if best.law else math.inf)
     log_odds = _LOG_ODDS_OF_A_LAW + _LOG_ODDS_PER_NAT * cost
-    return float(expit(log_odds + _LOG_ODDS_OF_STRUCTURE * has_structure))
+    return float(expit(log_odds + _LOG_ODDS_OF_STRUCTURE * (has_structure or best.is_shrunk)))
 
 
 def likeliest_functions(

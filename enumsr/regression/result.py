@@ -78,6 +78,7 @@ class Formula(Row):
     tails: StudentT | None = field(default=None, repr=False)  # of new rows, unless normal
     law: NamedLaw | None = field(default=None, repr=False)
     singularities: list[Singularity] | None = field(default=None, repr=False)  # None if untested
+    is_shrunk: bool = field(default=False, repr=False)  # as in ridge regression
 
     def as_json(self) -> dict[str, Any]:
         chi2 = {"chi2": self.chi2.value} if self.chi2 else {}
@@ -203,6 +204,7 @@ class Result(Findings[Formula]):
             "chi2": chosen.chi2 and chosen.chi2._asdict(),
             "unsnapped": chosen.unsnapped and chosen.unsnapped.as_json(),
             "law": chosen.law and chosen.law.as_json(),
+            "shrunk": chosen.is_shrunk,
             "probability": self.probability,
             "none_of_these": self.none_of_these,
             "scatter": self.scatter and asdict(self.scatter),

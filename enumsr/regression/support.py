@@ -13,7 +13,7 @@ from enumsr.fitting.counts import Binomial
 from enumsr.fitting.fits import trace
 from enumsr.fitting.noise_choice import less_a_term
 from enumsr.regression.singularities import singular_divisors
-from enumsr.regression.waves import has_uncounted_turns
+from enumsr.regression.waves import has_uncounted_turns, has_wave_as_bend
 from enumsr.selection.assessment import Assessment, Assessor
 from enumsr.selection.surroundings import between_rows, in_and_near
 
@@ -26,7 +26,8 @@ _CHALLENGERS = 4  # the best formulas with fewer coefficients, beside the best w
 
 def well_supported(ranking: list[Assessment], assess: Assessor) -> list[Assessment]:
     """Return the ranking without unsupported waves and poles, and with a leader that is robust."""
-    counted = [formula for formula in ranking if not has_uncounted_turns(formula, assess)]
+    waving = [f for f in ranking if not has_wave_as_bend(f, assess.observations.columns)] or ranking
+    counted = [formula for formula in waving if not has_uncounted_turns(formula, assess)]
     ranking = without_unsupported_poles(_within_limits(counted, assess), assess)
     while ranking[1:] and _rests_on_few_rows(ranking[0], ranking[1:], assess):
         ranking = ranking[1:]

@@ -1,16 +1,17 @@
-"""Waves far from zero, and whether the rows can count their turns from there.
+"""Whether the rows show a formula's waves.
 
-If they cannot, the last digits of the wave's rate act as a phase, and the rate seems far better
-known than it is.
+Far from zero they must count its turns. Otherwise the last digits of the wave's rate act as a
+phase, and the rate seems far better known than it is.
 """
 
 import numpy as np
 
-from enumsr.expression.canonical import add, is_scalar, terms
+from enumsr.expression.canonical import add, is_scalar, split_scale, terms
 from enumsr.expression.editing import Path, columns_used, grafted, part_at, parts
 from enumsr.expression.evaluation import evaluate
-from enumsr.expression.operators import ADD, COS, SIN
+from enumsr.expression.operators import ADD, COS, SIN, VARIABLE
 from enumsr.expression.tree import Node, branch, coefficient
+from enumsr.fitting.evidence import waves_in
 from enumsr.selection.assessment import Assessment, Assessor
 
 _DISTANT = 10  # times the angle that the rows span
@@ -32,6 +33,20 @@ def has_uncounted_turns(formula: Assessment, assess: Assessor) -> bool:
         for phase in freed.estimates
         if phase.path[:-2] in waves and len(phase.path) > 1
     )
+
+
+def has_wave_as_bend(formula: Assessment, columns: np.ndarray) -> bool:
+    """Return whether a wave makes less than half a turn, of something that is hardly an angle.
+
+    That is anything but a sum of columns. Such a wave only imitates another curve.
+    """
+
+    def is_bend(wave: Node) -> bool:
+        bodies = [split_scale(term)[1] for term in terms(wave.args[0])]
+        is_angle = all(len(body) <= 1 and all(f.op == VARIABLE for f in body) for body in bodies)
+        return not is_angle and np.ptp(evaluate(wave.args[0], columns)) < np.pi
+
+    return not formula.exact and any(map(is_bend, waves_in(formula.tree)))
 
 
 def with_free_phases(tree: Node, columns: np.ndarray) -> Node:

@@ -36,6 +36,11 @@ def conclusion(result: Result) -> str:
     if chosen.structure:
         along = ", ".join(chosen.structure)
         return f"An approximation, not the law: the residual has structure along {along}."
+    if chosen.is_shrunk:
+        return (
+            "A regression, not a law: many columns matter a little, "
+            "so their coefficients are shrunk towards zero."
+        )
     if _is_poor(result):
         return "A trend, not a law: the fit is poor, and leaves much of the target unexplained."
     if probability is None or not result.is_best:

@@ -13,7 +13,7 @@ _PROGRAM = 240 * _MB  # the interpreter, the libraries and the kernels, in each 
 # A larger table of candidates, or cache of such tables, leaves room for fewer processes.
 _MOST_CELLS, _CELLS_PER_ROW = 6_200_000, 8000
 _BYTES_PER_CELL = 64  # of the table in use: itself, its squares, and copies
-_MOST_CACHE, _CACHE_PER_ROW = 150 * _MB, 400_000
+_NEEDED_CACHE, _CACHE_PER_ROW = 150 * _MB, 400_000
 _SIZE = re.compile(r"(\d+(?:\.\d*)?|\.\d+) *(?:([kmgt])(i?)b?|b?)", re.IGNORECASE | re.ASCII)
 
 
@@ -44,14 +44,22 @@ class Memory(NamedTuple):
         """Return the most cells that one table of candidates may have."""
         return min((self.total - _PROGRAM) // (2 * _BYTES_PER_CELL), _MOST_CELLS)
 
-    def cache(self, rows: int) -> int:
-        """Return the capacity of each process's `CandidateCache`, for data with so many rows."""
-        return min((self.total - _PROGRAM) // 5, _CACHE_PER_ROW * max(rows, 128), _MOST_CACHE)
+    def cache(self, rows: int, cores: int) -> int:
+        """Return the capacity of each process's `CandidateCache`, with what the others leave."""
+        share = (self.total - self.enumeration) // min(cores, self.processes(rows))
+        spare = min(share - self._without_cache(rows), 2 * _CACHE_PER_ROW * rows, self.total // 4)
+        return max(self._least_cache(rows), spare)
 
     def processes(self, rows: int) -> int:
         """Return how many processes can search data with so many rows at once."""
-        in_use = _BYTES_PER_CELL * min(self.cells, _CELLS_PER_ROW * rows)
-        return max((self.total - self.enumeration) // (_PROGRAM + in_use + self.cache(rows)), 1)
+        each = self._without_cache(rows) + self._least_cache(rows)
+        return max((self.total - self.enumeration) // each, 1)
+
+    def _least_cache(self, rows: int) -> int:
+        return min((self.total - _PROGRAM) // 5, _CACHE_PER_ROW * max(rows, 128), _NEEDED_CACHE)
+
+    def _without_cache(self, rows: int) -> int:
+        return _PROGRAM + _BYTES_PER_CELL * min(self.cells, _CELLS_PER_ROW * rows)
 
 
 def collect_garbage_rarely() -> None:

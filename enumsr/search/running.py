@@ -24,7 +24,7 @@ def running(options: SearchOptions, data: Sequence[np.ndarray | None]) -> Iterat
     resources = Resources(
         options.cores,
         memory.processes(rows),
-        memory.cache(rows),
+        memory.cache(rows, options.cores),
         options.scheduler,
         subproblem.__name__,
     )

@@ -57,6 +57,7 @@ class Assessment(NamedTuple):
     parameter_map: ParameterMap | None = None  # of a form or a guess
     unsnapped: "Assessment | None" = None  # with fewer of its constants fixed
     law: "LawFit | None" = None  # if the formula is one of the catalogue's
+    is_shrunk: bool = False  # whether a prior pulls its coefficients towards zero
 
     @property
     def negative_log_likelihood(self) -> float:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.linear_model import BayesianRidge
 
 from enumsr import SymbolicRegressor
 from enumsr.report.sentences import verdict
@@ -84,3 +85,16 @@ def test_a_steep_step_is_written_by_its_midpoint():
         values = np.abs(fit(x, y, laws=laws, budget=10_000).result_.estimates.values)
         assert np.abs(values - 13.1).min() < 0.05
         assert 1 < values.min() < values.max() < 20
+
+
+def test_many_weak_effects_in_few_rows_get_a_ridge_regression():
+    generator = np.random.default_rng(0)
+    X = generator.normal(5, np.geomspace(0.1, 10, 12), (40, 12))
+    scaled = (X - X.mean(axis=0)) / X.std(axis=0)
+    y = generator.normal(scaled @ generator.choice([-0.4, 0.4], 12), 1)
+    model = fit(X, y, budget=1000, loss="squared")
+    assert verdict(model.result_)[0].startswith("A regression, not a law")
+    ridge = BayesianRidge().fit(scaled, y)
+    np.testing.assert_allclose(model.predict(X), ridge.predict(scaled), atol=0.1)
+    errors = np.sqrt(np.diag(ridge.sigma_)) / X.std(axis=0)
+    assert sorted(model.result_.estimates.stderrs[:12]) == pytest.approx(sorted(errors), rel=0.15)
