@@ -21,7 +21,7 @@ from enumsr.fitting.outliers import confirmed, outliers_cost, suspects
 
 _REWEIGHTINGS = 2  # of a fit whose weights follow its values
 _TRIMMINGS = 4
-_SHORT_WITNESSES, _MOST_DROPPED_TERMS = 4, 5
+_SHORT_WITNESSES, _MOST_DROPPED_TERMS = 8, 5
 _SCATTER_COST = 3.0  # nats by which scatter beyond the error bars must beat the bars alone
 _FLOOR_COST = 1.5  # likewise for a noise floor among the target's values
 _SWITCHING_COST = 2.0

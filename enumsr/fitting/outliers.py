@@ -11,7 +11,7 @@ from enumsr.fitting.likelihoods import Likelihood, Observations
 _MOST_SHARE = 0.3  # of the rows
 _FEWEST_SPARE_ROWS = 5  # beyond the coefficients, that must remain to show the noise
 _ANY_OUTLIER_COST = 2.5  # nats. With it, about 1 table in 1,000 of normal noise gets a false one.
-_SUSPECT = 3.0  # robust standard deviations
+_SUSPECT, _GROSS = 3.0, 4.5  # standard deviations: to look closer, and at least for an outlier
 _LARGE_SHARE, _FEWEST_TO_FOLLOW, _BINS, _FALSE_ALARMS = 0.02, 6, 5, 1e-3
 _NEIGHBOURS = 4
 _MISFIT_SIGMAS, _MISFIT_SHARE = 2.5, 0.1  # how clearly and how far neighbours miss the same way
@@ -51,6 +51,7 @@ def confirmed(
     as_noise = 0.5 * (misses / scale) ** 2 + np.log(math.sqrt(2 * math.pi) * spread)
     gains = as_noise - _mistake_costs(rows, prediction, spread)
     outliers = suspected & (gains > math.log(len(misses) / suspected.sum()))
+    outliers &= np.abs(misses) > _GROSS * scale
     if outliers.any() and _follow_a_column(rows.columns, outliers):
         return np.zeros_like(outliers)
     if outliers.any():

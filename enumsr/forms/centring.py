@@ -242,13 +242,15 @@ def _measured(form: Form, origins: np.ndarray, units: np.ndarray) -> Form:
     return replace(form, template=template, text=text)
 
 
-def fit_form_anywhere(form: Form, observations: Observations, likelihood: Likelihood) -> Fitted:
+def fit_form_anywhere(
+    form: Form, observations: Observations, likelihood: Likelihood, keeps_origins: bool = False
+) -> Fitted:
     """Return a table's best fit of the form. It keeps the origins and units that it must."""
     most_centred = max(coordinates_for(observations.columns), key=lambda c: sum(c.origins != 0))
     centring = Centring(form, observations.columns, most_centred)
     origins, units = centring.origins, centring.units
     fitted = fit_form(_measured(form, origins, units), observations, likelihood)
-    if centring.shifts and centring.can_carry_shifts(fitted.values):
+    if centring.shifts and not keeps_origins and centring.can_carry_shifts(fitted.values):
         values = centring.carried(fitted.values, centring.shifts)[0]
         from_zero = Fitted(_measured(form, 0 * origins, units), values)
         if refitted := _if_as_good(from_zero, fitted, well_spread(observations, _ROWS), likelihood):

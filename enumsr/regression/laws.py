@@ -10,11 +10,11 @@ import numpy as np
 
 from enumsr.errors import InputError
 from enumsr.expression.editing import columns_used
-from enumsr.expression.operators import FUNCTIONS, POW
+from enumsr.expression.operators import COEFFICIENT, FUNCTIONS, MUL, POW
 from enumsr.expression.rewriting.aliases import with_slowest_waves
 from enumsr.expression.rewriting.identities import normal_form
 from enumsr.expression.tree import Node
-from enumsr.fitting.evidence import either, formula_cost, turns_cost
+from enumsr.fitting.evidence import either, formula_cost, turns_cost, waves_in
 from enumsr.fitting.kernels.least_squares import Data
 from enumsr.fitting.likelihoods import EXACT_LOSS, Likelihood, Observations
 from enumsr.fitting.linearisation import loss_of
@@ -110,8 +110,9 @@ def _placed(
 
 
 def _fit_from_origins(form: Form, table: Observations, likelihood: Likelihood) -> Fitted | None:
+    """Return a fit to columns far from zero. A wave's phase is that at a nearby origin."""
     try:
-        return fit_form_anywhere(form, table, likelihood)
+        return fit_form_anywhere(form, table, likelihood, bool(waves_in(form.shape)))
     except InputError:
         return None
 
@@ -150,13 +151,14 @@ def _prior_cost(law: Law, fitted: Node, columns: np.ndarray) -> float:
 
 def _makes_sense(law: Law, fit: Assessment, x: np.ndarray) -> bool:
     """Return whether the parameters lie where they should, and all but an amplitude are known."""
-    positive = [fit.estimates[index] for index in law.positive]
+    tree, indices = law.form.indexed
+    amplitude = indices[-1] if tree.op == MUL and tree.args[-1].op == COEFFICIENT else None
+    positive = [(fit.estimates[index], index == amplitude) for index in law.positive]
     places = [fit.estimates[index] for index in law.within]
     origin = round_origins(x[None])[0]  # from which the form may measure
     return (
         all(estimate.determined for estimate in fit.estimates)
-        and all(estimate.value > 0 for estimate in positive)
-        and sum(estimate.stderr > estimate.value for estimate in positive) <= 1
+        and all(own.value > (0 if is_amplitude else own.stderr) for own, is_amplitude in positive)
         and all(place.stderr < np.ptp(x) for place in places)
         and all(any(x.min() <= p.value + zero <= x.max() for zero in (0, origin)) for p in places)
     )

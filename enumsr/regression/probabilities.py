@@ -43,7 +43,7 @@ def likeliest_functions(
 ) -> Weighted:
     """Return the best formula and its rivals, with their shares of the whole ranking's evidence.
 
-    A formula that only respells a better one, or is a special case of it, adds to that one's share.
+    A respelling or a special case of a better formula is no rival. Those of the best add to it.
     """
     shares: dict[int, float] = {}
     points = np.hstack(in_and_near(columns, columns_used(ranking[0].tree)))
@@ -59,9 +59,10 @@ def likeliest_functions(
     for rank, share in enumerate(_weights(ranking, _TEMPERATURE)):
         if share > _LEAST_WEIGHT / 10 or not rank:
             owner = next((k for k in shares if is_covered(ranking[rank], ranking[k])), rank)
-            shares[owner] = shares.get(owner, 0.0) + share
-    ranks = sorted(shares, key=lambda rank: (rank > 0, -shares[rank]))[:MOST_RIVALS]
-    return [(ranking[rank], shares[rank]) for rank in ranks if shares[rank] >= shares[0] / 100]
+            if owner in (0, rank):
+                shares[owner] = shares.get(owner, 0.0) + share
+    rivals = [(ranking[rank], share) for rank, share in shares.items() if share >= shares[0] / 100]
+    return rivals[:MOST_RIVALS]
 
 
 def averaged(ranking: Sequence[Assessment]) -> Weighted:

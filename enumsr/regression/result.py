@@ -109,7 +109,8 @@ class Result(Findings[Formula]):
     scatter: Scatter | None = None
     probability: float | None = None  # that the best formula is the law; None without a search
     none_of_these: float | None = None  # the probability that no formula that was found is
-    average: list[Member] = field(default_factory=list, repr=False)  # for the best one's intervals
+    # The formulas over which the best one's intervals are averaged; empty for its own.
+    average: list[Member] = field(default_factory=list, repr=False, compare=False)
 
     @property
     def estimates(self) -> Coefficients:

@@ -16,13 +16,13 @@ from enumsr.regression.searching import Space
 from enumsr.selection.assessment import Assessment, Assessor, estimates_of
 
 _FEWEST_COLUMNS, _MOST_ROWS = 3, 2000  # with more rows, shrinkage gains nothing
-_PRIOR_COST = 2.0  # nats, for this model and the width of its prior
+_PRIOR_COST = 2.5  # nats, for this model, its level and the width of its prior
 _PENALTIES = np.geomspace(1e-4, 10, 26)  # on a column's effect, as a share of its variation
 _LEAST_SHRINKAGE = 0.5  # degrees of freedom. With less, the unshrunk model stands for it.
 
 
 def shrunk_linear_model(leader: Node, assess: Assessor, space: Space) -> Assessment | None:
-    """Return the ridge regression with the best evidence, if it differs from least squares."""
+    """Return the likeliest ridge regression, unless it is nearly least squares or a constant."""
     rows, width = assess.observations, len(assess.observations.columns)
     is_small = _FEWEST_COLUMNS <= width < len(rows.target) - 2 and len(rows.target) <= _MOST_ROWS
     if not is_small or assess.likelihood.is_for_counts or not np.ptp(rows.columns, axis=1).all():
@@ -44,7 +44,7 @@ def shrunk_linear_model(leader: Node, assess: Assessor, space: Space) -> Assessm
         return float(count * math.log(unexplained) + np.log1p(singular**2 / penalty).sum()) / 2
 
     penalty = min(_PENALTIES, key=cost)
-    if np.sum(penalty / (singular**2 + penalty)) < _LEAST_SHRINKAGE:
+    if not _LEAST_SHRINKAGE < np.sum(penalty / (singular**2 + penalty)) < width - 1:
         return None
     # From the level and the effects of centred unit columns to the tree's coefficients.
     to_tree = np.diag(1 / lengths)

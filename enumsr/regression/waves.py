@@ -9,7 +9,7 @@ import numpy as np
 from enumsr.expression.canonical import add, is_scalar, split_scale, terms
 from enumsr.expression.editing import Path, columns_used, grafted, part_at, parts
 from enumsr.expression.evaluation import evaluate
-from enumsr.expression.operators import ADD, COS, SIN, VARIABLE
+from enumsr.expression.operators import ADD, COS, MUL, SIN
 from enumsr.expression.tree import Node, branch, coefficient
 from enumsr.fitting.evidence import waves_in
 from enumsr.selection.assessment import Assessment, Assessor
@@ -42,8 +42,10 @@ def has_wave_as_bend(formula: Assessment, columns: np.ndarray) -> bool:
     """
 
     def is_bend(wave: Node) -> bool:
-        bodies = [split_scale(term)[1] for term in terms(wave.args[0])]
-        is_angle = all(len(body) <= 1 and all(f.op == VARIABLE for f in body) for body in bodies)
+        nodes = list(wave.args[0].walk())
+        is_angle = all(n.op <= MUL for n in nodes) and all(
+            len(split_scale(node)[1]) == 1 for node in nodes if node.op == MUL
+        )
         return not is_angle and np.ptp(evaluate(wave.args[0], columns)) < np.pi
 
     return not formula.exact and any(map(is_bend, waves_in(formula.tree)))

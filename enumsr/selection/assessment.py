@@ -30,6 +30,8 @@ from enumsr.selection.uncertainty import row_lengths
 # Between these losses, the kernel's normal equations cannot give the last digits, but an SVD can.
 _NEARLY_EXACT, _LAST_DIGIT_LOSS, _LAST_DIGIT_STEPS = 1e-13, 1e-30, 6
 _STEPS, _TOLERANCE = 100, 1e-4  # the latter in nats, which is about 1% of a standard error
+# A long approximation creeps along a valley for ever, and gains next to nothing.
+_STEPS_TIMES_SQUARED_SIZE, _FEWEST_STEPS = 16_000, 6
 
 Point = TypeVar("Point", bound=Parameters)
 
@@ -134,7 +136,8 @@ class Assessor:
             tree = fit.tree()
             is_likeliest = self.likelihood == Gaussian()  # the kernel's weights are then right
             if fit.loss > _LAST_DIGIT_LOSS and (fit.loss < _NEARLY_EXACT or not is_likeliest):
-                tree = self.likeliest(FreeCoefficients(tree)).tree
+                steps = min(max(_STEPS_TIMES_SQUARED_SIZE // tree.size**2, _FEWEST_STEPS), _STEPS)
+                tree = self.likeliest(FreeCoefficients(tree), steps=steps).tree
         return self.as_it_is(tree)
 
     def rough_rows(self, tree: Node) -> Data:
@@ -145,11 +148,11 @@ class Assessor:
                 return self.likelihood.rough_rows(self.observations, level)
         return self._data
 
-    def likeliest(self, start: Point, tolerance: float = _TOLERANCE) -> Point:
+    def likeliest(self, start: Point, tolerance: float = _TOLERANCE, steps: int = _STEPS) -> Point:
         """Return the nearest maximum of the likelihood."""
         is_nearly_exact = loss_of(start.tree, self._data) < _NEARLY_EXACT
         objective = LeastSquares(self._data) if is_nearly_exact else self._objective
-        steps = _LAST_DIGIT_STEPS if is_nearly_exact else _STEPS
+        steps = _LAST_DIGIT_STEPS if is_nearly_exact else steps
         return cast(Point, minimise(objective, start, steps, tolerance)[0].parameters)
 
     def as_it_is(self, tree: Node, parameter_map: ParameterMap | None = None) -> Assessment | None:

@@ -273,11 +273,5 @@ def snapped(pruned: Assessment, assess: Judge, max_size: int | None) -> Assessme
         tree = _without_rounding_noise(tree) if current.exact else tree
         if (tree.key, tree.scalars) != (current.tree.key, current.tree.scalars):
             current = kept(assess(tree, refit=False), current)
-    length = pruned.description_length
-    if current.exact:
-        length = current.description_length
-        if assess.observations.steps is not None:
-            # Any polynomial through a few rounded rows has fairly simple constants.
-            constants = [spelling(abs(value)) for value in current.tree.scalars]
-            length += sum(constant.cost for constant in constants if constant)
+    length = (current if current.exact else pruned).description_length
     return current._replace(description_length=length, unsnapped=pruned)

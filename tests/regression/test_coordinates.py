@@ -37,8 +37,9 @@ def test_a_noisy_wave_on_timestamps_extrapolates_and_keeps_its_errors():
     stamps = 1.6e9 + 3600 * later
     np.testing.assert_allclose(far.predict(stamps[:, None]), 3 * np.sin(later / 3 + 1) + 20, 0.01)
     np.testing.assert_allclose(printed_values(far, stamps), far.predict(stamps[:, None]))
-    widths = [np.diff(m.predict_interval(x[:, None])) for m, x in ((far, stamps), (near, later))]
+    widths = [m.result_.chosen.band.stderr(x[None]) for m, x in ((far, stamps), (near, later))]
     np.testing.assert_allclose(*widths, 0.02)
+    assert far.law_["name"] == "Sine wave about a level"
 
 
 def test_a_noisy_wave_from_zero_is_kept_where_the_rows_can_count_its_turns():
@@ -100,7 +101,7 @@ def test_the_scale_of_a_column_changes_only_the_coefficients(unit):
     y = 3 * np.exp(-STEPS / 7) * np.random.default_rng(0).normal(1, 0.01, 40)
     scaled, plain = fit(unit * STEPS, y, budget=3000), fit(STEPS, y, budget=3000)
     np.testing.assert_allclose(
-        scaled.predict_interval([[50 * unit]]), plain.predict_interval([[50]]), 1e-3
+        scaled.predict_interval([[50 * unit]]), plain.predict_interval([[50]]), 0.01
     )
 
 

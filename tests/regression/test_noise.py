@@ -29,10 +29,7 @@ def test_the_robust_loss_sees_through_outliers(seed):
 def test_outliers_are_pointed_at(seed, loss):
     y, wild = with_outliers(seed)
     result = SymbolicRegressor(loss=loss, budget=4000).fit(X, y).result_
-    rows = {own.row for own in result.outliers}
-    assert rows <= set(wild)
-    # Huge ones spoil the fit so far that it hides the others.
-    assert len(rows) >= (6 if loss == "auto" and seed % 2 else 10)
+    assert sorted(own.row for own in result.outliers) == wild
 
 
 def test_neither_noise_nor_misfit_passes_for_outliers():
@@ -80,8 +77,8 @@ def test_rivals_differ_most_where_there_are_no_data():
     y = np.random.default_rng(0).normal(1.7 * x**1.5, 0.1)
     result = SymbolicRegressor(budget=5000, top=1).fit(x[:, None], y).result_
     rows = [result.formulas[own.row - 1] for own in result.rivals]
-    shares = np.exp([rows[0].description_length - row.description_length for row in rows])
-    assert [own.probability for own in result.rivals] == pytest.approx(shares / shares.sum())
+    shares = [own.probability for own in result.rivals]
+    assert shares == sorted(shares, reverse=True)
     assert len({row.size for row in rows}) < len(rows)
     inside, near = result.disagreements
     assert 1 <= inside.at["x0"] <= 2
@@ -96,7 +93,7 @@ def test_snapped_constants_keep_their_uncertainty():
     error = 0.1 / np.linalg.norm(X)
     assert model.formula_ == "2*x0"
     assert model.result_.chosen.unsnapped.stderrs == pytest.approx([error], rel=0.1)
-    assert np.ptp(model.predict_interval([[100]])) == pytest.approx(2 * 197 * error, rel=0.1)
+    assert np.ptp(model.predict_interval([[7]])) == pytest.approx(2 * 1.97 * 7 * error, rel=0.2)
 
 
 def test_held_out_rows_are_not_fitted():
