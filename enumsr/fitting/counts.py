@@ -157,7 +157,7 @@ class Binomial(Counts):
         counts, share, trials = observations.weights, observations.target, _trials(observations)
         if np.abs(prediction - 0.5).max() > 0.5 + _GRAZING:
             return Noise(math.inf, 1.0, None)
-        chance, hits = prediction.clip(0, 1), np.round(share * trials)
+        chance, hits = prediction.clip(0, 1), share * trials
         orders = gammaln(trials + 1) - gammaln(hits + 1) - gammaln(trials - hits + 1)
         saturated, cost = (
             -float(counts @ (orders + xlogy(hits, p) + xlogy(trials - hits, 1 - p)))
@@ -185,6 +185,19 @@ class Binomial(Counts):
         value, terms = self.chi_squared(observations, prediction) or (0.0, 0)
         cost = self.assess(observations, prediction).negative_log_likelihood
         return _scaled_if_overdispersed(cost, value, terms, p_value_of(value, terms - fit.rank))
+
+
+def separates(prediction: np.ndarray, rows: Observations) -> bool:
+    """Return whether a formula of their chance is on the right side of ½ for all 0s and 1s."""
+    is_binary = np.isin(rows.target, (0, 1)).all()
+    return bool(is_binary and (np.abs(prediction - rows.target) < 0.5).all())
+
+
+def softened(rows: Observations) -> Observations:
+    """Return the rows with n equal outcomes 1/(n + 2) short of certain (Platt, 1999)."""
+    counts = rows.weights * _trials(rows)
+    ones, zeros = counts @ rows.target, counts @ (1 - rows.target)
+    return rows._replace(target=np.where(rows.target, 1 - 1 / (ones + 2), 1 / (zeros + 2)))
 
 
 def _trials(observations: Observations) -> np.ndarray:

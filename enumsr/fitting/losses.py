@@ -16,6 +16,8 @@ from enumsr.fitting.likelihoods import (
 
 __all__ = ["LOSSES", "Automatic", "likelihoods_for"]
 
+_MANY_ZEROS = 0.1  # of the rows
+
 
 class Automatic(Likelihood):
     """Every noise model that the target's values allow."""
@@ -28,8 +30,10 @@ class Automatic(Likelihood):
         if observations.trials is not None:
             return [Binomial()]
         if observations.sigma is not None:  # the size of a scatter is fitted later
-            return [Gaussian(), Gaussian(None, 0.0), Gaussian(0.0, 0.0)]
+            return [Gaussian(), Gaussian(scatter=0.0), Gaussian(noise_floor=0.0, scatter=0.0)]
         floors = noise_floors(observations)
+        if np.mean(target == 0) > _MANY_ZEROS:  # under a low floor, they would outweigh all else
+            floors[-1] = floors[0]
         models: list[Likelihood] = [Gaussian() if at is None else Relative(at) for at in floors]
         if np.isin(target, (0, 1)).all() and np.ptp(target):
             return [Binomial(), *models[1:]]

@@ -13,7 +13,7 @@ from enumsr.expression.canonical import add, terms
 from enumsr.expression.editing import columns_used
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.tree import Node, coefficient
-from enumsr.fitting.counts import Binomial, Poisson
+from enumsr.fitting.counts import Poisson
 from enumsr.fitting.evidence import fit_cost, formula_cost
 from enumsr.fitting.fits import STEADY, fit_trees
 from enumsr.fitting.likelihoods import Gaussian, Likelihood, Noise, Observations
@@ -74,8 +74,7 @@ class NoiseJudge:
     @np.errstate(all="ignore")
     def best(self, trees: Sequence[Node], with_outliers: bool) -> Explanation | None:
         """Return the shortest description by any of the trees, or None if none is admissible."""
-        # A density of 0s and 1s cannot be compared with their probability.
-        models = range(1 if isinstance(self._likelihoods[0], Binomial) else len(self._likelihoods))
+        models = range(len(self._likelihoods))
         plain = [[self.explanation(tree, k, self._no_rows) for tree in trees] for k in models]
         found = [explanation for of_model in plain for explanation in of_model]
         continuous = [k for k in models if not self._likelihoods[k].is_for_counts]

@@ -13,7 +13,7 @@ _FEWEST_SPARE_ROWS = 5  # beyond the coefficients, that must remain to show the 
 _ANY_OUTLIER_COST = 2.5  # nats. With it, about 1 table in 1,000 of normal noise gets a false one.
 _SUSPECT, _GROSS = 3.0, 4.5  # standard deviations: to look closer, and at least for an outlier
 _LARGE_SHARE, _FEWEST_TO_FOLLOW, _BINS, _FALSE_ALARMS = 0.02, 6, 5, 1e-3
-_NEIGHBOURS = 4
+_NEIGHBOURS, _MOST_COMPARED = 4, 100
 _MISFIT_SIGMAS, _MISFIT_SHARE = 2.5, 0.1  # how clearly and how far neighbours miss the same way
 
 
@@ -56,6 +56,7 @@ def confirmed(
         return np.zeros_like(outliers)
     if outliers.any():
         columns = rows.columns[used or slice(None)]
+        outliers &= ~_in_agreement(columns, np.sign(misses) * outliers)
         outliers[outliers] = ~_have_company(columns, misses / scale, outliers)
     while count := int(outliers.sum()):  # the fewer there are, the more it takes to be one
         surplus = gains - math.log(len(misses) / count)
@@ -103,6 +104,24 @@ def _follow_a_column(columns: np.ndarray, marked: np.ndarray) -> bool:
         if chdtrc(max(len(edges) - 1, 1), chi_squared) < _FALSE_ALARMS / len(columns):
             return True
     return False
+
+
+def _in_agreement(columns: np.ndarray, signs: np.ndarray) -> np.ndarray:
+    """Return a mask of the rows with a sign that is no accident. Most rows have the sign 0.
+
+    It is shared by all replicates of a setting, or by two rows or more that end a column's range.
+    """
+    agreeing = np.zeros(len(signs), bool)
+    for row in np.flatnonzero(signs)[:_MOST_COMPARED]:
+        replicates = (columns == columns[:, [row]]).all(axis=0)
+        agreeing[row] = replicates.sum() > 1 and (signs[replicates] == signs[row]).all()
+    for column in columns:
+        order = np.argsort(column, kind="stable")
+        for from_end in (order, order[::-1]):
+            run = np.argmax(signs[from_end] != signs[from_end[0]])
+            ends_range = run > 1 and column[from_end[run]] != column[from_end[0]]
+            agreeing[from_end[:run]] |= bool(ends_range and signs[from_end[0]])
+    return agreeing
 
 
 def _have_company(columns: np.ndarray, sigmas: np.ndarray, asked: np.ndarray) -> np.ndarray:

@@ -21,6 +21,7 @@ from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import ADD, HOLE, NUMBER
 from enumsr.expression.printing import to_text
 from enumsr.expression.tree import Node, number, variable
+from enumsr.fitting.evidence import waves_in
 from enumsr.fitting.fits import norm, slope, triangular_factor
 from enumsr.fitting.likelihoods import EXACT_LOSS, Likelihood, Observations
 from enumsr.fitting.linearisation import linearise
@@ -243,13 +244,18 @@ def _measured(form: Form, origins: np.ndarray, units: np.ndarray) -> Form:
 
 
 def fit_form_anywhere(
-    form: Form, observations: Observations, likelihood: Likelihood, keeps_origins: bool = False
+    form: Form, observations: Observations, likelihood: Likelihood, prefers_origins: bool = False
 ) -> Fitted:
-    """Return a table's best fit of the form. It keeps the origins and units that it must."""
+    """Return a table's best fit of the form. It keeps the origins and units that it must.
+
+    If it `prefers_origins`, it also keeps those without which an amplitude or a phase means little.
+    """
     most_centred = max(coordinates_for(observations.columns), key=lambda c: sum(c.origins != 0))
     centring = Centring(form, observations.columns, most_centred)
     origins, units = centring.origins, centring.units
     fitted = fit_form(_measured(form, origins, units), observations, likelihood)
+    is_distorted = waves_in(form.shape) or any(shift.scaled.any() for shift in centring.shifts)
+    keeps_origins = prefers_origins and is_distorted
     if centring.shifts and not keeps_origins and centring.can_carry_shifts(fitted.values):
         values = centring.carried(fitted.values, centring.shifts)[0]
         from_zero = Fitted(_measured(form, 0 * origins, units), values)

@@ -56,6 +56,8 @@ def choose(
     """Return the ranking and the front of the formulas that were found, named and given."""
     outcomes = [branch.search.outcome(top + _CONTENDERS) for branch in searched.branches]
     noise, candidates = _noise_and_laws(prepared, searched, outcomes, symbols)
+    if noise.is_separated:
+        outcomes = [outcome._replace(exact=False) for outcome in outcomes]
     table = noise.kept(prepared.observations)
     assess_table = Assessor(table, noise.likelihood)
     formulas = _tidied_fillings(searched.fillings, sample_of(table), assess_table, top, runner)
@@ -105,7 +107,7 @@ def _noise_and_laws(
     candidates = close_laws(prepared.laws, leaders, symbols, rows, noise.likelihood, searched.space)
     if candidates and not is_exact:
         trees = [candidate.fitted.tree for candidate in candidates[:_NOISE_LEADERS]]
-        noise = settle_noise(prepared, [leaders[0], *trees])
+        noise = noise if noise.is_separated else settle_noise(prepared, [leaders[0], *trees])
     return noise, candidates
 
 

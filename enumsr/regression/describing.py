@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from enumsr.expression.editing import coefficient_values, with_digits
+from enumsr.expression.editing import coefficient_values, columns_used, with_digits
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.naming import coefficient_names
 from enumsr.expression.operators import COEFFICIENT
 from enumsr.expression.printing import FormPrinter, Printer, to_text
 from enumsr.fitting.fits import norm
 from enumsr.fitting.likelihoods import Likelihood, Observations, StudentT
-from enumsr.regression.diagnostics import FEWEST_ROWS_TO_TEST, columns_with_structure
+from enumsr.regression.diagnostics import FEWEST_ROWS_TO_TEST, columns_with_structure, lacks_fit
 from enumsr.regression.intervals import Band
 from enumsr.regression.result import ChiSquared, Formula, NamedLaw
 from enumsr.regression.singularities import singularities
@@ -176,6 +176,8 @@ class Describer:
         """Return the symbols along which the residual has a trend. None if rows are too few."""
         if fit.exact or fit.matches_digits:
             return []
+        if lacks_fit(fit.tree, fit.rank, self._observations, self._likelihood):
+            return [self._symbols[column] for column in columns_used(fit.tree) or [0]]
         if round(self._observations.weights.sum()) < FEWEST_ROWS_TO_TEST:
             return None
         rows = self._observations.thinned(_STRUCTURE_ROWS)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 from scipy.spatial import KDTree
-from scipy.special import ndtri
+from scipy.special import fdtrc, ndtri
 
 from enumsr.expression.editing import columns_used
 from enumsr.expression.evaluation import evaluate
@@ -16,6 +16,7 @@ FEWEST_ROWS_TO_TEST = 20
 _STRUCTURE_SIGMAS = 3.5
 _END_SIGMAS = 4.0  # of the mean residual at an end of the range, over any number of rows
 _RUN_FALSE_ALARMS = 2e-3  # the share of tables whose noise gives a run at an end
+_LACK_OF_FIT = 1e-4  # a p-value
 _MOST_NEIGHBOURS = 4096
 
 
@@ -51,6 +52,27 @@ def columns_with_structure(
     nearest = KDTree(places).query(places, 2)[1][:, 1]
     pairs = np.unique(np.sort([np.arange(len(places)), nearest], axis=0), axis=1)
     return used if _agreement(*scores[pairs]) > _STRUCTURE_SIGMAS else []
+
+
+def lacks_fit(tree: Node, rank: int, rows: Observations, likelihood: Likelihood) -> bool:
+    """Return whether a fit misses its replicates' means by more than they scatter: an F-test."""
+    if likelihood.is_for_counts or len(rows.target) > _MOST_NEIGHBOURS:
+        return False
+    setting = np.unique(rows.columns, axis=1, return_inverse=True)[1].ravel()
+    between, within = int(setting.max()) + 1 - rank, round(rows.weights.sum()) - setting.max() - 1
+    if between < 1 or within < 2:
+        return False
+    prediction = evaluate(tree, rows.columns)
+    residual = likelihood.standardised(rows, prediction)
+    means = (np.bincount(setting, rows.weights * residual) / np.bincount(setting, rows.weights))[
+        setting
+    ]
+    roots = np.sqrt(rows.weights)
+    scatter = norm(roots * (residual - means)) / math.sqrt(within)
+    if rows.steps is not None:  # replicates may agree only by rounding
+        scatter = max(scatter, float(np.max(rows.steps / likelihood.spread(rows, prediction))) / 3)
+    ratio = norm(roots * means) / math.sqrt(between) / (scatter or math.inf)
+    return bool(fdtrc(between, within, ratio**2) < _LACK_OF_FIT)
 
 
 def _in_random_order(rows: Observations) -> Observations:

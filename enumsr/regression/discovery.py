@@ -138,6 +138,7 @@ def _result(
         noise_floor=likelihood.noise_floor,
         has_error_bars=rows.sigma is not None,
         has_trials=rows.trials is not None,
+        is_separated=noise.is_separated,
         outliers=listed_outliers(problem, noise, ranking, front),
         outliers_set_aside=problem.observations.rows - rows.rows,
         scatter=_scatter(best, rows, likelihood),
@@ -185,7 +186,7 @@ def _disagreements(
     used = sorted({column for rival in rivals for column in columns_used(rival.tree)})
 
     def values_at(points: np.ndarray) -> np.ndarray:
-        return np.array([evaluate(rival.tree, points) for rival in rivals])
+        return np.array([evaluate(rival.tree, points) for rival in rivals]).clip(*likelihood.limits)
 
     def noise_at(points: np.ndarray, level: np.ndarray) -> np.ndarray:
         nearest = np.zeros(len(level), int)

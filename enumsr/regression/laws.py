@@ -10,11 +10,12 @@ import numpy as np
 
 from enumsr.errors import InputError
 from enumsr.expression.editing import columns_used
-from enumsr.expression.operators import COEFFICIENT, FUNCTIONS, MUL, POW
+from enumsr.expression.evaluation import evaluate
+from enumsr.expression.operators import COEFFICIENT, EXP, FUNCTIONS, MUL, POW
 from enumsr.expression.rewriting.aliases import with_slowest_waves
 from enumsr.expression.rewriting.identities import normal_form
 from enumsr.expression.tree import Node
-from enumsr.fitting.evidence import either, formula_cost, turns_cost, waves_in
+from enumsr.fitting.evidence import either, formula_cost, turns_cost
 from enumsr.fitting.kernels.least_squares import Data
 from enumsr.fitting.likelihoods import EXACT_LOSS, Likelihood, Observations
 from enumsr.fitting.linearisation import loss_of
@@ -31,6 +32,7 @@ from enumsr.selection.ranking import by_description_length
 
 _SCREENED_ROWS = 128
 _MOST_COLUMN_SETS = 3
+_MANY_E_FOLDINGS = 30  # between an exponential and its factor in front
 _SHORTLIST = 12  # laws whose parameters are fitted, after a quick fit of every law's shape
 _REACH = 25.0  # nats by which a law's rough description length may trail the leading formula's
 _NATS_PER_PARAMETER = 3.0  # in that length
@@ -110,9 +112,9 @@ def _placed(
 
 
 def _fit_from_origins(form: Form, table: Observations, likelihood: Likelihood) -> Fitted | None:
-    """Return a fit to columns far from zero. A wave's phase is that at a nearby origin."""
+    """Return a fit to columns far from zero, or None if the form has none."""
     try:
-        return fit_form_anywhere(form, table, likelihood, bool(waves_in(form.shape)))
+        return fit_form_anywhere(form, table, likelihood, prefers_origins=True)
     except InputError:
         return None
 
@@ -144,6 +146,10 @@ def _prior_cost(law: Law, fitted: Node, columns: np.ndarray) -> float:
     steepness = sum(
         steepness_cost(exponent) for exponent in exponents.values() if exponent.unknowns
     )
+    for node in fitted.walk():  # as in Arrhenius's law of a calendar year
+        if node.op == EXP:
+            least = float(np.abs(evaluate(node.args[0], columns)).min())
+            steepness += 3 * math.log(max(least / _MANY_E_FOLDINGS, 1))
     places = math.log(math.perm(len(columns), law.inputs))
     signs = math.log(2) * len(law.positive)  # each has all its prior on one side of zero
     return law.cost + places - signs + steepness + turns_cost(fitted, columns)

@@ -8,6 +8,7 @@ import numpy as np
 from enumsr.expression.editing import columns_used
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.tree import Node
+from enumsr.fitting.counts import Binomial, separates, softened
 from enumsr.fitting.likelihoods import Gaussian, Likelihood, Observations, Robust
 from enumsr.fitting.losses import Automatic
 from enumsr.fitting.noise_choice import NoiseJudge, less_a_term, witnesses
@@ -28,24 +29,31 @@ class SettledNoise(NamedTuple):
     likelihood: Likelihood
     outliers: np.ndarray  # a mask of the rows that are set aside
     tree: Node | None = None  # the formula that it suits best
+    is_separated: bool = False  # whether a formula tells 0s from 1s, so that its slope has no bound
 
     def kept(self, table: Observations) -> Observations:
         """Return the rows to fit."""
         rows = self.likelihood.prepared(table)
+        rows = softened(rows) if self.is_separated else rows
         return rows.take(~self.outliers) if self.outliers.any() else rows
 
 
 def settle_noise(prepared: PreparedTable, trees: Sequence[Node]) -> SettledNoise:
     """Return the noise model and the outliers that give one of the trees the best evidence."""
-    return _settled(
-        prepared.observations, prepared.likelihoods, trees, prepared.sets_outliers_aside
-    )
+    table, first = prepared.observations, prepared.likelihoods[0]
+    if not isinstance(first, Binomial):
+        return _settled(table, prepared.likelihoods, trees, prepared.sets_outliers_aside)
+    # A density of 0s and 1s cannot be compared with their probability, so no other model is tried.
+    is_separated = any(separates(evaluate(tree, table.columns), table) for tree in trees)
+    return SettledNoise(first, np.zeros(len(table.target), bool), None, is_separated)
 
 
 def noise_of_exact_fit(
     prepared: PreparedTable, exact: Node, likelihood: Likelihood
 ) -> SettledNoise:
     """Return the search's noise model, unless a term of its exact fit only serves outliers."""
+    if isinstance(prepared.likelihoods[0], Binomial):
+        return settle_noise(prepared, [exact])
     rows = prepared.observations.thinned(_JUDGED_ROWS)
     for tree in less_a_term(exact) if prepared.sets_outliers_aside else ():
         is_close = np.isclose(evaluate(tree, rows.columns), rows.target, _NEARLY_EXACT, 0)

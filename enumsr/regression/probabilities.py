@@ -22,6 +22,7 @@ RIVAL_REACH = _TEMPERATURE * math.log(100)  # a rival is a hundredth as probable
 # the best one, because a long formula is more often an imitation of another that was missed.
 _LOG_ODDS_OF_A_LAW, _LOG_ODDS_PER_NAT, _LOG_ODDS_OF_STRUCTURE = 5.0, -0.2, -7.0
 
+_INDISTINCT = 0.02  # of the residual: closer functions, among and near the rows, count as one
 _MOST_AVERAGED, _LEAST_WEIGHT = 24, 0.002
 
 Weighted = list[tuple[Assessment, float]]
@@ -51,10 +52,11 @@ def likeliest_functions(
     def is_covered(formula: Assessment, better: Assessment) -> bool:
         if formula.role:
             return False
-        if formula.exact and better.exact:
-            values, expected = evaluate(formula.tree, points), evaluate(better.tree, points)
-            return np.allclose(values, expected, 1e-7, 1e-9 * np.nanmedian(np.abs(expected)), True)
-        return any(is_same(general, better) for general in formula.generalisations)
+        values, expected = evaluate(formula.tree, points), evaluate(better.tree, points)
+        margin = _INDISTINCT * better.rmse + 1e-9 * np.nanmedian(np.abs(expected))
+        if np.allclose(values, expected, 1e-7, margin, equal_nan=True):
+            return True
+        return not formula.exact and any(is_same(own, better) for own in formula.generalisations)
 
     for rank, share in enumerate(_weights(ranking, _TEMPERATURE)):
         if share > _LEAST_WEIGHT / 10 or not rank:

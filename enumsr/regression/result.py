@@ -41,9 +41,9 @@ class NamedLaw:
 
 @dataclass(frozen=True)
 class Singularity:
-    """A place at which a formula is unbounded."""
+    """A place at which a formula is unbounded, or its domain ends."""
 
-    divisor: str  # the part that passes through zero
+    part: str  # of the formula, which passes through zero
     inside: bool  # the data's range; otherwise near it
     at: dict[str, float]  # one such point
 
@@ -105,6 +105,7 @@ class Result(Findings[Formula]):
     has_error_bars: bool
     outliers: list[Outlier]  # the worst first
     has_trials: bool = False
+    is_separated: bool = False  # whether outcomes of 0 and 1 were softened, to bound the fit
     outliers_set_aside: int = 0  # how many rows the fit leaves out
     scatter: Scatter | None = None
     probability: float | None = None  # that the best formula is the law; None without a search
@@ -206,6 +207,7 @@ class Result(Findings[Formula]):
             "unsnapped": chosen.unsnapped and chosen.unsnapped.as_json(),
             "law": chosen.law and chosen.law.as_json(),
             "shrunk": chosen.is_shrunk,
+            "separated": self.is_separated,
             "probability": self.probability,
             "none_of_these": self.none_of_these,
             "scatter": self.scatter and asdict(self.scatter),

@@ -12,7 +12,7 @@ from enumsr.expression.tree import Node
 from enumsr.fitting.counts import Binomial
 from enumsr.fitting.fits import trace
 from enumsr.fitting.noise_choice import less_a_term
-from enumsr.regression.singularities import singular_divisors
+from enumsr.regression.singularities import singular_parts
 from enumsr.regression.waves import has_uncounted_turns, has_wave_as_bend
 from enumsr.selection.assessment import Assessment, Assessor
 from enumsr.selection.surroundings import between_rows, in_and_near
@@ -55,38 +55,37 @@ def without_unsupported_poles(ranking: list[Assessment], assess: Assessor) -> li
     points, peak = np.hstack([columns, between_rows(columns)]), float(np.abs(target).max())
     deviations = np.abs(target - np.median(target))
 
-    def doubtful_divisors(tree: Node) -> list[Node]:
-        divisors = [divisor for divisor, _ in singular_divisors(tree, points, peak)]
-        return [d for d in divisors if not _stands_out(evaluate(d, columns), deviations)]
+    def doubtful_parts(tree: Node) -> list[Node]:
+        parts = [part for part, _ in singular_parts(tree, points, peak)]
+        return [d for d in parts if not _stands_out(evaluate(d, columns), deviations)]
 
-    doubts = [[] if formula.exact else doubtful_divisors(formula.tree) for formula in ranking]
+    doubts = [[] if formula.exact else doubtful_parts(formula.tree) for formula in ranking]
     if all(doubts):
         return ranking
     best = doubts.index([])
     return [
         formula
-        for rank, (formula, divisors) in enumerate(zip(ranking, doubts, strict=True))
-        if not divisors
-        or (rank < best and _wins_all_over(formula, divisors, ranking[best], assess))
+        for place, (formula, parts) in enumerate(zip(ranking, doubts, strict=True))
+        if not parts or (place < best and _wins_all_over(formula, parts, ranking[best], assess))
     ]
 
 
-def _stands_out(divisor: np.ndarray, deviations: np.ndarray) -> bool:
+def _stands_out(part: np.ndarray, deviations: np.ndarray) -> bool:
     """Return whether the target is far from its median on two rows at each side of a zero."""
-    for side in (divisor > 0, divisor < 0):
-        nearest = np.argsort(np.abs(divisor[side]), kind="stable")[:3]
+    for side in (part > 0, part < 0):
+        nearest = np.argsort(np.abs(part[side]), kind="stable")[:3]
         if np.sum(deviations[side][nearest] > 3 * np.median(deviations)) < 2:
             return False
     return True
 
 
 def _wins_all_over(
-    formula: Assessment, divisors: list[Node], rival: Assessment, assess: Assessor
+    formula: Assessment, parts: list[Node], rival: Assessment, assess: Assessor
 ) -> bool:
     """Return whether the formula beats its rival even without the row that this misses most."""
     rows = assess.observations
     misses = np.abs(assess.likelihood.standardised(rows, evaluate(rival.tree, rows.columns)))
-    movable = any(divisor.unknowns for divisor in divisors)  # else it cannot chase a few rows
+    movable = any(part.unknowns for part in parts)  # else it cannot chase a few rows
     margin = _DECISIVE_GAIN * (len(misses) - 1) if movable else 0.0
     formula_length, rival_length = _lengths_without([misses.argmax()], [formula, rival], assess)
     return formula_length < rival_length - margin

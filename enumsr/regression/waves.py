@@ -36,7 +36,7 @@ def has_uncounted_turns(formula: Assessment, assess: Assessor) -> bool:
 
 
 def has_wave_as_bend(formula: Assessment, columns: np.ndarray) -> bool:
-    """Return whether a wave makes less than half a turn, of something that is hardly an angle.
+    """Return whether a wave makes less than one turn, of something that is hardly an angle.
 
     That is anything but a sum of columns. Such a wave only imitates another curve.
     """
@@ -46,7 +46,7 @@ def has_wave_as_bend(formula: Assessment, columns: np.ndarray) -> bool:
         is_angle = all(n.op <= MUL for n in nodes) and all(
             len(split_scale(node)[1]) == 1 for node in nodes if node.op == MUL
         )
-        return not is_angle and np.ptp(evaluate(wave.args[0], columns)) < np.pi
+        return not is_angle and np.ptp(evaluate(wave.args[0], columns)) < 2 * np.pi
 
     return not formula.exact and any(map(is_bend, waves_in(formula.tree)))
 

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from enumsr.density.result import DensityResult, Part
-from enumsr.regression.result import Result
+from enumsr.regression.result import Formula, Result
 
 _POOR_R2 = 0.9  # below which a fit is called poor, unless noise or outliers explain it
 _REJECTED = 1e-3  # the p-value of χ² below which a fit is called wrong
 _NAMED_OUTLIERS = 12
 _PROBABLE = 0.9  # from which a formula is said to be the law
+_NEGLIGIBLE = 0.05  # of the RMSE
 _LARGE_SHARE = 0.2  # from which log-normal noise is stated as a factor
 _CLEAR_GAIN = 5.0  # nats of log-likelihood, by which one formula clearly fits better than another
 
@@ -48,9 +49,27 @@ def conclusion(result: Result) -> str:
     chance = f"its probability is {percent(probability)}"
     if probability >= _PROBABLE:
         return f"This is probably the law: {chance}."
+    if chosen.law and (together := _probability_of_law(result)) >= _PROBABLE:
+        return (
+            f"This is probably the law ({percent(together)}), "
+            f"but the data do not settle its constants: as written, {chance}."
+        )
     if probability >= 0.5:
         return f"This is the likeliest formula, but the data do not settle it: {chance}."
     return f"The data cannot single out one formula. This one fits, but {chance}."
+
+
+def _probability_of_law(result: Result) -> float:
+    """Return the sum over the rivals that are the chosen formula's named law."""
+    name = _law_name(result.chosen)
+    return sum(
+        r.probability for r in result.rivals if _law_name(result.formulas[r.row - 1]) == name
+    )
+
+
+def _law_name(formula: Formula) -> str:
+    """Return the name of the law that a formula is, if any."""
+    return formula.law.name if formula.law else ""
 
 
 def percent(probability: float) -> str:
@@ -70,9 +89,12 @@ def _is_poor(result: Result) -> bool:
 
 
 def law_title(result: Result) -> str:
-    """Return the name of the chosen formula's law, with its other names."""
-    law = result.chosen.law
-    return f"{law.name}{f' (also {law.also})' * bool(law.also)}" if law else ""
+    """Return the name of the chosen formula's law. If that is in doubt, it only names a form."""
+    if not (law := result.chosen.law):
+        return ""
+    if result.is_best and (result.probability or 0) >= 0.5:
+        return law.name + f" (also {law.also})" * bool(law.also)
+    return f"The form of '{law.name}'"
 
 
 def _about_fit(result: Result) -> Iterator[str]:
@@ -95,7 +117,7 @@ def _about_fit(result: Result) -> Iterator[str]:
         where = "inside" if place.inside else "near"
         yield (
             f"The formula has a singularity {where} the data's range: "
-            f"{place.divisor} is zero at {point(place.at)}."
+            f"{place.part} is zero at {point(place.at)}."
         )
 
 
@@ -116,7 +138,17 @@ def _about_noise(result: Result) -> Iterator[str]:
         meaning = "the chance of a success" if likelihood.limits[1] == 1 else "the mean count"
         yield f"The noise is {result.loss.replace('poisson', 'Poisson')}: the formula is {meaning}."
     elif result.noise_floor is not None and not result.scatter:
-        yield "The noise is taken to grow with the target."
+        floor = chosen.noise * result.noise_floor
+        above = f", above a floor of {floor:.2g}" * (floor > _NEGLIGIBLE * chosen.rmse)
+        yield (
+            f"The rows are weighted for noise of {100 * chosen.noise:.2g}% of the formula's value"
+            f"{above}. --loss squared weights them equally."
+        )
+    if result.is_separated:
+        yield (
+            "Some formula separates the two outcomes perfectly, so the data set no limit on how "
+            "steep the change is. This fit takes no outcome as certain, and is the flatter for it."
+        )
     if not chi2:
         return
     test = f"χ² = {chi2.value:.4g} on {chi2.freedom:,} degrees of freedom, p = {chi2.p_value:.2g}"

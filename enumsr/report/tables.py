@@ -92,5 +92,5 @@ def coefficients(result: Result | DensityResult) -> TextTable:
         cells.append([name, *_with_error(value, error), *correlations, flag])
     title = f"Coefficients of {estimates.form}" + ", before snapping" * bool(unsnapped)
     if law and isinstance(result, Result):
-        title = f"{law_title(result)}: {estimates.form}"
+        title = f"{law_title(result)}: {estimates.form}" + ", before snapping" * bool(unsnapped)
     return TextTable(title, ["", "value", "error", *[f"r({name})" for name in others], ""], cells)

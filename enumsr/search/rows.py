@@ -9,6 +9,7 @@ import numpy as np
 
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.tree import Node
+from enumsr.fitting.counts import Binomial
 from enumsr.fitting.fits import norm
 from enumsr.fitting.kernels.least_squares import Data
 from enumsr.fitting.likelihoods import Likelihood, Observations
@@ -144,7 +145,8 @@ class RowSchedule:
 
     def _best_explanation(self, archive: Archive) -> Explanation | None:
         """Return the noise model and outliers with the best evidence, unless misfit remains."""
-        if len(self._likelihoods) == 1 and not self._sets_outliers_aside:
+        has_choice = len(self._likelihoods) > 1 or self._sets_outliers_aside
+        if not has_choice or isinstance(self._likelihoods[0], Binomial):
             return None
         leaders, front = archive.ranked(1)[:2], archive.front()
         trees = witnesses([fit.tree() for fit in leaders], [fit.tree() for fit in front])

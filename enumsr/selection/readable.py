@@ -18,6 +18,7 @@ from enumsr.expression.operators import ADD, COEFFICIENT, EXP, MUL, POW, VARIABL
 from enumsr.expression.tree import MINUS_ONE, ONE, Node, branch, coefficient
 from enumsr.selection.assessment import Assessment, estimates_of
 
+_FACTOR_OF_BASE = (0, 1)  # the path from (x*c)**n to c
 _STEEP = 3  # a fixed power from which its factor is no longer readable
 
 
@@ -65,7 +66,7 @@ def with_scales_as_divisors(fit: Assessment) -> Assessment:
     tree, factor = fit.tree, fit.covariance_factor.copy()
     paths = [path for path, node in parts(tree) if node.op == COEFFICIENT]
     for index, path in enumerate(paths):
-        if len(path) < 2 or path[-2:] != (0, 1) or fit.parameter_map:
+        if path[-2:] != _FACTOR_OF_BASE or fit.parameter_map:
             continue
         outer, product = part_at(tree, path[:-2]), part_at(tree, path[:-1])
         is_scaled = product.op == MUL and len(product.args) == 2 and product.args[0].op == VARIABLE

@@ -129,3 +129,21 @@ def test_replicates_are_evidence_and_a_table_pasted_twice_is_not():
     assert once.columns_used == [0]
     assert once.chosen.structure == []
     assert once.chosen.description_length == pytest.approx(twice.chosen.description_length)
+
+
+@pytest.mark.parametrize("options", [{"budget": 3000}, {"form": "1/(1 + exp(a*x0 + b))"}])
+def test_separated_outcomes_get_a_finite_slope(options):
+    x = np.arange(1.0, 21)
+    model = fit(x, x > 10, options)
+    np.testing.assert_array_equal(model.predict(x[:, None]) > 0.5, x > 10)
+    assert model.result_.is_separated
+    assert not model.result_.chosen.exact
+    assert np.ptp(model.predict_interval([[10.5]])) > 0.3
+
+
+@pytest.mark.parametrize(("copies", "rows"), [(1, [-2, -1]), (3, [-3, -2, -1]), (3, [9, 10, 11])])
+def test_rows_that_miss_together_are_no_outliers(copies, rows):
+    x = np.repeat(np.linspace(1, 10, 24 // copies), copies)
+    y = np.random.default_rng(0).normal(2 * x + 1, 0.1)
+    y[rows] -= 4
+    assert not fit(x, y, {"form": "a*x0 + b"}).result_.outliers

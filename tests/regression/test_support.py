@@ -98,3 +98,16 @@ def test_many_weak_effects_in_few_rows_get_a_ridge_regression():
     np.testing.assert_allclose(model.predict(X), ridge.predict(scaled), atol=0.1)
     errors = np.sqrt(np.diag(ridge.sigma_)) / X.std(axis=0)
     assert sorted(model.result_.estimates.stderrs[:12]) == pytest.approx(sorted(errors), rel=0.15)
+
+
+def test_the_edge_of_a_logarithm_near_the_range_is_named():
+    x = np.linspace(1.05, 5, 30)
+    (place,) = fit(x, np.log(x - 1), form="a*log(x0 - b)").result_.chosen.singularities
+    assert (place.inside, place.at["x0"]) == (False, pytest.approx(1))
+
+
+def test_replicates_show_a_lack_of_fit_in_few_rows():
+    x = np.repeat([1.0, 2, 3, 4, 5], 3)
+    y = np.random.default_rng(0).normal(2 * x, 0.05)
+    assert fit(x, y, form="a*x0 + b").result_.chosen.structure is None
+    assert fit(x, y - 0.1 * x**2, form="a*x0 + b").result_.chosen.structure == ["x0"]
