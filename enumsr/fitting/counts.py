@@ -20,6 +20,7 @@ from enumsr.fitting.likelihoods import (
 _NEAR_ZERO, _MOST_POOLED = 0.1, 2.0  # the counts that a pooled row, and all together, may expect
 _OVERDISPERSED = 1e-3  # the p-value below which the errors of counts are scaled up
 _MOST_GROWTH = 100  # the factor by which one step may aim to raise the mean of a count
+_ROUNDING = 1e-15  # a logistic function rounds to a chance of 1, which it never is
 _GRAZING = 1e-3  # how far a fit may overshoot its limits, on rows that lie at them
 
 
@@ -157,13 +158,13 @@ class Binomial(Counts):
         counts, share, trials = observations.weights, observations.target, _trials(observations)
         if np.abs(prediction - 0.5).max() > 0.5 + _GRAZING:
             return Noise(math.inf, 1.0, None)
-        chance, hits = prediction.clip(0, 1), share * trials
+        chance, hits = prediction.clip(_ROUNDING, 1 - _ROUNDING), share * trials
         orders = gammaln(trials + 1) - gammaln(hits + 1) - gammaln(trials - hits + 1)
         saturated, cost = (
             -float(counts @ (orders + xlogy(hits, p) + xlogy(trials - hits, 1 - p)))
             for p in (share, chance)
         )
-        if observations.trials is None or cost == math.inf:
+        if observations.trials is None:
             return Noise(cost, 1.0, None)
         total, deviance = float(counts.sum()), max(2 * (cost - saturated), 0)
         return given_or_wider(saturated, total, math.sqrt(deviance / total), observations.rows)
@@ -188,16 +189,21 @@ class Binomial(Counts):
 
 
 def separates(prediction: np.ndarray, rows: Observations) -> bool:
-    """Return whether a formula of their chance is on the right side of ½ for all 0s and 1s."""
-    is_binary = np.isin(rows.target, (0, 1)).all()
-    return bool(is_binary and (np.abs(prediction - rows.target) < 0.5).all())
+    """Return whether a formula of the chance tells 0s from 1s, but for one mixed setting."""
+    is_told = np.isin(rows.target, (0, 1)) & (np.abs(prediction - rows.target) < 0.5)
+    has_both = set(rows.target[is_told].tolist()) == {0, 1}
+    others = rows.columns[:, ~is_told]
+    if not (has_both and others.size):
+        return has_both
+    is_there = (rows.columns == others[:, :1]).all(axis=0)
+    return bool(is_told[~is_there].all() and 0 < rows.target[is_there].mean() < 1)
 
 
 def softened(rows: Observations) -> Observations:
     """Return the rows with n equal outcomes 1/(n + 2) short of certain (Platt, 1999)."""
     counts = rows.weights * _trials(rows)
-    ones, zeros = counts @ rows.target, counts @ (1 - rows.target)
-    return rows._replace(target=np.where(rows.target, 1 - 1 / (ones + 2), 1 / (zeros + 2)))
+    low, high = 1 / (counts @ (1 - rows.target) + 2), 1 - 1 / (counts @ rows.target + 2)
+    return rows._replace(target=low + (high - low) * rows.target)
 
 
 def _trials(observations: Observations) -> np.ndarray:

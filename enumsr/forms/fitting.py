@@ -81,7 +81,8 @@ def fit_shape(form: Form, data: Data) -> Node | None:
         choices = itertools.product((2.0, scale, 1 / scale), repeat=min(len(form.names), 4))
         values = [np.resize(choice, len(form.names)) for choice in choices]
         starts.append(_fit_names(form, values, data, QUICK)[1].tree)
-    return next(iter(_minima(starts, data, _GLANCE)), None)
+    minima = _minima(starts, data, _GLANCE)
+    return fit_trees(minima[:1], data, _AGAIN)[0].tree() if minima else None
 
 
 def fit_near(form: Form, shape: Node, data: Data, positive: Sequence[int]) -> Fitted | None:

@@ -33,7 +33,7 @@ from enumsr.selection.ranking import by_description_length
 _SCREENED_ROWS = 128
 _MOST_COLUMN_SETS = 3
 _MANY_E_FOLDINGS = 30  # between an exponential and its factor in front
-_SHORTLIST = 12  # laws whose parameters are fitted, after a quick fit of every law's shape
+_SHORTLIST = 20  # laws whose parameters are fitted, after a quick fit of every law's shape
 _REACH = 25.0  # nats by which a law's rough description length may trail the leading formula's
 _NATS_PER_PARAMETER = 3.0  # in that length
 

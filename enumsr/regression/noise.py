@@ -84,9 +84,12 @@ def _settled(
 
 
 def trees_of_forms(prepared: PreparedTable, forms: Sequence[Fitted]) -> list[Node]:
-    """Return each form's fit and, where gross outliers may have spoilt that, a robust one."""
+    """Return each form's fit and, where extreme rows may have spoilt that, a more robust one."""
     rows, likelihood = prepared.observations.thinned(_JUDGED_ROWS), prepared.likelihoods[0]
     trees = [fitted.tree for fitted in forms]
+    for fitted in forms if isinstance(likelihood, Binomial) else ():  # it may have run away
+        soft = search_values(fitted.form, softened(rows), likelihood)
+        trees += [soft.tree] if soft else []
     for fitted in forms if prepared.sets_outliers_aside and not likelihood.is_for_counts else ():
         prediction = evaluate(fitted.tree, rows.columns)
         if suspects(rows, likelihood, prediction, len(fitted.values)).any():

@@ -15,12 +15,12 @@ from enumsr.selection.surroundings import in_and_near
 
 # Description lengths are divided by a temperature, since the best of very many formulas owes some
 # of its lead to luck. Intervals take a higher one, and so stand in for formulas that were missed.
-_TEMPERATURE, _TEMPERATURE_OF_INTERVALS = 1.4, 2.0
+_TEMPERATURE, _TEMPERATURE_OF_INTERVALS = 1.6, 2.0
 RIVAL_REACH = _TEMPERATURE * math.log(100)  # a rival is a hundredth as probable as the best
 
 # The log odds that the law is among the formulas that were found. They fall with the prior cost of
 # the best one, because a long formula is more often an imitation of another that was missed.
-_LOG_ODDS_OF_A_LAW, _LOG_ODDS_PER_NAT, _LOG_ODDS_OF_STRUCTURE = 5.0, -0.2, -7.0
+_LOG_ODDS_OF_A_LAW, _LOG_ODDS_PER_NAT, _LOG_ODDS_OF_STRUCTURE = 5.4, -0.21, -7.0
 
 _INDISTINCT = 0.02  # of the residual: closer functions, among and near the rows, count as one
 _MOST_AVERAGED, _LEAST_WEIGHT = 24, 0.002

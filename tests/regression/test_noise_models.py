@@ -147,3 +147,11 @@ def test_rows_that_miss_together_are_no_outliers(copies, rows):
     y = np.random.default_rng(0).normal(2 * x + 1, 0.1)
     y[rows] -= 4
     assert not fit(x, y, {"form": "a*x0 + b"}).result_.outliers
+
+
+def test_one_mixed_dose_does_not_bound_the_slope_either():
+    form = {"form": "1/(1 + exp(-k*(x0 - m)))"}
+    model = fit(np.arange(5.0), [0, 0, 4, 10, 10], form, trials=10)
+    assert model.result_.is_separated
+    assert model.coefficients_["m"]["value"] == pytest.approx(2.1, abs=0.1)
+    assert 0.1 < model.coefficients_["m"]["stderr"] < 0.5
