@@ -1,7 +1,9 @@
 """`enumsr density`"""
 
+import math
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -19,8 +21,10 @@ def _supports() -> Iterable[str]:
     return KINDS
 
 
-def _parse_bounds(texts: tuple[str, ...]) -> dict[str, tuple[float | None, float | None]]:
-    """Return each column's lower and upper bound, from texts such as `x=0:1`."""
+def _parse_ranges(
+    texts: tuple[str, ...], flag: str
+) -> dict[str, tuple[float | None, float | None]]:
+    """Return each column's lower and upper end, from texts such as `x=0:1`."""
     bounds = {}
     for text in texts:
         name, _, limits = text.rpartition("=")
@@ -29,15 +33,44 @@ def _parse_bounds(texts: tuple[str, ...]) -> dict[str, tuple[float | None, float
         except ValueError:
             name = ""
         if not name:
-            raise InputError(f"--bounds takes COL=LOW:HIGH, such as x=0:1 or x=0:, not '{text}'")
+            raise InputError(f"{flag} takes COL=LOW:HIGH, such as x=0:1 or x=0:, not '{text}'")
         bounds[name.strip()] = low, high
     return bounds
+
+
+def _parse_levels(text: str | None) -> list[float]:
+    """Return the levels in a text such as `0.5,0.99` or `50%,99%`."""
+    try:
+        words = [] if text is None else [word.strip() for word in text.split(",")]
+        levels = [float(word[:-1] + "e-2" if word.endswith("%") else word) for word in words]
+    except ValueError:
+        levels = [math.nan]
+    if not all(0 < level < 1 for level in levels):
+        raise InputError(
+            f"--quantiles takes levels between 0 and 1, such as 0.5,0.99, not '{text}'"
+        )
+    return levels
 
 
 @click.command()
 @click.argument("file")
 @click.option("--columns", metavar="A,B", help="The columns. Default: all continuous ones.")
-@click.option("--weights", metavar="COL", help="Weights or, if whole numbers, counts.")
+@click.option("--weights", metavar="COL", help="Counts of equal rows, or relative weights.")
+@click.option(
+    "--weights-are", type=click.Choice(["counts", "relative"]), help="Default: as the data look."
+)
+@click.option(
+    "--censored", metavar="COL[=VALUE]", help="1, true or VALUE where a value is a lower limit."
+)
+@click.option("--bins", metavar="LOW,HIGH", help="The columns of the edges, if rows are classes.")
+@click.option(
+    "--discrete", type=click.Choice(["auto", "yes", "no"]), help="Whether the values are counts."
+)
+@click.option("--family", metavar="A,B", help="Fit only these named families, such as gamma.")
+@click.option("--quantiles", metavar="Q,Q", help="Print these, such as 0.5,0.99, with intervals.")
+@click.option(
+    "--box", multiple=True, metavar="COL=LOW:HIGH", help="Print the probability of these ranges."
+)
 @click.option(
     "--bounds", multiple=True, metavar="COL=LOW:HIGH", help="Known limits; a side may be empty."
 )
@@ -61,24 +94,31 @@ def _parse_bounds(texts: tuple[str, ...]) -> dict[str, tuple[float | None, float
 @search_options
 def density(file: str, sheet: str | None, test: str | None, **settings: Any) -> None:
     """Find a closed-form density for the rows of FILE."""
+    from enumsr.cli.samples import SampleRoles, draws_like, select_sample
     from enumsr.cli.searching import finish, options_from, start
-    from enumsr.cli.selection import draws_like, select_sample, split_names
+    from enumsr.cli.selection import split_names
     from enumsr.density.discovery import discover_density
-    from enumsr.density.options import DensityOptions
+    from enumsr.density.options import DensityOptions, box_of
     from enumsr.io.tables.reading import read_table
 
-    settings["bounds"] = _parse_bounds(settings["bounds"])
+    settings["bounds"] = _parse_ranges(settings["bounds"], "--bounds")
+    settings["discrete"] = {"yes": True, "no": False}.get(settings["discrete"])
+    levels, ranges = _parse_levels(settings["quantiles"]), _parse_ranges(settings["box"], "--box")
     with suppress(ValueError):  # a word, which the options check
         settings["clusters"] = float(settings["clusters"])
     if settings["groups"] not in ("auto", "off"):
         settings["groups"] = [split_names(group) for group in settings["groups"].split(";")]
     options = options_from(DensityOptions, settings)
-    columns, weights, test_rows = settings["columns"], settings["weights"], None
-    draws, names = select_sample(read_table(file, notify, sheet), columns, weights, options, notify)
+    roles, test_rows = SampleRoles(*[settings[name] for name in SampleRoles._fields]), None
+    table = read_table(file, notify, sheet)
+    draws, names = select_sample(table, settings["columns"], roles, options, notify)
+    box = box_of(ranges, names.columns)
+    del table  # a long one takes much memory
     if test is not None:
-        table = read_table(test, notify, settings["test_sheet"])
-        test_rows = draws_like(table, names.columns, weights, notify)
+        further = read_table(test, notify, settings["test_sheet"])
+        test_rows = draws_like(further, names.columns, roles, notify)
+    options = options.with_budget_for(draws)
     with start(options) as progress:
         on_step = partial(progress.show_search, caption=lambda _: _CAPTION)
         result = discover_density(draws, names, options, test_rows, progress.show_stage, on_step)
-    finish(result, draws)
+    finish(replace(result, quantile_levels=levels, box=box), draws)

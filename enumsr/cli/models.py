@@ -26,8 +26,15 @@ _row_option = click.option(
 @_row_option
 @click.option("--interval", is_flag=True, help="Add the ends of confidence intervals.")
 @click.option("--level", type=float, metavar="P", help="Of those intervals. Default: 0.95.")
+@click.option("--cdf", is_flag=True, help="Add the probabilities below and above each value.")
 def predict(
-    model: str, file: str, sheet: str | None, row: int | None, interval: bool, level: float | None
+    model: str,
+    file: str,
+    sheet: str | None,
+    row: int | None,
+    interval: bool,
+    level: float | None,
+    cdf: bool,
 ) -> None:
     """Print MODEL's predictions, or log densities, for the rows of FILE, as CSV."""
     import numpy as np
@@ -51,6 +58,11 @@ def predict(
         if isinstance(result, Result) and result.knows_new_noise:
             names += [f"{name}_new_low", f"{name}_new_high"]
             values += list(result.interval(columns, level, noise=True))
+    if cdf:
+        if isinstance(result, Result) or len(columns) > 1:
+            raise InputError(f"--cdf takes a density of one column, and '{model}' holds none")
+        names += ["cdf", "sf"]
+        values += [result.marginal(0).cdf(columns[0]), result.marginal(0).sf(columns[0])]
     missing = np.isnan(columns).any(axis=0)
     if missing.any():
         notify(f"{missing.sum()} row(s) have a missing value, and get nan.")
@@ -99,14 +111,18 @@ def export(model: str, to: str, row: int | None) -> None:
 @_row_option
 def report(model: str, file: str, sheet: str | None, output: str, row: int | None) -> None:
     """Write a report on MODEL, with the data in FILE, without a new search."""
-    from enumsr.cli.selection import Roles, draws_like, observations_like
+    from enumsr.cli.samples import SampleRoles, draws_like
+    from enumsr.cli.selection import Roles, observations_like
     from enumsr.io.models import read_model
     from enumsr.io.tables.reading import read_table
     from enumsr.regression.result import Result
     from enumsr.report.page import write_report
 
     saved, table = read_model(model), read_table(file, notify, sheet)
-    result, (command, weights, sigma, trials) = saved.result.with_row(row), saved.origin
+    result, (command, weights, sigma, trials, censored, bins) = (
+        saved.result.with_row(row),
+        saved.origin,
+    )
     prepare([model, file], [output])
     names = list(result.variables.values())
     if isinstance(result, Result):
@@ -117,7 +133,13 @@ def report(model: str, file: str, sheet: str | None, output: str, row: int | Non
         rows = observations_like(table, [*names, result.target], roles, notify)
         write_report(output, result, rows, command)
     else:
-        write_report(output, result, draws_like(table, names, weights, notify), command)
+        recording = result.recording
+        if (recording.censored or (recording.classes and not recording.class_width)) and not (
+            censored or bins
+        ):
+            raise InputError("this model was fitted to unnamed arrays: use its `report` in Python")
+        draws = draws_like(table, names, SampleRoles(weights, censored, bins), notify)
+        write_report(output, result, draws, command)
 
 
 @printing()

@@ -13,8 +13,8 @@ import click
 from enumsr.cli.common import INTERRUPTED, prepare, printing
 from enumsr.cli.display import print_result
 from enumsr.cli.terminal import Progress
+from enumsr.density.recording import Draws
 from enumsr.density.result import DensityResult
-from enumsr.density.sample import Draws
 from enumsr.fitting.likelihoods import Observations
 from enumsr.io.models import Origin, save_model
 from enumsr.regression.result import Result
@@ -45,9 +45,7 @@ def finish(result: Result | DensityResult, data: Observations | Draws) -> None:
             last_to_first.callback(_write_report, settings["report"], result, data, command)
         last_to_first.callback(_print, result, settings["as_json"], bool(settings["top"]))
         if settings["output"] is not None:
-            origin = Origin(
-                command, settings["weights"], settings.get("sigma"), settings.get("trials")
-            )
+            origin = Origin(command, *[settings.get(name) for name in Origin._fields[1:]])
             save_model(result, settings["output"], origin)
     if result.stop_reason == "interrupted":
         sys.exit(INTERRUPTED)

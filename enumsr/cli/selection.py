@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from enumsr.density.sample import MOST_LEVELS, Draws, is_discrete
 from enumsr.errors import InputError
 from enumsr.expression.naming import Names, symbols_for
 from enumsr.fitting.likelihoods import Observations
@@ -38,32 +37,32 @@ def select(
 ) -> tuple[Observations, Names]:
     """Return the rows to fit, and the names of their columns."""
     target, extras = _named(table, roles.target), roles.extras(table)
-    inputs = None if roles.columns is None else _named_inputs(table, roles.columns, notify)
+    inputs = None if roles.columns is None else named_inputs(table, roles.columns, notify)
     given = [column for column in (target, *extras, *(inputs or ())) if column is not None]
-    _check_distinct(given)
+    check_distinct(given)
     if target is None or inputs is None:
         free = [column for column in table.columns if all(c.place != column.place for c in given)]
         if inputs is None:
             if not options.form:  # which may name a few
                 _check_count(free, MOST_COLUMNS + (target is None))
-            free = _with_times(free, _asked_for(free, options), notify)
-        free = _numeric(free, notify)
+            free = with_times(free, asked_for(free, options), notify)
+        free = numeric(free, notify)
         if target is None:
             target = _default_target(free)
             free.remove(target)
             if all(column.place != table.columns[-1].place for column in (target, *given)):
                 notify(f"The target is '{target.name}', the last usable column. --target sets it.")
         inputs = free if inputs is None else inputs
-    asked = _asked_for(inputs, options)
+    asked = asked_for(inputs, options)
     if asked and options.form and not any("<" in text for text in texts_of(options.form)):
         inputs = asked  # so that no other column's gaps cost rows
 
     def varying(columns: list[Column], rows: np.ndarray | slice) -> list[Column]:
         idle = [column not in asked and _is_constant(column.rough[rows]) for column in columns]
-        return _without(columns, idle, "constant", notify)
+        return without(columns, idle, "constant", notify)
 
     inputs = varying(inputs, slice(None))
-    values, rows = _complete_rows([*inputs, target, *extras], notify, FEWEST_ROWS)
+    values, rows = complete_rows([*inputs, target, *extras], notify, FEWEST_ROWS)
     if not (inputs := varying(inputs, rows)):
         raise InputError(f"no column of varying numbers is left to explain '{target.name}' with")
     used = {column.place for column in (*inputs, target)}
@@ -72,7 +71,7 @@ def select(
     observations = _observed(
         values, [*inputs, target], extras, table.row_numbers[rows], FEWEST_ROWS
     )
-    return observations, _names(table, inputs, target.name)
+    return observations, names_of(table, inputs, target.name)
 
 
 def _check_count(columns: list[Column], most: int) -> None:
@@ -91,14 +90,14 @@ def _check_count(columns: list[Column], most: int) -> None:
 
 def _default_target(columns: list[Column]) -> Column:
     """Return the last column of numbers. If it is constant, it is rather a setting."""
-    if not (numeric := [column for column in columns if column.elapsed is None]):
+    if not (plain := [column for column in columns if column.elapsed is None]):
         raise InputError("no numeric column is left to be the target")
     varying = (column for column in reversed(columns) if not _is_constant(column.rough))
     usable = list(islice(varying, 2))
-    return usable[0] if len(usable) > 1 and usable[0] in numeric else numeric[-1]
+    return usable[0] if len(usable) > 1 and usable[0] in plain else plain[-1]
 
 
-def _asked_for(columns: list[Column], options: SearchOptions) -> list[Column]:
+def asked_for(columns: list[Column], options: SearchOptions) -> list[Column]:
     """Return the columns that a form or a guess names."""
     if not (words := symbols_in(" ".join(texts_of(options.form) + texts_of(options.guess)))):
         return []
@@ -108,7 +107,7 @@ def _asked_for(columns: list[Column], options: SearchOptions) -> list[Column]:
     return [column for column, stem in zip(columns, stems, strict=True) if stem in named]
 
 
-def _with_times(columns: list[Column], named: list[Column], notify: Notify) -> list[Column]:
+def with_times(columns: list[Column], named: list[Column], notify: Notify) -> list[Column]:
     """Return the columns, with the named ones that hold dates as elapsed time."""
     converted = {column: column.as_elapsed() for column in named if column.holds_times}
     for column, elapsed in converted.items():
@@ -116,7 +115,8 @@ def _with_times(columns: list[Column], named: list[Column], notify: Notify) -> l
     return [converted.get(column, column) for column in columns]
 
 
-def _names(table: Table, inputs: list[Column], target: str = "") -> Names:
+def names_of(table: Table, inputs: list[Column], target: str = "") -> Names:
+    """Return the names of the inputs, the target and the table's other columns."""
     used = {column.place for column in inputs}
     others = [column.name for column in table.columns if column.place not in used]
     return Names([column.name for column in inputs], target, others)
@@ -130,7 +130,7 @@ def _observed(
     fewest: int,
 ) -> Observations:
     """Return the observations. The last of `used` is the target."""
-    _check_signs(values, extras[0], extras[1], row_numbers)
+    check_signs(values, extras[0], extras[1], row_numbers)
     inputs = np.array([values[column] for column in used[:-1]])
     weights, sigma, trials = (None if column is None else values[column] for column in extras)
     return observe(inputs, values[used[-1]], weights, sigma, row_numbers, fewest, trials)
@@ -145,38 +145,8 @@ def observations_like(
 ) -> Observations:
     """Return further rows of the columns that a fit used. The last name is the target's."""
     used, extras = list(map(table.column, names)), roles.extras(table)
-    values, rows = _complete_rows([*used, *extras], notify, 1)
+    values, rows = complete_rows([*used, *extras], notify, 1)
     return _observed(values, used, extras, table.row_numbers[rows], 1)
-
-
-def draws_like(table: Table, names: Sequence[str], weights: str | None, notify: Notify) -> Draws:
-    """Return the rows of these columns, as a density's sample."""
-    used, counts = list(map(table.column, names)), _named(table, weights)
-    _check_distinct(needed := [*used, *filter(None, [counts])])
-    values, rows = _complete_rows(needed, notify, 1)
-    _check_signs(values, counts, None, table.row_numbers[rows])
-    points = np.array([values[column] for column in used])
-    return Draws(points, None if counts is None else values[counts])
-
-
-def select_sample(
-    table: Table, names: str | None, weights: str | None, options: SearchOptions, notify: Notify
-) -> tuple[Draws, Names]:
-    """Return a density's sample, and the names of its columns."""
-    if names is not None:
-        inputs = _named_inputs(table, names, notify)
-    else:
-        inputs = [column for column in table.columns if column.name != weights]
-        inputs = _numeric(_with_times(inputs, _asked_for(inputs, options), notify), notify)
-        present = (column.rough[~np.isnan(column.rough)] for column in inputs)
-        discrete = [is_discrete(values) and not np.isinf(values).any() for values in present]
-        if not inputs:
-            raise InputError("the file has no numeric column")
-        if not all(discrete):  # else the error names the cause
-            kind = f"discrete (at most {MOST_LEVELS} distinct values)"
-            inputs = _without(inputs, discrete, kind, notify)
-    used = _names(table, inputs)
-    return draws_like(table, used.columns, weights, notify), used
 
 
 def select_inputs(table: Table, names: list[str], needed: list[int], notify: Notify) -> np.ndarray:
@@ -191,17 +161,19 @@ def select_inputs(table: Table, names: list[str], needed: list[int], notify: Not
     return np.insert(columns, np.searchsorted(table.row_numbers, table.empty_rows), np.nan, axis=1)
 
 
-def _check_distinct(columns: list[Column]) -> None:
+def check_distinct(columns: list[Column]) -> None:
+    """Refuse a column that is listed twice."""
     uses = Counter(column.place for column in columns)
     for column in columns:
         if uses[column.place] > 1:
             raise InputError(f"column '{column.name}' is given twice, or for two purposes")
 
 
-def _named_inputs(table: Table, names: str, notify: Notify) -> list[Column]:
+def named_inputs(table: Table, names: str, notify: Notify) -> list[Column]:
+    """Return the columns that a list of names asks for."""
     is_one_name = any(column.name == names for column in table.columns)
     columns = list(map(table.column, [names] if is_one_name else split_names(names)))
-    return _with_times(columns, columns, notify)
+    return with_times(columns, columns, notify)
 
 
 def split_names(names: str) -> list[str]:
@@ -209,22 +181,22 @@ def split_names(names: str) -> list[str]:
     return [name.strip() for name in next(csv.reader([names], skipinitialspace=True), [""])]
 
 
-def _without(
-    columns: list[Column], unwanted: list[bool], kind: str, notify: Notify
-) -> list[Column]:
+def without(columns: list[Column], unwanted: list[bool], kind: str, notify: Notify) -> list[Column]:
+    """Return the columns that are not marked, and say which were left out."""
     names = [f"'{column.name}'" for column, drop in zip(columns, unwanted, strict=True) if drop]
     if names:
         notify(f"Left out {len(names)} {kind} column(s): {', '.join(names)}.")
     return [column for column, drop in zip(columns, unwanted, strict=True) if not drop]
 
 
-def _numeric(columns: list[Column], notify: Notify) -> list[Column]:
-    columns = _without(columns, [not column.sample for column in columns], "empty", notify)
+def numeric(columns: list[Column], notify: Notify) -> list[Column]:
+    """Return the columns that hold measured numbers."""
+    columns = without(columns, [not column.sample for column in columns], "empty", notify)
     if any(dated := [column.holds_times for column in columns]):
-        columns = _without(columns, dated, "date or time", notify)
+        columns = without(columns, dated, "date or time", notify)
         notify("Name such a column in --columns to use it as elapsed time.")
-    columns = _without(columns, [column.is_text for column in columns], "text", notify)
-    return _without(columns, [column.is_index for column in columns], "row index", notify)
+    columns = without(columns, [column.is_text for column in columns], "text", notify)
+    return without(columns, [column.is_index for column in columns], "row index", notify)
 
 
 def _is_constant(values: np.ndarray) -> bool:
@@ -233,7 +205,7 @@ def _is_constant(values: np.ndarray) -> bool:
     return bool(is_read and (present == present[0]).all())
 
 
-def _complete_rows(
+def complete_rows(
     wanted: Sequence[Column | None], notify: Notify, fewest: int
 ) -> tuple[dict[Column, np.ndarray], np.ndarray]:
     """Return each column's values in the rows that miss none, and which rows those are."""
@@ -252,7 +224,7 @@ def _complete_rows(
     return dict(zip(columns, values.compress(complete, axis=1), strict=True)), complete
 
 
-def _check_signs(
+def check_signs(
     values: dict[Column, np.ndarray],
     weights: Column | None,
     sigma: Column | None,

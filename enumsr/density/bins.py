@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
+from enumsr.density.integration.panels import between_whole_numbers
 from enumsr.density.integration.rule import LogDensity, Rule
 from enumsr.density.partition import Partition
 from enumsr.density.sample import Sample
@@ -35,11 +35,18 @@ def _bin_edges(ordered: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     return np.union1d(edges, np.linspace(edges[gaps], edges[gaps + 1], 9))
 
 
-def bins_on_line(values: np.ndarray, weights: np.ndarray, low: float, high: float) -> Observations:
+def bins_on_line(
+    values: np.ndarray, weights: np.ndarray, low: float, high: float, is_discrete: bool = False
+) -> Observations:
     """Return the histogram of one variable, which lies between `low` and `high`."""
     order = np.argsort(values, kind="stable")
     ordered, ranks = values[order], np.cumsum(weights[order])
     edges = _bin_edges(ordered, ranks)
+    edges = (
+        between_whole_numbers(np.r_[edges[0] - 0.5, edges, edges[-1] + 0.5])
+        if is_discrete
+        else edges
+    )
     counts, widths = np.diff(np.interp(edges, ordered, ranks)), np.diff(edges)
     # Empty rows beyond the samples make tails decay.
     span = ordered[-1] - ordered[0]
@@ -54,6 +61,8 @@ def bins_on_line(values: np.ndarray, weights: np.ndarray, low: float, high: floa
 
 def binned_means(x: np.ndarray, y: np.ndarray) -> Observations:
     """Return the mean of y in bins of x, for points of equal weight."""
+    from scipy.ndimage import uniform_filter1d  # slow to import
+
     order = np.argsort(x, kind="stable")
     edges = _bin_edges(x[order], np.arange(1.0, len(x) + 1))
     bins = np.split(order, np.searchsorted(x[order], edges))[1:-1]

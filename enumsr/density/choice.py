@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import NamedTuple, cast
 
 import numpy as np
 from msgspec.structs import replace
 
+from enumsr.density.candidate import Candidate
 from enumsr.density.domain import Domain
 from enumsr.density.final_support import cut, widened
 from enumsr.density.formula_search import FormulaSearch
 from enumsr.density.integration.rule import FINE, MEDIUM
 from enumsr.density.likelihood import DensityAssessor, parameters_of, sandwiched
-from enumsr.density.model import Density, Factor
+from enumsr.density.model import Factor
 from enumsr.density.normalisation import Integral
 from enumsr.density.options import DensityOptions
 from enumsr.density.sifting import shortlist
@@ -23,37 +23,18 @@ from enumsr.expression.evaluation import evaluate
 from enumsr.expression.printing import printed_size
 from enumsr.expression.tree import Node, coefficient
 from enumsr.selection.assessment import Assessment
-from enumsr.selection.ranking import front_through_best
 from enumsr.selection.tidying import snapped
 
 _REFIT_STEPS = 4  # from a fit to the training rows, few are needed
 _REFIT_REACH = 10.0  # nats behind the best, beyond which a refit in several variables is skipped
-_LEAST_GAIN = 0.5  # nats that earn a larger formula its place on the front
 _FEW_ROWS = 300  # suffice for standard errors, which come from the integral
 _STEP = 1e-5  # standard errors
-
-
-class Candidate(NamedTuple):
-    """A normalised density, with what it is ranked by."""
-
-    density: Density
-    trained: Density  # before the held-out rows were used
-    size: int
-    parameters: int
-    cost: float  # the negative log-likelihood of all rows
-    description_length: float
-    form: Assessment | None = None  # the fit of its named coefficients, if it is a user's form
 
 
 class _SupportOption(NamedTuple):
     domain: Domain
     assess: DensityAssessor
     edge_cost: float  # nats, beyond those of the widest support
-
-
-def pareto(ranking: Sequence[Candidate]) -> list[Candidate]:
-    """Return the front of size against likelihood that passes through the best candidate."""
-    return front_through_best(ranking, attrgetter("size"), attrgetter("cost"), _LEAST_GAIN)
 
 
 class Normaliser:
@@ -111,7 +92,13 @@ def _normalised(domain: Domain, integral: Integral) -> Factor | None:
     if abs(integral.log_total) > 700:  # no float holds the constant
         return None
     tree, support = _divided(*integral[:2]), cut(domain.support, integral.edges)
-    return Factor(domain.columns, domain.origin, tree, support, domain.sampler, np.empty((0, 0)))
+    factor = Factor(domain.columns, domain.origin, tree, support, domain.sampler, np.empty((0, 0)))
+    if len(domain.columns) > 1 or not domain.estimated.any():
+        return factor
+    (values,), bounds = domain.sample.points, np.r_[support.low, support.high]
+    is_open = domain.estimated[:, 0] & (bounds + domain.origin != 0)  # zero is a bound by nature
+    margins = np.where(is_open, np.abs([values.min(), values.max()] - bounds), 0.0)
+    return replace(factor, margins=margins) if margins.any() else factor
 
 
 def _directions(domain: Domain, integral: Integral, final: Assessment) -> np.ndarray:
@@ -134,7 +121,7 @@ def _mass_in_margins(domain: Domain, integral: Integral) -> float:
     """Return the density's mass between the outermost samples and the estimated edges."""
     nodes, points = domain.rule(FINE).nodes, domain.sample.points[:, domain.outermost]
     support, beyond = domain.support, np.zeros(nodes.shape[1], bool)
-    for side, axis in np.argwhere(np.isfinite([support.low, support.high]) & ~domain.known):
+    for side, axis in np.argwhere(domain.estimated):
         beyond |= nodes[axis] > points[axis].max() if side else nodes[axis] < points[axis].min()
     for condition in support.conditions:
         beyond |= evaluate(condition, nodes) < evaluate(condition, points).min()
@@ -142,7 +129,12 @@ def _mass_in_margins(domain: Domain, integral: Integral) -> float:
 
 
 def choose(search: FormulaSearch, extra: Sequence[Node] = ()) -> list[Candidate]:
-    """Return the search's densities, best first. `extra` formulas compete with them."""
+    """Return the search's densities, best first. `extra` formulas and named families compete."""
+    found = _normalised_shortlist(search, extra)
+    return search.families.ranked_with(search.competing, found) if search.families else found
+
+
+def _normalised_shortlist(search: FormulaSearch, extra: Sequence[Node]) -> list[Candidate]:
     ranking, domain, options = shortlist(search, extra), search.domain, search.context.options
     if not ranking:
         return []

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from enumsr.density.choice import Candidate, choose, pareto
-from enumsr.density.clusters import find_clusters
+from enumsr.density.candidate import Candidate, pareto
+from enumsr.density.choice import choose
+from enumsr.density.clusters import cut_sides, find_clusters
 from enumsr.density.domain import Domain
 from enumsr.density.formula_search import FormulaSearch, RunContext
 from enumsr.density.model import Density, Mixture, Product
@@ -62,7 +63,7 @@ class Decomposition:
 
     def split(self, sample: Sample) -> Split:
         """Return the sample's groups and clusters, having set up a search for each."""
-        groups = self.context.options.given_groups(self.names)
+        groups = self.context.options.given_groups(self.names) if self.names[1:] else [[0]]
         if groups is None:
             self.on_stage("Learning the structure")
             groups, self.links = learn_structure(sample.unweighted(CHECKED_ROWS))
@@ -91,31 +92,39 @@ class Decomposition:
 
     def _split_clusters(self, columns: list[int], sample: Sample) -> Split:
         choice, labels = self.context.options.clusters, None
-        if choice != "off":
+        if choice != "off" and not sample.record:
             self.on_stage("Clustering")
             radius = None if isinstance(choice, str) else choice
             labels = find_clusters(sample._replace(points=sample.points[columns]), radius)
-        whole = self._new_search(columns, sample, is_cluster=False)
+        whole = self._new_search(columns, sample, self.bounds, is_cluster=False)
         if labels is None:
             return whole
         clusters = [sample.take(labels == label) for label in range(labels.max() + 1)]
-        parts = [self._split_groups(columns, cluster) for cluster in clusters]
+        parts = [self._split_groups(columns, sample, labels == k) for k in range(len(clusters))]
         shares = np.array([cluster.total / sample.total for cluster in clusters])
         deviations = (np.eye(len(shares))[labels] - shares) * sample.weights[:, None] / sample.total
         rows = float(shares @ (1 - shares) / np.sum(deviations**2))
         return Clustered(parts, shares.tolist(), whole, sample, rows)
 
-    def _split_groups(self, columns: list[int], sample: Sample) -> Split:
-        groups = [list(range(len(columns)))]
-        if self.context.options.groups == "auto":
+    def _split_groups(self, columns: list[int], whole: Sample, members: np.ndarray) -> Split:
+        sample, bounds, groups = whole.take(members), self.bounds.copy(), [[*range(len(columns))]]
+        # Where another cluster begins, this one has a tail and no edge.
+        is_cut = cut_sides(sample.points[columns], whole.points[columns][:, ~members])
+        is_cut &= np.isnan(bounds[:, columns])
+        bounds[:, columns] = np.where(is_cut, [[-np.inf], [np.inf]], bounds[:, columns])
+        if self.context.options.groups == "auto" and len(columns) > 1:
             groups, _ = learn_structure(sample.unweighted(CHECKED_ROWS)[columns])
         groups = [[columns[axis] for axis in group] for group in groups]
-        return _product([self._new_search(group, sample, is_cluster=True) for group in groups])
+        return _product(
+            [self._new_search(group, sample, bounds, is_cluster=True) for group in groups]
+        )
 
-    def _new_search(self, columns: list[int], sample: Sample, is_cluster: bool) -> FormulaSearch:
+    def _new_search(
+        self, columns: list[int], sample: Sample, bounds: np.ndarray, is_cluster: bool
+    ) -> FormulaSearch:
         label = ", ".join(self.names[column] for column in columns)
         self.on_stage(f"Finding the support of {label}")
-        domain = Domain.of(columns, sample, self.bounds, self.context.options.support, is_cluster)
+        domain = Domain.of(columns, sample, bounds, self.context.options.support, is_cluster)
         self.on_stage(f"Binning and seeding {label}")
         self.searches.append(FormulaSearch(domain, self.context))
         return self.searches[-1]
@@ -177,6 +186,8 @@ class Decomposition:
 
 def _prefers_sum(summed: Candidate, single: Candidate, split: Clustered) -> bool:
     """Return whether to show the sum of the clusters' densities in place of one formula."""
+    if single.named and single.description_length < summed.description_length:
+        return False
     most_terms = max(len(terms(part)) for part in factors(plain_tree(single.density)))
     is_alike = most_terms == len(split.parts) and single.cost < summed.cost + _SPLIT_NATS
     assert isinstance(summed.density, Mixture)
@@ -217,7 +228,7 @@ def _product(parts: list[Split]) -> Split:
 
 def _joined(parts: Sequence[Candidate], join: Callable[[list[Density]], Density]) -> Candidate:
     """Return the candidates as one, whose size and costs are the sums of theirs."""
-    densities, trained, sizes, parameters, costs, nats, _ = zip(*parts, strict=True)
+    densities, trained, sizes, parameters, costs, nats, *_ = zip(*parts, strict=True)
     return Candidate(
         join(list(densities)),
         join(list(trained)),

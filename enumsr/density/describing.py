@@ -1,16 +1,19 @@
 """From a candidate to a row of the result, with all that is reported of it."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from enumsr.density.choice import Candidate
-from enumsr.density.families import family_of
+from enumsr.density.candidate import Candidate
+from enumsr.density.distribution.marginal import Marginal
+from enumsr.density.integration.rule import ROUGH
 from enumsr.density.kde import MOST_GRID_DIMENSIONS, tuned_kde
 from enumsr.density.model import Density, Factor, Mixture, factors_of
+from enumsr.density.recording import Draws
 from enumsr.density.result import DensityFormula, HeldOut, Part
-from enumsr.density.sample import Draws, Sample
+from enumsr.density.sample import Sample, standardised
 from enumsr.density.support.estimation import find_box
 from enumsr.density.units import Units
 from enumsr.density.writing import (
@@ -22,7 +25,7 @@ from enumsr.density.writing import (
     sides,
     write,
 )
-from enumsr.expression.editing import with_digits
+from enumsr.expression.editing import columns_used, with_digits
 from enumsr.expression.evaluation import evaluate, log_evaluate
 from enumsr.expression.printing import Digits, Printer, Text, rounded
 from enumsr.expression.tree import Node
@@ -97,9 +100,12 @@ def describe(
     candidate: Candidate, row: int, symbols: Sequence[str], sample: Sample, test: Draws | None
 ) -> DensityFormula:
     """Return the candidate as a row of the result."""
-    density, form, named = candidate.density, candidate.form, None
+    density, form = candidate.density, candidate.form
+    named = candidate.named and candidate.named.coefficients
+    points = sample.points[:, :_ROUNDING_ROWS]
+    points = np.rint(points) if sample.record and sample.record.is_discrete else points
     text, _, size = write(density, TextWriter(Printer(symbols)))
-    rounding = _RoundingPrinter(symbols, density, sample.points[:, :_ROUNDING_ROWS])
+    rounding = _RoundingPrinter(symbols, density, points)
     if form and form.parameter_map:
         values = dict(
             zip(form.parameter_map.names, form.parameter_map.values.tolist(), strict=True)
@@ -124,30 +130,57 @@ def describe(
         rounded_support=describe_support(density, symbols, rounding.edge_digits),
         named=named,
         density=density,
+        family=candidate.named.row.family if candidate.named else None,
     )
 
 
 def _tested(density: Density, test: Draws) -> tuple[float | None, int]:
     """Return the mean log density inside the support, and how many rows are outside."""
     logs = density.log_density(test.points)
+    if test.limits is not None:
+        half = 0.5 * next(factors_of(density)).is_discrete
+        low, high = test.limits
+        logs = np.where(
+            low < high, np.log(Marginal(density, 0).between(low - half, high + half)), logs
+        )
     weights = np.ones(len(logs)) if test.weights is None else test.weights
     inside = np.isfinite(logs) & (weights > 0)
     mean = float(np.average(logs[inside], weights=weights[inside])) if inside.any() else None
     return mean, int(np.sum(~inside & (weights > 0)))
 
 
-def outline(density: Density, symbols: Sequence[str], rows: float, weight: float = 1.0) -> Part:
+def outline(density: Density, symbols: Sequence[str], weight: float = 1.0) -> Part:
     """Return the density's groups and clusters, with the names of well-known families."""
     columns = sorted({column for factor in factors_of(density) for column in factor.columns})
     variables = [symbols[column] for column in columns]
     if isinstance(density, Factor):
-        return Part("formula", variables, weight, family_of(density, rows * weight))
+        return Part("formula", variables, weight, density.family or _name_in_space(density))
     weights = density.weights if isinstance(density, Mixture) else [1.0] * len(density.parts)
     shares = zip(density.parts, weights, strict=True)
-    parts = [outline(part, symbols, rows * weight, share) for part, share in shares]
+    parts = [outline(part, symbols, share) for part, share in shares]
     return Part(
         "mixture" if isinstance(density, Mixture) else "product", variables, weight, parts=parts
     )
+
+
+def _name_in_space(factor: Factor) -> str:
+    """Return "multivariate normal" if the formula's logarithm is a concave quadratic, or ""."""
+    if len(factor.columns) == 1:
+        return ""
+    if not columns_used(factor.tree):
+        return "uniform"
+    nodes = factor.sampler.rule(ROUGH).nodes
+    nodes = nodes[:, factor.support.contains(nodes)][:, :500]
+    scaled = [np.ones(nodes.shape[1]), *standardised(nodes)]
+    design = np.array([a * b for a, b in itertools.combinations_with_replacement(scaled, 2)]).T
+    logs = log_evaluate(factor.tree, nodes)
+    if not np.isfinite(logs).all():
+        return ""
+    solution = np.linalg.lstsq(design, logs)[0]
+    form = np.zeros((len(scaled), len(scaled)))
+    form[np.triu_indices(len(scaled))] = solution
+    peaked = np.linalg.eigvalsh((form + form.T)[1:, 1:]).max() < -1e-9
+    return "multivariate normal" if peaked and np.var(logs - design @ solution) < 1e-10 else ""
 
 
 def held_out(

@@ -6,18 +6,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from enumsr.density.choice import Candidate, pareto
+from enumsr.density.candidate import Candidate, is_same, pareto
 from enumsr.density.decomposition import Decomposition
 from enumsr.density.describing import describe, held_out, outline, printed_size
+from enumsr.density.distribution.goodness import goodness_of_fit
+from enumsr.density.families.competing import Families
 from enumsr.density.forms import FormFitter
 from enumsr.density.formula_search import RunContext
 from enumsr.density.options import DensityOptions
+from enumsr.density.record import Record
+from enumsr.density.recording import (
+    FEWEST_ROWS,
+    Draws,
+    Recording,
+    check_record,
+    record_of,
+    recording_of,
+)
 from enumsr.density.result import DensityResult
-from enumsr.density.sample import FEWEST_ROWS, Draws, Sample, prepare
+from enumsr.density.sample import Sample, prepare
 from enumsr.density.units import Units
 from enumsr.errors import InputError
 from enumsr.expression.naming import Names, symbols_for
 from enumsr.fitting.observations import check_rows, rows_to_hold_out
+from enumsr.forms.families import Family
 from enumsr.forms.given import Given, given_forms
 from enumsr.forms.holes import HoleSearch
 from enumsr.search.running import running
@@ -26,13 +38,13 @@ from enumsr.selection.ranking import merge_given
 from enumsr.selection.rivals import Disagreement, disagreements, probabilities
 
 OnStep = Callable[[Decomposition | HoleSearch], None] | None
-_SAME_COST = 0.05  # nats, within which a formula that was found is one that was given
 _log = logging.getLogger("enumsr")
 
 
 class _Searched(NamedTuple):
     derived: Sequence[Candidate]  # from the grammar
     given: list[Candidate]  # by the user
+    families: Families | None  # of a single column
     task: Decomposition | HoleSearch | None = None
     stop_reason: str = "exhausted"
 
@@ -50,25 +62,30 @@ def discover_density(
     given = given_forms(options, symbols, names.others)
     check_rows(draws.points.shape[1])
     options.check_test(test is not None)
-    bounds = options.known_bounds(draws.counted, names.columns)
+    bounds = options.known_bounds(draws, names.columns)
+    if options.families and len(symbols) > 1:
+        raise InputError(f"a named family takes one column, not {len(symbols)}. Choose one")
+    recording = recording_of(draws, names.columns[0], options.is_discrete, options.weights_are)
     if options.holdout:
-        draws, test = _split(draws, options.holdout)
-    with running(options, draws) as runner:
-        sample = _within(prepare(*draws, names.columns), bounds)
-        units = Units.of(sample.points, bounds, names.columns)
-        scaled = sample._replace(points=sample.points / units.sizes[:, None])
-        context, bounds = RunContext(options, grammar, runner), bounds / units.sizes
+        draws, test = _split(draws, options.holdout, recording)
+    with np.errstate(all="ignore"):
+        sample = _within(_sample_of(draws, recording, names.columns, options), bounds)
+    options = options.with_budget_for(draws)
+    with running(options, draws[: 2 if draws.limits is None else 3]) as runner:
+        units = Units.of(sample.points, bounds, names.columns, recording.is_discrete)
+        scaled, bounds = sample.in_units(units.sizes), bounds / units.sizes
+        context = RunContext(options, grammar, runner, symbols, units.sizes)
         decomposition = Decomposition(context, names.columns, bounds, on_stage)
         searched = _search(decomposition, scaled, units, given, on_step)
         derived, forms = [
-            [_restored(c, units, sample.total) for c in part] for part in searched[:2]
+            [_restored(c, units, sample.exact_rows) for c in part] for part in searched[:2]
         ]
-        if not (ranked := merge_given(derived, forms, _is_same)):
+        if not (ranked := merge_given(derived, forms, is_same)):
             raise InputError(
                 "no formula that was tried is a density on these samples' support. "
                 "Allow more work, a larger size or another grammar, or give bounds"
             )
-        on_stage("Comparing with a KDE")
+        on_stage("Testing the fit")
         as_given = [entry for entry in ranked if any(entry.trained is f.trained for f in forms)]
         shares = probabilities([candidate.description_length for candidate in ranked])
         rivals = list(zip(ranked, shares, strict=False))
@@ -82,10 +99,34 @@ def discover_density(
             rows=draws.counted.shape[1],
             test_rows=test.counted.shape[1] if test else 0,
             effective_rows=sample.total,
-            decomposition=outline(ranked[0].density, symbols, sample.total),
+            decomposition=outline(ranked[0].density, symbols),
             links=[(symbols[first], symbols[second]) for first, second in decomposition.links],
-            held_out=held_out(ranked[0].trained, scaled, bounds, options.bandwidth, units),
+            held_out=None
+            if sample.record
+            else held_out(ranked[0].trained, scaled, bounds, options.bandwidth, units),
+            recording=recording,
+            families=searched.families.table if searched.families else [],
+            goodness=goodness_of_fit(ranked[0].density, _record_of(sample))
+            if len(symbols) == 1
+            else None,
+            is_averaged=True,
         )
+
+
+def _sample_of(
+    draws: Draws, recording: Recording, names: Sequence[str], options: DensityOptions
+) -> Sample:
+    """Return the rows as a search takes them."""
+    if draws.limits is None and not (recording.is_discrete or recording.classes):
+        return prepare(draws.points, draws.weights, recording.weights_are, names)
+    if options.objective == "kde":
+        raise InputError("a KDE takes exact values, and not counts, classes or censored ones")
+    check_record(record := record_of(draws, recording), names[0])
+    return Sample.filled_in(record)
+
+
+def _record_of(sample: Sample) -> Record:
+    return sample.record or Record.of_values(sample.points[0], sample.weights)
 
 
 @np.errstate(over="ignore")
@@ -105,37 +146,53 @@ def _search(
 ) -> _Searched:
     """Return the candidates of the search and of the user's forms, in scaled units."""
     context, starts, forms = decomposition.context, [], []
-    runner = context.runner
-    if given.complete or given.with_holes:
+    runner, asked = context.runner, context.options.families
+    is_searched = not (given.with_holes or given.replaces_search or asked)
+    if given.complete or not is_searched:
         decomposition.on_stage("Fitting the given formulas")
-        fitter = FormFitter(decomposition.joint_domain(sample), context, units.decades)
-        starts = given.each(fitter.start, given.complete)
-        forms = given.each(fitter.required, starts)
+        domain = decomposition.joint_domain(sample)
+        families = None if is_searched else context.families(domain)
+        if given.complete or given.with_holes:
+            fitter = FormFitter(domain, context, units.decades)
+            starts = given.each(fitter.start, given.complete)
+            forms = given.each(fitter.required, starts)
+        named = _all_of(asked, families) if families and asked else []
         if given.with_holes:
             stop_reason = runner.run(search := fitter.hole_search(given.with_holes), on_step)
-            return _Searched(
-                fitter.best_fillings(given.with_holes, search), forms, search, stop_reason
-            )
-    if given.replaces_search:
-        return _Searched([], forms)
+            fillings = fitter.best_fillings(given.with_holes, search)
+            return _Searched([*named, *fillings], forms, families, search, stop_reason)
+        if not is_searched:
+            return _Searched(named, forms, families)
     runner.workers.prepare()
     root = decomposition.split(sample)
     decomposition.seed(root, [start.tree for start in starts])
     stop_reason = runner.run(decomposition, on_step)
     if stop_reason == "interrupted":
         _log.info("Normalising the best densities so far. Ctrl-C again quits without them.")
-    return _Searched(decomposition.candidates(root), forms, decomposition, stop_reason)
+    families = decomposition.searches[0].families if len(sample.points) == 1 else None
+    return _Searched(decomposition.candidates(root), forms, families, decomposition, stop_reason)
 
 
-def _is_same(first: Candidate, second: Candidate) -> bool:
-    return abs(first.cost - second.cost) < _SAME_COST
+def _all_of(asked: Sequence[Family], families: Families) -> list[Candidate]:
+    """Return the fits of the families that were asked for. Name those that have none."""
+    fitted = {row.family.removeprefix("truncated ") for row in families.table}
+    failed = ", ".join(
+        f"'{f.name}'" for f in asked if f.name.removeprefix("truncated ") not in fitted
+    )
+    cause = "values lie outside its support, too far from its bound, or are not of its kind (--discrete)"
+    if not families.candidates:
+        raise InputError(f"the family {failed or repr(asked[0].name)} cannot be fitted: {cause}")
+    if failed:
+        _log.info(f"Left out the family {failed}: {cause}.")
+    return families.candidates
 
 
-def _split(draws: Draws, share: float) -> tuple[Draws, Draws]:
+def _split(draws: Draws, share: float, recording: Recording) -> tuple[Draws, Draws]:
     """Return the rows to fit and those to test on, whatever their order."""
-    points, weights = draws
-    order = np.lexsort(points if weights is None else np.vstack([weights, points]))
-    aside = rows_to_hold_out(len(order), share, FEWEST_ROWS if weights is None else 1)
+    if recording.weights_are == "counts" and (recording.classes or recording.is_discrete):
+        raise InputError("no row of a frequency table can be held out: its value would be missing")
+    order = np.lexsort(np.vstack([part for part in draws[::-1] if part is not None]))
+    aside = rows_to_hold_out(len(order), share, FEWEST_ROWS if draws.weights is None else 1)
     return draws.take(order[~aside]), draws.take(order[aside])
 
 
@@ -143,7 +200,7 @@ def _disagreements(
     rivals: list[Candidate], shares: list[float], sample: Sample, symbols: Sequence[str]
 ) -> list[Disagreement]:
     """Return where the rivals differ most, given noise that grows as the density's root."""
-    if not rivals:
+    if not rivals or (sample.record and sample.record.is_discrete):
         return []
     return disagreements(
         lambda points: np.exp([rival.density.log_density(points) for rival in rivals]),

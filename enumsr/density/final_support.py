@@ -41,15 +41,18 @@ def widened(domain: Domain, tree: Node) -> tuple[Domain, float]:
 
 def _normalising_cost(domain: Domain, tree: Node) -> float:
     """Return the part of the negative log-likelihood that depends on the support."""
-    all_rows = np.ones(len(domain.sample.weights), bool)
-    integral = domain.assessor(all_rows, _TESTED_ROWS, MEDIUM, 0).integrate(tree)
-    return domain.sample.total * integral.log_total if integral else math.inf
+    assess = domain.assessor(np.ones(len(domain.sample.weights), bool), _TESTED_ROWS, MEDIUM, 0)
+    if (integral := assess.integrate(tree)) is None:
+        return math.inf
+    return (
+        assess.cost(integral) if domain.sample.record else domain.sample.total * integral.log_total
+    )
 
 
 def _without_needless_bounds(domain: Domain, tree: Node) -> Domain:
     """Return the domain without the bounds at which the formula has faded anyway."""
     points, bounds = domain.sample.points, np.array([domain.support.low, domain.support.high])
-    for side, axis in np.argwhere(np.isfinite(bounds) & ~domain.known):
+    for side, axis in np.argwhere(domain.estimated):
         inward, without = (1, -1)[side], np.array([domain.support.low, domain.support.high])
         without[side, axis] = -inward * np.inf
         ends = points[:, [np.argmin(inward * points[axis])] * 2]

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from enumsr.density.choice import Candidate, Normaliser
+from enumsr.density.candidate import Candidate
+from enumsr.density.choice import Normaliser
 from enumsr.density.domain import Domain
 from enumsr.density.formula_search import RunContext, binned
 from enumsr.density.integration.rule import MEDIUM

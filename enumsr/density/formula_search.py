@@ -1,18 +1,22 @@
 """The search for one formula: that of one group of variables, on one cluster of rows."""
 
 import math
-from collections.abc import Callable, Generator, Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from enumsr.density.bins import binned_means, bins_in_space, bins_on_line
+from enumsr.density.candidate import Candidate
 from enumsr.density.domain import Domain
+from enumsr.density.families.competing import Families, marginal_seeds
 from enumsr.density.integration.importance import ImportanceSampler
 from enumsr.density.integration.rule import FINE
 from enumsr.density.kde import tuned_kde
+from enumsr.density.model import Factor
 from enumsr.density.options import DensityOptions
-from enumsr.density.seeds import clear_of, joint_seeds, marginal_seeds
+from enumsr.density.seeds import clear_of, edge_seeds, joint_seeds
+from enumsr.density.support.shapes import Support
 from enumsr.density.warm_start import SOURCES, Chain, Clues, polynomial_chain
 from enumsr.expression.canonical import add, is_scalar, multiply, terms
 from enumsr.expression.editing import of_scaled_variables, rewrite, with_variables
@@ -20,6 +24,7 @@ from enumsr.expression.operators import ADD
 from enumsr.expression.tree import ONE, Node, coefficient, variable
 from enumsr.fitting.fits import STEADY, fit_trees
 from enumsr.fitting.likelihoods import Gaussian, Observations
+from enumsr.forms.given import as_sentence
 from enumsr.grammar.membership import membership
 from enumsr.grammar.productions import MOST_NODES, Grammar
 from enumsr.runtime.jobs import PendingJob
@@ -33,7 +38,8 @@ _MOST_SEED_NODES = 400
 # The work of each marginal's search, round by round. Short rounds seed the joint search early.
 _ALLOWANCES = (1, 800, 3000)
 _FEW_VARIABLES = 3  # more get one round less, and are conditioned in one order only
-_SEED_ROWS, _BINNED_ROWS = 20_000, 100_000
+_SHORT_SAMPLE = 2000  # rows, which get one round less too
+_FEW_ROWS, _SEED_ROWS, _BINNED_ROWS = 200, 20_000, 100_000
 
 _Problem = tuple[Observations, Plan]
 
@@ -44,6 +50,21 @@ class RunContext(NamedTuple):
     options: DensityOptions
     grammar: Grammar
     runner: Runner
+    symbols: Sequence[str]
+    units: np.ndarray  # by which the table's columns were divided
+
+    def families(self, domain: Domain) -> Families | None:
+        """Return the named families, fitted, if the domain has one column."""
+        if len(domain.columns) > 1:
+            return None
+        (column,) = domain.columns
+        return Families(domain, self.options.families, self.units[column], self.symbols[column])
+
+    def loosened(self, formulas: Iterable[Node], points: np.ndarray) -> list[Node]:
+        """Return sentences of the grammar of which these formulas are instances."""
+        largest = self.options.max_size or _MOST_SEED_NODES
+        sentences = (as_sentence(tree, points, self.grammar, largest) for tree in formulas)
+        return list(filter(None, sentences))
 
     def sentences(self, trees: Iterable[Node], most: int = _MOST_SEED_NODES) -> list[Node]:
         """Return the trees of up to `most` nodes that the grammar derives, but for factors of 1."""
@@ -84,7 +105,9 @@ def binned(domain: Domain, options: DensityOptions) -> Observations:
             training, domain.support, domain.sampler.log_density, domain.rule(FINE)
         )
     else:
-        rows = bins_on_line(training.points[0], training.weights, low[0], high[0])
+        rows = bins_on_line(
+            training.points[0], training.weights, low[0], high[0], domain.is_discrete
+        )
     if options.objective == "kde":
         logs = tuned_kde(training.unweighted(_BINNED_ROWS), low, high, options.bandwidth)[0](
             rows.columns
@@ -100,8 +123,13 @@ class FormulaSearch:
         self.domain, self.context = domain, context
         self._training = domain.sample.training
         self._edges = clear_of(domain.support, domain.sample.points)
+        if domain.is_discrete:  # so that a power of the distance is not zero at a count
+            self._edges = Support(domain.support.low - 1, domain.support.high + 1)
         points = self._training.unweighted(_SEED_ROWS)
         self._seeds = context.sentences(joint_seeds(points, self._edges))
+        self.families = context.families(domain)
+        if self.families:
+            self._seeds += context.loosened(self.families.seeds, points[:, :_FEW_ROWS])
         self._rows = binned(domain, context.options)
         self.joint = Search(self._rows, context.plan(self._seeds), context.runner.workers)
         self._warm_start_spent = WorkCount()
@@ -145,12 +173,26 @@ class FormulaSearch:
         fits = fit_trees(scaled, Gaussian().rough_rows(self._rows), STEADY)
         return [fit.tree() for fit in fits if fit.loss < math.inf]
 
+    @property
+    def competing(self) -> list[Candidate]:
+        """Return the named families that the options allow beside the search's formulas."""
+        context, options = self.context, self.context.options
+        if self.families is None or options.objective == "kde":
+            return []
+        allowed = [c for c in self.families.candidates if c.size <= (options.max_size or math.inf)]
+        if options.grammar == DensityOptions.grammar:
+            return allowed
+        points = self._training.points[:, :_FEW_ROWS] + self.domain.origin[0]
+        return [c for c in allowed if context.loosened([cast(Factor, c.density).tree], points)]
+
     def _marginal_problem(self, axis: int) -> _Problem:
-        points, low, high = self._training.points, self._edges.low[axis], self._edges.high[axis]
-        seeds = marginal_seeds(self._training.unweighted(_SEED_ROWS), self._edges, axis)
-        return bins_on_line(points[axis], self._training.weights, low, high), self.context.plan(
-            seeds
-        )
+        training, low, high = self._training, self._edges.low[axis], self._edges.high[axis]
+        points = training.unweighted(_SEED_ROWS)
+        families = marginal_seeds(points[axis], self.domain.bounds[:, axis])
+        seeds = edge_seeds(points, self._edges, axis)
+        seeds += self.context.loosened(families, points[[axis], :_FEW_ROWS])
+        rows = bins_on_line(training.points[axis], training.weights, low, high)
+        return rows, self.context.plan(seeds)
 
     def _mean_problem(self, given: int, axis: int) -> _Problem:
         points = self._training.unweighted(_BINNED_ROWS)
@@ -185,12 +227,13 @@ class FormulaSearch:
         """Search the marginals and means in rounds, and seed the joint search after each."""
         points, axes = self._training.unweighted(_SEED_ROWS), range(len(self._training.points))
         few, submit = len(axes) <= _FEW_VARIABLES, self.context.runner.workers.submit
+        is_long = self._training.total > _SHORT_SAMPLE
         orders = [[*axes[first:], *axes[:first]] for first in (axes if few else [0])]
         problems = [self._marginal_problem(axis) for axis in axes]
         problems += [self._mean_problem(*order) for order in orders if len(axes) == 2]
         rounds = {
             allowance: [submit(Subproblem(*problem, allowance), None) for problem in problems]
-            for allowance in (_ALLOWANCES if few else _ALLOWANCES[:-1])
+            for allowance in (_ALLOWANCES if few and is_long else _ALLOWANCES[:-1])
         }
         polynomial = [polynomial_chain(points, order) for order in orders]
         for allowance, jobs in rounds.items():

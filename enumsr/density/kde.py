@@ -1,11 +1,12 @@
-"""Kernel density estimates: the baseline for a formula, and the source of level sets."""
+"""Kernel density estimates: the baseline for a formula, and the source of level sets.
+
+KDEpy and scipy.stats take longer to import than one variable takes to fit, so it does without.
+"""
 
 import itertools
 
 import numpy as np
-from KDEpy import FFTKDE
-from scipy.ndimage import map_coordinates
-from scipy.stats import gaussian_kde
+from scipy.ndimage import gaussian_filter1d, map_coordinates
 
 from enumsr.density.integration.rule import LogDensity
 from enumsr.density.sample import robust_scale
@@ -42,8 +43,7 @@ class GridKde:
         mirrored = _reflected(points, low, high, _REACH * self.widths).T
         margin = self.steps / 100  # the grid must strictly enclose the data
         kept = mirrored[((self.first + margin < mirrored) & (mirrored < last - margin)).all(axis=1)]
-        estimate = FFTKDE(bw=1).fit((kept - self.first) / self.widths)  # it fails on a large one
-        values = estimate.evaluate(cells * (self.steps / self.widths)).clip(0)
+        values = _smoothed((kept - self.first) / self.widths, cells * (self.steps / self.widths))
         self.values = values.reshape(counts) * len(kept) / points.shape[1] / self.widths.prod()
         self._floor = 1 / (points.shape[1] * np.ptp(points, axis=1).prod())
 
@@ -55,6 +55,18 @@ class GridKde:
     def logpdf(self, points: np.ndarray) -> np.ndarray:
         """Return the log density, with one row spread evenly, so that a lone point costs little."""
         return np.asarray(np.log(self.density(points) + self._floor))
+
+
+def _smoothed(points: np.ndarray, grid: np.ndarray) -> np.ndarray:
+    """Return the KDE of bandwidth 1 on an even grid from zero. Both are (points, variables)."""
+    if grid.shape[1] > 1:
+        from KDEpy import FFTKDE
+
+        return np.asarray(FFTKDE(bw=1).fit(points).evaluate(grid).clip(0))
+    step, cells = grid[1, 0], len(grid)
+    below, beyond = np.divmod(points[:, 0] / step, 1)
+    counts = np.bincount(np.r_[below, below + 1].astype(int), np.r_[1 - beyond, beyond], cells)
+    return np.asarray(gaussian_filter1d(counts[:cells], 1 / step, mode="constant") / (step * len(points)))
 
 
 def _reflected(
@@ -76,6 +88,8 @@ def _estimate(
     if len(points) <= MOST_GRID_DIMENSIONS:
         logpdf = GridKde(scaled, bandwidth, low / spread, high / spread).logpdf
     else:
+        from scipy.stats import gaussian_kde
+
         logpdf = gaussian_kde(scaled, bandwidth).logpdf
     return lambda query: logpdf(query / spread[:, None]) - np.log(spread).sum()
 

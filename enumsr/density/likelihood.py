@@ -7,10 +7,11 @@ import numpy as np
 
 from enumsr.density.integration.rule import Rule
 from enumsr.density.normalisation import Integral, integrate
+from enumsr.density.record import Record, between
 from enumsr.density.sample import Sample
-from enumsr.expression.canonical import add, apply, multiply, split_scale, terms
-from enumsr.expression.evaluation import log_evaluate
-from enumsr.expression.operators import ABS, ADD
+from enumsr.expression.canonical import add, apply, is_polynomial, multiply, split_scale, terms
+from enumsr.expression.evaluation import evaluate, log_evaluate
+from enumsr.expression.operators import ABS, ADD, COS, SIN, TANH
 from enumsr.expression.rewriting.identities import without_spare_scales
 from enumsr.expression.tree import Node, coefficient, number
 from enumsr.fitting.fits import unweighted
@@ -28,7 +29,11 @@ _SINGULAR = 1e-11  # an eigenvalue below this is a direction that the sample lea
 _TOLERANCE, _FORM_TOLERANCE = 0.02, 2e-5  # nats: a step that promises less is not taken
 _DAMPING = 1e-7  # of the first step
 _MINOR = 3.0  # nats below the largest term, at which another may prove spare
-_REPEAT = 2.0  # nats for another term of a shape that was already stated
+_RARE, _RARITY = (
+    (SIN, COS, TANH),
+    2.5,
+)  # nats, and as many again for an argument that is no polynomial
+_SEARCHED = 1.4  # nats: one sample in four is taken to follow no family of the catalogue
 
 
 def _log_derivatives(tree: Node, mixing: np.ndarray | None, data: Data) -> Iterator[np.ndarray]:
@@ -85,14 +90,24 @@ def _without_scale(tree: Node, points: np.ndarray) -> Node:
 class DensityAssessor:
     """The `Objective` of a sample, for formulas up to a constant factor.
 
-    A formula is admissible if it is a density. Otherwise its assessment is None.
+    A formula is admissible if it is a density. Otherwise its assessment is None. In one variable,
+    further rows may only be known to lie in `intervals`, whose ends no panel of the rule spans.
     """
 
     def __init__(
-        self, points: np.ndarray, weights: np.ndarray, rule: Rule, fitted_edges: bool, steps: int
+        self,
+        points: np.ndarray,
+        weights: np.ndarray,
+        rule: Rule,
+        fitted_edges: bool,
+        steps: int,
+        intervals: Record | None = None,
     ) -> None:
         self.observations = Observations(points, np.ones(len(weights)), weights)
-        self.total = float(weights.sum())
+        self.total = float(weights.sum()) + (intervals.total if intervals else 0.0)
+        self._intervals = intervals if intervals and len(intervals.low) else None
+        if self._intervals:
+            self._first, self._last = np.searchsorted(rule.nodes[0], self._intervals[:2])
         self._points, self._weights, self._rule = points, weights, rule
         self._fitted_edges, self._steps = fitted_edges, steps
         self._few = points[:, :: 1 + len(weights) // 256]
@@ -140,9 +155,13 @@ class DensityAssessor:
             return None
         on_nodes, shares = self._on_nodes(integral, mixing)
         expected = on_nodes @ shares
-        rows = Data(self._points, self._weights, self._weights)
-        observed = sum(part.sum(axis=1) for part in _log_derivatives(integral.tree, mixing, rows))
-        on_nodes = (on_nodes - expected[:, None]) * np.sqrt(self.total * shares)
+        if self._intervals:  # the rows' own scores give the information that is left
+            on_nodes, weights = self._on_rows(integral, mixing, self._intervals)
+            observed = on_nodes @ weights
+        else:
+            rows, weights = Data(self._points, self._weights, self._weights), self.total * shares
+            observed = sum(d.sum(axis=1) for d in _log_derivatives(integral.tree, mixing, rows))
+        on_nodes = (on_nodes - expected[:, None]) * np.sqrt(weights)
         norms = normalise_rows(on_nodes).clip(1e-300)
         # A coefficient that only scales the formula has derivatives that are equal, to rounding.
         idle = norms < 1e-9 * np.abs(expected) * math.sqrt(self.total)
@@ -162,6 +181,18 @@ class DensityAssessor:
         matter = integral.shares > 1e-14
         nodes = unweighted(self._rule.nodes[:, matter])
         return np.hstack([*_log_derivatives(integral.tree, mixing, nodes)]), integral.shares[matter]
+
+    def _on_rows(
+        self, integral: Integral, mixing: np.ndarray | None, intervals: Record
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the log derivatives at the points and their means on the intervals, and weights."""
+        at_points, at_nodes = (
+            np.hstack([*_log_derivatives(integral.tree, mixing, unweighted(places))])
+            for places in (self._points, self._rule.nodes)
+        )
+        masses = np.vstack([integral.shares, at_nodes * integral.shares])
+        sums = between(masses, self._first, self._last)
+        return np.hstack([at_points, sums[1:] / sums[0]]), np.r_[self._weights, intervals.weights]
 
     def directions(
         self, tree: Node, parameter_map: ParameterMap | None, sample: Sample
@@ -186,12 +217,33 @@ class DensityAssessor:
 
     def integrate(self, tree: Node) -> Integral | None:
         """Return the formula's integral, or None if it is no density."""
-        return integrate(tree, self._rule, self._points, self._fitted_edges)
+        integral = integrate(tree, self._rule, self._points, self._fitted_edges)
+        return (
+            None if integral and self._intervals and self.cost(integral) == math.inf else integral
+        )
 
     def cost(self, integral: Integral) -> float:
         """Return the negative log-likelihood."""
-        return self.total * integral.log_total - float(self._weights @ integral.log_values)
+        cost = float(self._weights @ (integral.log_total - integral.log_values))
+        if self._intervals:
+            masses = between(integral.shares, self._first, self._last)
+            cost -= float(self._intervals.weights @ np.log(masses.clip(0)))
+        return cost
+
+    def _rarity(self, node: Node) -> float:
+        """Return the nats by which a wave or a step is rarer in densities than in laws.
+
+        A wave also pays for each frequency up to its own, any of which could have fitted noise.
+        """
+        turns = np.nan_to_num(np.ptp(evaluate(node.args[0], self._few))) / math.pi
+        return (
+            _RARITY
+            + (node.op != TANH) * math.log1p(turns)
+            + _RARITY * (not is_polynomial(node.args[0]))
+        )
 
     def penalty(self, tree: Node, parameters: int) -> float:
         """Return the nats that it takes to state the formula, whatever the columns' units."""
-        return structure_cost(tree, len(self._points)) + 0.5 * math.log(self.total) * parameters
+        structure = _SEARCHED + structure_cost(tree, len(self._points))
+        structure += sum(self._rarity(node) for node in tree.walk() if node.op in _RARE)
+        return structure + 0.5 * math.log(self.total) * parameters

@@ -26,19 +26,31 @@ class Factor(Struct, frozen=True, omit_defaults=True, tag="formula"):
     sampler: Panels | ImportanceSampler
     directions: np.ndarray  # independent errors of the tree's coefficients, one in each row
     unsnapped: tuple[Node, np.ndarray] | None = None  # tree and directions, before any snapping
+    # In one variable: how far inside its lower and its upper bound the true edges may lie.
+    margins: np.ndarray | None = None
+    family: str = ""  # such as "normal (mean 3, sd 2)", if the formula is a named family's
+
+    @property
+    def is_discrete(self) -> bool:
+        """Return whether the formula is the probability of a whole number."""
+        return isinstance(self.sampler, Panels) and self.sampler.is_discrete
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         """Return the log density at points of the shape (variables, points)."""
-        return self._shifted_log_density(points[self.columns] - self.origin[:, None])
+        return self.shifted_log_density(points[self.columns] - self.origin[:, None])
 
-    def _shifted_log_density(self, points: np.ndarray) -> np.ndarray:
+    def shifted_log_density(self, points: np.ndarray) -> np.ndarray:
+        """Return the log density at points of its own columns, measured from its origin."""
         logs = log_evaluate(self.tree, points)
-        return np.where(self.support.contains(points) & ~np.isnan(logs), logs, -np.inf)
+        inside = self.support.contains(points) & ~np.isnan(logs)
+        return np.where(
+            inside & (points[0] % 1 == 0) if self.is_discrete else inside, logs, -np.inf
+        )
 
     def draw(self, out: np.ndarray, generator: np.random.Generator) -> None:
         """Fill this density's rows of `out`, which has the shape (variables, draws)."""
         done, count = 0, out.shape[1]
-        batches = self.sampler.draws(self._shifted_log_density, count, generator)
+        batches = self.sampler.draws(self.shifted_log_density, count, generator)
         for rounds, batch in enumerate(batches):
             points = batch[:, : count - done] + self.origin[:, None]
             out[self.columns, done : done + points.shape[1]] = points

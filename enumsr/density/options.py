@@ -4,16 +4,22 @@ import math
 import numbers
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from enumsr.density.recording import Draws, weights_kind
 from enumsr.density.support.estimation import KINDS
 from enumsr.errors import InputError
-from enumsr.search.options import SearchOptions
+from enumsr.forms.families import Family, family_named
+from enumsr.runtime.work import DEFAULT_BUDGET
+from enumsr.search.options import SearchOptions, Texts, texts_of
 
 Column = str | int
 Bounds = Mapping[Column, tuple[float | None, float | None]]
+_WORK_PER_VALUE, _LEAST_WORK = 2.5, 2500  # of the default budget; the latter for each column
+_ROWS_PER_LEVEL = 100
+_SHORT_SEARCH = 10_000  # units of work
 
 
 def _is_positive(value: object, below: float = math.inf) -> bool:
@@ -24,12 +30,30 @@ def _is_list_of_lists(value: object) -> bool:
     return isinstance(value, list | tuple) and all(isinstance(v, list | tuple) for v in value)
 
 
-def _position(column: Column, names: Sequence[str]) -> int:
+def position(column: Column, names: Sequence[str]) -> int:
+    """Return the index of a column, which is given by its name or its index."""
     if column in names:
         return names.index(column)
     if isinstance(column, numbers.Integral) and 0 <= int(column) < len(names):
         return int(column)
     raise InputError(f"{column!r} is none of the density's columns: {', '.join(map(repr, names))}")
+
+
+def box_of(ranges: Bounds, names: Sequence[str]) -> dict[int, tuple[float | None, float | None]]:
+    """Return each column's range by its index, with None for an open side."""
+    box = {}
+    for column, ends in ranges.items():
+        try:
+            low, high = np.array(ends, float).tolist()
+        except (TypeError, ValueError):
+            raise InputError(f"the range of {column!r} must be (low, high)") from None
+        if low > high:
+            raise InputError(f"the range of {column!r} must rise, not {low:g} to {high:g}")
+        box[position(column, names)] = (
+            low if low > -math.inf else None,
+            high if high < math.inf else None,
+        )
+    return box
 
 
 @dataclass(frozen=True)
@@ -44,12 +68,22 @@ class DensityOptions(SearchOptions):
     bandwidth: float | None = None
     objective: str = "likelihood"
     warm_start: bool = True
+    family: Texts = None
+    discrete: bool | str = "auto"
+    weights_are: str = "auto"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_choice("support", KINDS)
         self._check_choice("objective", ("likelihood", "kde"))
         self._check_choice("warm_start", (False, True))
+        self._check_choice("discrete", ("auto", True, False))
+        self._check_choice("weights_are", ("auto", "counts", "relative"))
+        names = self.family if isinstance(self.family, list | tuple) else [self.family or ""]
+        if not all(isinstance(name, str) for name in names):
+            raise InputError(f"family must be a name or a list of names, not {self.family!r}")
+        if len({family.is_discrete for family in self.families}) > 1:
+            raise InputError("the families must be all continuous or all discrete")
         if self.clusters not in ("auto", "off") and not _is_positive(self.clusters):
             raise InputError(f"clusters must be auto, off or a radius, not {self.clusters!r}")
         if isinstance(self.groups, str):
@@ -61,19 +95,59 @@ class DensityOptions(SearchOptions):
         if not isinstance(self.bounds, Mapping | None):
             raise InputError("bounds must map each column to its (low, high)")
 
-    def known_bounds(self, points: np.ndarray, names: Sequence[str]) -> np.ndarray:
+    @property
+    def families(self) -> list[Family]:
+        """Return the families that are asked for, if any."""
+        names = [name for text in texts_of(self.family) for name in text.split(",")]
+        return list({family.name: family for family in map(family_named, names)}.values())
+
+    @property
+    def is_discrete(self) -> bool | str:
+        """Return whether the values are counts, or "auto". A family that is asked for says so."""
+        is_implied = self.discrete == "auto" and self.families
+        return self.families[0].is_discrete if is_implied else self.discrete
+
+    @property
+    def is_long(self) -> bool:
+        """Return whether the search may outlast the start of a helper process."""
+        return (self.budget or math.inf) > _SHORT_SEARCH
+
+    def identity(self) -> dict[str, str]:
+        """Return all that decides a search's course, without what a format 1 checkpoint lacks."""
+        later = ("family", "discrete", "weights_are")
+        unset = [name for name in later if getattr(self, name) == getattr(DensityOptions, name)]
+        return {name: text for name, text in super().identity().items() if name not in unset}
+
+    def with_budget_for(self, draws: Draws) -> "DensityOptions":
+        """Return the options with the default budget, if they have no limit, for such a sample.
+
+        Few rows cannot support the long formulas that a long search finds.
+        """
+        if self.budget or self.time_limit:
+            return self
+        columns, rows = draws.counted.shape
+        if draws.weights is not None and weights_kind(draws, self.weights_are) == "counts":
+            rows = round(draws.weights.sum())
+        if columns == 1:  # counts and classes have no more detail than their levels
+            rows = min(rows, _ROWS_PER_LEVEL * len(np.unique(draws.counted)))
+        budget = max(round(_WORK_PER_VALUE * rows * columns), _LEAST_WORK * columns)
+        return replace(self, budget=min(budget, DEFAULT_BUDGET))
+
+    def known_bounds(self, draws: Draws, names: Sequence[str]) -> np.ndarray:
         """Return the bounds in the shape (2, variables), with NaN for one that is not known."""
+        draws = draws if draws.weights is None else draws.take(draws.weights > 0)
         known = np.full((2, len(names)), np.nan)
         for column, limits in (self.bounds or {}).items():
-            index = _position(column, names)
-            values = points[index]
+            index = position(column, names)
+            values = draws.points[index]
+            lowest, highest = (values, values) if draws.limits is None else draws.limits
             try:
                 low, high = known[:, index] = np.array(limits, float)
             except (TypeError, ValueError):
                 raise InputError(f"the bounds of {column!r} must be (low, high)") from None
             if low >= high:
                 raise InputError(f"the bounds of {column!r} must rise, not {low:g} to {high:g}")
-            if outside := int(np.sum((values < low) | (values > high))):
+            if outside := int(np.sum((highest < low) | (lowest > high))):
                 raise InputError(
                     f"{outside:,} value(s) of column '{names[index]}' lie outside its bounds: "
                     f"they run from {values.min():g} to {values.max():g}"
@@ -85,7 +159,7 @@ class DensityOptions(SearchOptions):
         if isinstance(self.groups, str):
             learned = self.groups == "auto" and self.support in ("auto", "box")
             return None if learned else [list(range(len(names)))]
-        groups = [sorted(_position(column, names) for column in group) for group in self.groups]
+        groups = [sorted(position(column, names) for column in group) for group in self.groups]
         listed = [column for group in groups for column in group]
         if len(set(listed)) < len(listed):
             raise InputError("a column is in more than one group")

@@ -8,31 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from enumsr.density.record import Record
+from enumsr.density.recording import FEWEST_ROWS, MOST_LEVELS, effective_weights
 from enumsr.errors import InputError
 
-FEWEST_ROWS = 30
 MOST_COLUMNS = 30
-MOST_LEVELS = 12  # a column with no more distinct values is discrete
 _MOST_COPIES = 2_000_000  # counts are written out as rows up to this total
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.2, 10_000
 _CHECKED_ROWS = 20_000
 _WILD = 100  # spreads from the median
-
-
-class Draws(NamedTuple):
-    """The rows as they were given."""
-
-    points: np.ndarray  # (variables, rows)
-    weights: np.ndarray | None = None
-
-    @property
-    def counted(self) -> np.ndarray:
-        """Return the points whose weight is not zero."""
-        return self.points if self.weights is None else self.points[:, self.weights > 0]
-
-    def take(self, rows: np.ndarray) -> "Draws":
-        """Return the selected rows."""
-        return Draws(self.points[:, rows], None if self.weights is None else self.weights[rows])
 
 
 class Sample(NamedTuple):
@@ -41,6 +25,15 @@ class Sample(NamedTuple):
     points: np.ndarray  # (variables, rows)
     weights: np.ndarray  # they sum to the effective number of rows
     held_out: np.ndarray  # the rows that the search does not see
+    # Of counts, classes or censored values. The points are then only filled in from it.
+    record: Record | None = None
+
+    @classmethod
+    def filled_in(cls, record: Record) -> "Sample":
+        """Return a sample that stands for the record."""
+        values = np.random.default_rng(0).permutation(record.filled())
+        weights = np.full(len(values), record.total / len(values))
+        return cls(values[None], weights, np.zeros(len(values), bool), record)
 
     @property
     def total(self) -> float:
@@ -54,7 +47,17 @@ class Sample(NamedTuple):
     @property
     def training(self) -> "Sample":
         """Return the rows that the search sees."""
-        return self.take(~self.held_out)
+        return self if self.record else self.take(~self.held_out)
+
+    def in_units(self, sizes: np.ndarray) -> "Sample":
+        """Return the sample with each column divided by its unit."""
+        record = self.record and self.record.measured(unit=sizes[0])
+        return self._replace(points=self.points / sizes[:, None], record=record)
+
+    @property
+    def exact_rows(self) -> float:
+        """Return how many rows have a density in the likelihood, and not a probability."""
+        return self.record.exact.total if self.record else self.total
 
     def unweighted(self, most: int) -> np.ndarray:
         """Return at most so many points, resampled if their weights differ."""
@@ -77,22 +80,21 @@ def standardised(points: np.ndarray) -> np.ndarray:
     return np.asarray((points - middle[:, None]) / spread[:, None])
 
 
-def is_discrete(values: np.ndarray) -> bool:
-    """Return whether a column has too few distinct values for a density."""
-    return len(values) >= FEWEST_ROWS and len(np.unique(values)) <= MOST_LEVELS
-
-
-def prepare(points: np.ndarray, weights: np.ndarray | None, names: Sequence[str]) -> Sample:
+def prepare(
+    points: np.ndarray, weights: np.ndarray | None, weights_are: str | None, names: Sequence[str]
+) -> Sample:
     """Return the rows shuffled, with ties spread out. Refuse those that have no density."""
     if len(points) > MOST_COLUMNS:
         raise InputError(f"there are {len(points)} columns, and the limit is {MOST_COLUMNS}")
-    relative = weights is not None and not _are_counts(weights)
-    points, weights = _counts_as_rows(points, weights)
+    relative = weights_are == "relative"
+    points, weights = _counts_as_rows(points, weights, relative)
     total, needed = weights.sum(), max(FEWEST_ROWS, 10 * len(points))
     if total < needed - 1e-6:
         raise InputError(
             f"too few rows: {total:.0f} sample(s), and a density of {len(points)} column(s) "
-            f"needs at least {needed}" + relative * ". If the weights are counts, round them"
+            f"needs at least {needed}"
+            + relative
+            * ". If the weights are counts, say --weights-are counts"
         )
     generator = np.random.default_rng(0)
     order = np.argsort(points[0], kind="stable")  # so that the given order does not matter
@@ -109,21 +111,13 @@ def prepare(points: np.ndarray, weights: np.ndarray | None, names: Sequence[str]
     return Sample(untied, weights[order], held_out)
 
 
-def _are_counts(weights: np.ndarray) -> bool:
-    """Return whether they are whole, or quarters, as a row on the border of bins gives."""
-    return not (weights % 1).any() or (not (weights % 0.25).any() and weights.mean() > 1)
-
-
 def _counts_as_rows(
-    points: np.ndarray, weights: np.ndarray | None
+    points: np.ndarray, weights: np.ndarray | None, relative: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each row repeated by its count. Other weights are scaled to the effective rows."""
     if weights is not None:
-        if (weights < 0).any() or not weights.any():
-            raise InputError("weights must not be negative, nor all zero")
-        if not _are_counts(weights):
-            points, weights = points[:, weights > 0], weights[weights > 0] / weights.max()
-            return points, weights * weights.sum() / (weights @ weights)
+        if relative:
+            return points[:, weights > 0], effective_weights(weights[weights > 0])
         shrunk = np.cumsum(weights * min(1, _MOST_COPIES / weights.sum())).round().astype(int)
         points = np.repeat(points, np.diff(shrunk, prepend=0), axis=1)
     return points, np.ones(points.shape[1])
@@ -131,10 +125,10 @@ def _counts_as_rows(
 
 def _without_ties(values: np.ndarray, name: str, generator: np.random.Generator) -> np.ndarray:
     """Return the values with equal ones spread over the interval that they were rounded from."""
-    from scipy.ndimage import median_filter
-
     if np.diff(np.sort(values)).all():
         return values
+    from scipy.ndimage import median_filter
+
     levels, which, counts = np.unique(values, return_inverse=True, return_counts=True)
     _check_continuous(levels, counts, name)
     widths = median_filter(np.gradient(levels), 5, mode="mirror")
@@ -160,21 +154,28 @@ def _check_continuous(levels: np.ndarray, counts: np.ndarray, name: str) -> None
     if len(levels) <= MOST_LEVELS:
         raise InputError(
             f"column '{name}' is discrete: it has only {len(levels)} distinct value(s), "
-            "so it has no density. Leave it out, or fit each of its values apart"
+            "so it has no density. Leave it out, or fit it alone as counts or as classes (--bins)"
         )
     neighbours = np.maximum(np.r_[counts[1], counts[:-1]], np.r_[counts[1:], counts[-2]])
     for index in np.flatnonzero((counts > 0.02 * counts.sum() + 10) & (counts > 10 * neighbours)):
+        level = f"{levels[index]:.12g}"
+        advice = {
+            0: f"They may be censored, as below a detection limit. If so, give them as a class "
+            f"that ends at {level} (--bins). If they are truly {level}, fit the other rows apart",
+            len(levels) - 1: "They may be censored: if the true values are larger, mark them, "
+            f"as --censored '{name}={level}' does. To leave them out would bias the fit",
+        }.get(index, "If it is a code for a missing value, empty those cells")
         raise InputError(
             f"column '{name}' is partly discrete: {counts[index] / counts.sum():.0%} of its values "
-            f"are exactly {levels[index]:g}, which no density allows. Leave those rows out"
+            f"are exactly {level}, which no density allows. {advice}"
         )
 
 
 def _check_not_collinear(points: np.ndarray, names: Sequence[str]) -> None:
-    from scipy.stats import rankdata
-
     if len(points) < 2:
         return
+    from scipy.stats import rankdata
+
     for table in (points / np.abs(points).max(axis=1, keepdims=True), rankdata(points, axis=1)):
         variances, directions = np.linalg.eigh(np.corrcoef(table))
         if variances[0] < 1e-9:

@@ -1,26 +1,23 @@
 """Formulas to start from: familiar shapes, with coefficients from the samples' moments.
 
-Each source of seeds has a name in one of the two tables at the end. A family that another
-contains needs none: pruning finds Laplace in the generalised normal, and Cauchy in Student's t.
-`benchmarks/density_ablation.py` measures what each source gains.
+Each source of seeds has a name in the table at the end, and `benchmarks/density_ablation.py`
+measures what each gains. In one variable, the named families are seeds too.
 """
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from itertools import islice
 
 import numpy as np
 from msgspec.structs import replace
-from scipy.stats import norm
 
-from enumsr.density.normals import fit_normals
+from enumsr.density.normals import growing_normals, normals_on_line
 from enumsr.density.sample import robust_scale
-from enumsr.density.support.edges import safe_bound
 from enumsr.density.support.shapes import Support
 from enumsr.expression.canonical import add, apply, invert, multiply, negate, power, terms
 from enumsr.expression.editing import scale_terms
 from enumsr.expression.evaluation import evaluate
-from enumsr.expression.operators import ABS, EXP, LOG, TANH
+from enumsr.expression.operators import EXP
 from enumsr.expression.tree import HALF, ONE, Node, coefficient, number, variable
 
 _MOST_COMPONENTS, _MIXTURE_ROWS, _MIXTURE_TOLERANCE = 8, 5000, 5e-4
@@ -60,82 +57,6 @@ def _distance(axis: Node, bound: float, side: int) -> Node:
     return add(multiply(number(side), axis), number(-side * bound))
 
 
-class _Column(NamedTuple):
-    values: np.ndarray
-    low: float
-    high: float
-    middle: float
-    spread: float
-
-    def half_lines(self) -> Iterator[tuple[Node, np.ndarray, int]]:
-        """Yield the distance from each bound, and from zero: as a tree, its values, its side."""
-        from_zero = [(0.0, 1)] if self.low != 0 and self.values.min() > 0 else []
-        for bound, side in [(self.low, 1), (self.high, -1), *from_zero]:
-            if math.isfinite(bound):
-                yield _distance(_X, bound, side), (side * (self.values - bound)).clip(1e-300), side
-
-
-def _normal(x: _Column) -> Iterator[Node]:
-    yield _bell(_X, x.values.mean(), x.values.var())
-
-
-def _generalised_normal(x: _Column) -> Iterator[Node]:
-    yield exp(times(-(x.spread**-1.5), _raised(apply(ABS, plus(_X, -x.middle)), 1.5)))
-
-
-def _logistic(x: _Column) -> Iterator[Node]:
-    rate = 0.8 / x.spread
-    yield add(ONE, negate(squared(apply(TANH, plus(times(rate, _X), -rate * x.middle)))))
-
-
-def _student(x: _Column) -> Iterator[Node]:
-    yield _raised(plus(times(0.3 / x.spread**2, squared(plus(_X, -x.middle))), 1), -3.0)
-
-
-def _gumbel(x: _Column) -> Iterator[Node]:
-    if abs(x.middle) < 100 * x.spread:  # or the exponential overflows
-        for rate in (1 / x.spread, -1 / x.spread):
-            yield exp(times(rate, _X), times(-math.exp(-rate * x.middle), exp(times(rate, _X))))
-
-
-def _beta(x: _Column) -> Iterator[Node]:
-    """Yield one with fitted ends, since it may fade so gently that they pass for tails."""
-    start = _distance(_X, x.low, 1) if math.isfinite(x.low) else plus(_X, -safe_bound(x.values))
-    yield multiply(_raised(start, 2.0), _raised(plus(negate(_X), -safe_bound(-x.values)), 3.0))
-
-
-def _gamma(x: _Column) -> Iterator[Node]:
-    """Yield it from each bound, and from a fitted place near that bound."""
-    for t, values, side in x.half_lines():
-        rate = values.mean() / values.var()
-        for start in (t, _with_fitted_place(t)):
-            yield multiply(_raised(start, rate * values.mean() - 1), exp(times(-side * rate, _X)))
-
-
-def _log_normal(x: _Column) -> Iterator[Node]:
-    for t, values, _ in x.half_lines():
-        logs = np.log(values)
-        yield _bell(apply(LOG, t), logs.mean() - logs.var(), logs.var())
-
-
-def _weibull(x: _Column) -> Iterator[Node]:
-    for t, values, _ in x.half_lines():
-        k = 1.28 / np.log(values).std()
-        yield multiply(_raised(t, k - 1), exp(times(-0.7 * np.median(values) ** -k, _raised(t, k))))
-
-
-def _inverse_gamma(x: _Column) -> Iterator[Node]:
-    for t, values, _ in x.half_lines():
-        yield multiply(_raised(t, -2.5), exp(times(-np.median(values), invert(t))))
-
-
-def _burr(x: _Column) -> Iterator[Node]:
-    for t, values, _ in x.half_lines():
-        k = 1.8 / np.log(values).std()
-        tail = plus(times(np.median(values) ** -k, _raised(t, k)), 1)
-        yield multiply(_raised(t, k - 1), _raised(tail, -2.0))
-
-
 def _mahalanobis(mean: np.ndarray, covariance: np.ndarray) -> Node:
     """Return the squared Mahalanobis distance, as squares in which each coefficient stands once."""
     axes, scales = [*map(variable, range(len(mean)))], np.sqrt(np.diag(covariance))
@@ -152,8 +73,9 @@ def _sums_of_normals(points: np.ndarray, support: Support) -> Iterator[Node]:
     """Yield sums of ever more normals, until two in a row have not improved the BIC."""
     points, scores = points[:, :_MIXTURE_ROWS], []
     most = np.clip(points.shape[1] // (12 * len(points)), 1, _MOST_COMPONENTS)
-    for components in range(1, most + 1):
-        weights, means, covariances, bic = fit_normals(points, components, _MIXTURE_TOLERANCE)
+    for weights, means, covariances, bic in islice(
+        growing_normals(points, _MIXTURE_TOLERANCE), most
+    ):
         bells = [exp(scale_terms(d, number(-0.5))) for d in map(_mahalanobis, means, covariances)]
         log_heights = np.log(weights) - np.linalg.slogdet(covariances)[1] / 2
         yield add(*map(times, np.exp(log_heights - log_heights.max()), bells))
@@ -167,9 +89,10 @@ def _peaks_on_backgrounds(points: np.ndarray, support: Support) -> Iterator[Node
     if len(points) > 1:
         return
     values, low, high = points[0, :_MIXTURE_ROWS], support.low[0], support.high[0]
-    normals = fit_normals(values[None], int(np.clip(len(values) // 50, 2, 5)), _MIXTURE_TOLERANCE)
+    *_, normals = islice(normals_on_line(values), int(np.clip(len(values) // 50, 2, 5)))
     means, widths = normals.means[:, 0], np.sqrt(normals.covariances[:, 0, 0])
-    heights = normals.weights * norm.pdf(means[:, None], means, widths)  # of each, at each mean
+    heights = normals.weights / widths * np.exp(-0.5 * ((means[:, None] - means) / widths) ** 2)
+    heights /= math.sqrt(2 * math.pi)  # of each normal, at each mean
     inside = (low < means - 2 * widths) & (means + 2 * widths < high)
     peak = np.argmax(inside * np.diag(heights) / heights.sum(axis=1) * normals.weights / widths)
     rest = values[abs(values - means[peak]) > widths[peak]]
@@ -216,21 +139,6 @@ def _elliptical(points: np.ndarray, support: Support) -> Iterator[Node]:
         yield _bell(power(square, HALF), radii.mean(), radii.var())
 
 
-# For one variable, which may be a marginal.
-FAMILIES: dict[str, Callable[[_Column], Iterable[Node]]] = {
-    "normal": _normal,
-    "generalised normal": _generalised_normal,
-    "logistic": _logistic,
-    "Student's t": _student,
-    "Gumbel": _gumbel,
-    "beta": _beta,
-    "gamma": _gamma,
-    "log-normal": _log_normal,
-    "Weibull": _weibull,
-    "inverse gamma": _inverse_gamma,
-    "Burr": _burr,
-}
-# For a whole density.
 SHAPES: dict[str, Callable[[np.ndarray, Support], Iterable[Node]]] = {
     "peaks on backgrounds": _peaks_on_backgrounds,
     "elliptical": _elliptical,
@@ -239,26 +147,14 @@ SHAPES: dict[str, Callable[[np.ndarray, Support], Iterable[Node]]] = {
 }
 
 
-def _families(values: np.ndarray, low: float, high: float) -> list[Node]:
-    (middle,), (spread,) = robust_scale(values[None])
-    column = _Column(values, low, high, middle, spread)
-    return [seed for source in FAMILIES.values() for seed in source(column)]
-
-
-def marginal_seeds(points: np.ndarray, support: Support, axis: int) -> list[Node]:
-    """Return the seeds for the density of one of the variables, which is their variable 0."""
-    low, high = support.low[[axis]], support.high[[axis]]
-    return [ONE, *_families(points[axis], *low, *high), *_edge_powers(points, Support(low, high))]
+def edge_seeds(points: np.ndarray, support: Support, axis: int) -> list[Node]:
+    """Return the plainest seeds for one of the variables, which is their variable 0."""
+    return [ONE, *_edge_powers(points, Support(support.low[[axis]], support.high[[axis]]))]
 
 
 def joint_seeds(points: np.ndarray, support: Support) -> list[Node]:
     """Return the seeds for the density of all the variables."""
-    families = _families(points[0], *support.low, *support.high) if len(points) == 1 else []
-    return [
-        ONE,
-        *families,
-        *[seed for source in SHAPES.values() for seed in source(points, support)],
-    ]
+    return [ONE, *[seed for source in SHAPES.values() for seed in source(points, support)]]
 
 
 def clear_of(support: Support, points: np.ndarray) -> Support:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtrc, xlogy
 
 from enumsr.density.partition import Partition
@@ -78,6 +77,8 @@ def learn_structure(points: np.ndarray) -> tuple[list[list[int]], list[tuple[int
 
     The groups are the graph's components, joined again wherever a test on more rows rejects them.
     """
+    from scipy.sparse.csgraph import connected_components  # which one variable never needs
+
     # For two variables PC is a single test, which follows anyway.
     links = _skeleton(points[:, :_GRAPH_ROWS]) if len(points) > 2 else []
     linked = np.zeros((len(points), len(points)), bool)

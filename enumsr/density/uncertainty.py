@@ -21,7 +21,7 @@ _STEP = 0.01  # standard errors
 _LINEAR_STEP = 0.5
 
 
-def _variations(density: Density, step: float) -> Iterator[Density]:
+def variations(density: Density, step: float) -> Iterator[Density]:
     """Yield the density moved by so many standard errors, in each independent direction."""
     if isinstance(density, Factor):
         values = coefficient_values(density.tree)
@@ -30,7 +30,7 @@ def _variations(density: Density, step: float) -> Iterator[Density]:
         return
     for index, part in enumerate(density.parts):
         before, after = density.parts[:index], density.parts[index + 1 :]
-        for moved in _variations(part, step):
+        for moved in variations(part, step):
             yield replace(density, parts=[*before, moved, *after])
     if isinstance(density, Mixture):
         weights = np.array(density.weights)
@@ -42,7 +42,7 @@ def _variations(density: Density, step: float) -> Iterator[Density]:
 def log_density_errors(density: Density, points: np.ndarray) -> np.ndarray:
     """Return the standard error of the log density at each point."""
     logs, squares = density.log_density(points), np.zeros(points.shape[1])
-    for moved in _variations(density, _STEP):
+    for moved in variations(density, _STEP):
         squares += np.nan_to_num(moved.log_density(points) - logs) ** 2
     return np.sqrt(squares) / _STEP
 
@@ -67,7 +67,7 @@ def printed_coefficients(density: Density, symbols: Sequence[str]) -> Coefficien
         stored += [node for node in tree.walk() if node.op == COEFFICIENT]
         printer.write(tree)
     order = [stored.index(node) for node in printer.coefficients]
-    table = np.array([*map(_stored_values, (density, *_variations(density, _LINEAR_STEP)))])
+    table = np.array([*map(_stored_values, (density, *variations(density, _LINEAR_STEP)))])
     values, names = table[0, order].tolist(), coefficient_names(len(order), symbols)
     form = write(density, TextWriter(FormPrinter(symbols, names))).text
     covariance_factor = (table[1:] - table[0]).T[order] / _LINEAR_STEP
@@ -80,7 +80,7 @@ def digits_for_paper(density: Density, points: np.ndarray, rows: float) -> dict[
     """Return digits whose rounding moves the log density by less than its error, 1/sqrt(rows)."""
     tree = plain_tree(density)
     values, logs = coefficient_values(tree), log_evaluate(tree, points)
-    variants = (density, *_variations(density, _LINEAR_STEP))
+    variants = (density, *variations(density, _LINEAR_STEP))
     moved = np.array([coefficient_values(plain_tree(variant)) for variant in variants])
 
     def is_close(digits: dict[float, int]) -> bool:

@@ -47,7 +47,9 @@ class Units(NamedTuple):
     limits: np.ndarray  # (4, columns): the known bounds, then the samples' extremes
 
     @classmethod
-    def of(cls, points: np.ndarray, bounds: np.ndarray, names: Sequence[str]) -> "Units":
+    def of(
+        cls, points: np.ndarray, bounds: np.ndarray, names: Sequence[str], are_counts: bool = False
+    ) -> "Units":
         """Return the units for a sample, or refuse one whose density no float can hold."""
         with np.errstate(all="ignore"):
             logs = np.log10(robust_scale(points)[1])
@@ -59,7 +61,9 @@ class Units(NamedTuple):
                 f"the density of these samples is of the order of 1e{-size:+.0f}, which a "
                 f"floating-point number cannot hold. Give column '{worst}' in another unit"
             )
-        decades = [round(log) if abs(log) > PLAIN_DECADES else 0 for log in logs.tolist()]
+        decades = [
+            round(log) * (abs(log) > PLAIN_DECADES and not are_counts) for log in logs.tolist()
+        ]
         return cls(decades, np.vstack([bounds, points.min(axis=1), points.max(axis=1)]))
 
     @property
@@ -101,7 +105,9 @@ class Units(NamedTuple):
         conditions = tuple(with_variables(condition, axes) for condition in support.conditions)
         support = Support(low, high, conditions, _stretched_region(support.region, sizes))
         sampler = _stretched_sampler(density.sampler, sizes)
-        return Factor(density.columns, origin, tree, support, sampler, directions, unsnapped)
+        margins = None if density.margins is None else density.margins * sizes
+        fields = origin, tree, support, sampler, directions, unsnapped, margins, density.family
+        return Factor(density.columns, *fields)
 
     def _bounds(self, bounds: np.ndarray, columns: list[int]) -> np.ndarray:
         """Return them free of rounding errors, which would put a sample on a bound outside it."""

@@ -164,6 +164,7 @@ def describe_support(density: Density, symbols: Sequence[str], digits: int | Non
         if density.support.region is not None:
             names = ", ".join(symbols[column] for column in density.columns)
             texts.append(f"({names}) in {density.support.region}")
+        texts += [f"{symbols[density.columns[0]]} % 1 == 0"] * density.is_discrete
         return " and ".join(texts)
     texts = list(dict.fromkeys(describe_support(part, symbols, digits) for part in density.parts))
     if isinstance(density, Product):

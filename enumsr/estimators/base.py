@@ -19,7 +19,7 @@ from enumsr.io.export.latex import latex_formula
 from enumsr.io.models import Origin, SavedModel, save_model
 from enumsr.report.replay import replay_settings
 from enumsr.search.options import Texts
-from enumsr.selection.findings import Row
+from enumsr.selection.findings import Findings, Row
 
 Estimator = TypeVar("Estimator", bound=type)
 
@@ -109,7 +109,7 @@ class SymbolicEstimator(BaseEstimator):
         self.result_, self._data, self._origin = result, data, origin
         self.formula_ = result.chosen.formula
         self.front_, self.ranking_ = result.front, result.ranking
-        plain = result.as_json()
+        plain = Findings.as_json(result)
         self.coefficients_, self.rivals_ = plain["coefficients"], plain["rivals"]
         return self
 

@@ -49,15 +49,20 @@ def log_evaluate(tree: Node, columns: np.ndarray) -> np.ndarray:
     result = np.empty(columns.shape[1])
     with np.errstate(all="ignore"):
         for start in range(0, len(result), _CHUNK):
-            sign, log = _sign_and_log(tree, columns[:, start : start + _CHUNK])
-            result[start : start + _CHUNK] = np.where((sign > 0) | (log == -np.inf), log, np.nan)
+            result[start : start + _CHUNK] = log_values(tree, columns[:, start : start + _CHUNK])
     return result
+
+
+def log_values(tree: Node, variables: Any) -> np.ndarray:
+    """Return `log_evaluate` for a sequence of arrays, which are broadcast together."""
+    sign, log = _sign_and_log(tree, variables)
+    return np.where((sign > 0) | (log == -np.inf), log, np.nan)
 
 
 def _sign_and_log(node: Node, columns: np.ndarray) -> tuple[Any, Any]:
     """Return the sign of a node's values, and the logarithm of their magnitude."""
     if node.op == EXP:
-        return 1.0, evaluate(node.args[0], columns)
+        return 1.0, _values(node.args[0], columns)
     if node.op in (SINH, COSH):
         x = _values(node.args[0], columns)
         log_cosh = np.logaddexp(x, -x) - np.log(2)
@@ -69,6 +74,8 @@ def _sign_and_log(node: Node, columns: np.ndarray) -> tuple[Any, Any]:
         (sign, log), exponent = _sign_and_log(node.args[0], columns), node.args[1].value
         negative = (-1.0) ** exponent if exponent.is_integer() else np.nan
         return np.where(sign < 0, negative, sign), exponent * log
+    if node.op == POW and np.all((base := _values(node.args[0], columns)) > 0):
+        return 1.0, _values(node.args[1], columns) * np.log(base)
     if node.op == MUL or (node.op == ADD and any(p.op in (EXP, SINH, COSH) for p in node.walk())):
         signs, logs = zip(*[_sign_and_log(arg, columns) for arg in node.args], strict=True)
         if node.op == MUL:

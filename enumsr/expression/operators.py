@@ -4,6 +4,7 @@ An entry of `FUNCTIONS` is all that there is to a function. Grammars, forms, sta
 kernels, printing, stored models and the exports read it from here.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -54,6 +55,16 @@ class Function:
         return resolve_name(self.array_function)
 
 
+def _lgamma(x: float) -> tuple[float, float]:
+    """Return the logarithm of |gamma(x)|, and the digamma function by its asymptotic series."""
+    z, slope = (x, 0.0) if x > 0 else (1 - x, -np.pi / np.tan(np.pi * x))
+    while z < 10:
+        z, slope = z + 1, slope - 1 / z
+    s = 1 / (z * z)
+    series = s * (1 / 12 - s * (1 / 120 - s * (1 / 252 - s * (1 / 240 - s / 132))))
+    return math.lgamma(x), slope + np.log(z) - 0.5 / z - series
+
+
 # fmt: off
 # Where a slope is infinite it is given as 0, so that one such row does not end a fit.
 FUNCTIONS: dict[int, Function] = {
@@ -91,6 +102,12 @@ FUNCTIONS: dict[int, Function] = {
         "min", lambda x, y: (np.minimum(x, y), 1.0 * (x <= y), 1.0 * (x > y)), CROSSING, 6.5,
         latex=r"\min", numpy="numpy.minimum", c="isunordered(x, y) ? NAN : fmin(x, y)",
         sympy=lambda sympy, x, y: sympy.Min(x, y)),
+    23: Function(
+        "lgamma", _lgamma, POSITIVE, 8, latex=r"\ln\Gamma", numpy="scipy.special.gammaln",
+        sympy=lambda sympy, x: sympy.loggamma(x)),
+    24: Function(
+        "erfc", lambda x: (math.erfc(x), -2 / np.sqrt(np.pi) * np.exp(-x * x)), STEP, 7,
+        numpy="scipy.special.erfc"),
 }
 # fmt: on
 

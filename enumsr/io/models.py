@@ -17,12 +17,14 @@ Label = bool | int | float | str
 
 
 class Origin(NamedTuple):
-    """The command that gives a result again, and its columns of weights, error bars and trials."""
+    """The command that gives a result again, and its options that name further columns."""
 
     command: str
     weights: str | None = None
     sigma: str | None = None
     trials: str | None = None
+    censored: str | None = None
+    bins: str | None = None
 
 
 class SavedModel(Header, omit_defaults=True):

@@ -4,16 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr, stdtr
 
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.tree import Node
 from enumsr.fitting.fits import unweighted
 from enumsr.fitting.linearisation import traces
-from enumsr.selection.uncertainty import errors_in_interval, row_lengths
+from enumsr.selection.uncertainty import mixture_interval, row_lengths
 
 _ROWS_AT_ONCE = 16_384
-_TOLERANCE = 1e-6  # of a quantile's probability
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,31 +60,8 @@ def averaged_interval(
         errors = np.array([member.band.stderr(points) for member in members])
         if in_logs:
             centres, errors = np.log(centres), errors / centres
-        is_defined = np.isfinite(centres + errors)
-        weights = np.array([member.weight for member in members])[:, None] * is_defined
-        centres, errors = (np.where(is_defined, part, np.nan) for part in (centres, errors))
-        mixture = weights / weights.sum(axis=0), errors, level, freedom
-        ends.append(np.array([-_upper_end(-centres, *mixture), _upper_end(centres, *mixture)]))
+        ends.append(mixture_interval(centres, errors, [m.weight for m in members], level, freedom))
     return np.hstack(ends)
-
-
-def _upper_end(
-    centres: np.ndarray, weights: np.ndarray, errors: np.ndarray, level: float, freedom: int | None
-) -> np.ndarray:
-    """Return a quantile of each column's mixture of Student's t, or of normal distributions."""
-    from scipy.optimize.elementwise import find_root  # slow to import
-
-    own_ends = centres + errors_in_interval(level, freedom) * errors
-    low, high = np.fmin.reduce(own_ends), np.fmax.reduce(own_ends)
-
-    def excess(end: np.ndarray, point: np.ndarray) -> np.ndarray:
-        sigmas = np.nan_to_num((end - centres[:, point]) / errors[:, point])
-        below = ndtr(sigmas) if freedom is None else stdtr(freedom, sigmas)
-        return np.asarray(np.sum(weights[:, point] * below, axis=0) - (1 + level) / 2)
-
-    tolerances = {"fatol": _TOLERANCE * (1 - level)}
-    root = find_root(excess, (low, high), args=(np.arange(len(low)),), tolerances=tolerances)
-    return np.where(root.success, root.x, high)
 
 
 def interval_of_counts(

@@ -9,8 +9,9 @@ from matplotlib.figure import Figure
 from scipy.ndimage import gaussian_filter
 
 from enumsr.density.model import Density, Factor, Mixture, factors_of
+from enumsr.density.recording import Draws, record_of
 from enumsr.density.result import DensityResult
-from enumsr.density.sample import Draws
+from enumsr.density.sample import Sample
 from enumsr.density.writing import common_conditions
 from enumsr.expression.editing import columns_used
 from enumsr.expression.evaluation import evaluate
@@ -51,18 +52,30 @@ class _DensityPanels:
 
     def __init__(self, result: DensityResult, draws: Draws) -> None:
         self._result, self._names = result, list(result.variables.values())
-        order = np.random.default_rng(0).permutation(draws.points.shape[1])
-        self._points, weights = draws.take(order)
-        weights = np.ones(len(order)) if weights is None else weights
-        # In units in which a bin's variance is its expected count.
-        are_counts = not (weights % 1).any()
-        self._weights = weights if are_counts else weights * result.effective_rows / weights.sum()
+        recording, self._edges = result.recording, np.empty(0)
+        if draws.limits is not None or recording.classes or recording.is_discrete:
+            sample = Sample.filled_in(record := record_of(draws, recording))
+            self._points, self._weights = sample.points, sample.weights
+            if recording.is_discrete:
+                self._points = np.rint(self._points)
+            elif not len(record.exact.low):
+                self._edges = record.ends
+        else:
+            order = np.random.default_rng(0).permutation(draws.points.shape[1])
+            self._points, weights, _ = draws.take(order)
+            weights = np.ones(len(order)) if weights is None else weights
+            # In units in which a bin's variance is its expected count.
+            are_counts = recording.weights_are != "relative" and not (weights % 1).any()
+            self._weights = (
+                weights if are_counts else weights * result.effective_rows / weights.sum()
+            )
         self._total = float(self._weights.sum())
         self._drawn = result.sample(_DRAWS, np.random.default_rng(0))
 
     def _histogram(self, columns: list[int], bins: int) -> tuple[Any, np.ndarray, np.ndarray]:
         """Return the bins' edges, the samples' counts, and their Anscombe residuals."""
         edges = [_bin_edges(self._points[column], bins) for column in columns]
+        edges = [self._edges] if len(self._edges) else edges
         seen = np.histogramdd(self._points[columns].T, edges, weights=self._weights)[0]
         share = self._total / _DRAWS
         expected = share * np.histogramdd(self._drawn[columns].T, edges)[0]
@@ -79,13 +92,18 @@ class _DensityPanels:
         bins = int(np.clip(3.5 * self._total ** (1 / 3), 10, 100))
         (edges,), seen, sigmas = self._histogram([column], bins)
         heights, (low, high) = seen / self._total / np.diff(edges), self._limits(column)
-        axes.stairs(heights, edges, fill=True, color=MUTED, alpha=0.6, label="samples")
+        text = "samples" + ", censored ones spread beyond" * bool(self._result.recording.censored)
+        axes.stairs(heights, edges, fill=True, color=MUTED, alpha=0.6, label=text)
         if below is None:
             fine, grid = np.histogram(self._drawn[column], 120, (low, high))
             curve = fine / _DRAWS / np.diff(grid)
             axes.plot((grid[1:] + grid[:-1]) / 2, curve, color=FORMULA, linewidth=1.2)
         else:
-            self._curves(axes, np.linspace(low, high, 1500)[None])
+            grid = np.linspace(low, high, 1500)
+            self._curves(
+                axes,
+                (np.unique(grid.round()) if self._result.recording.is_discrete else grid)[None],
+            )
             below.stairs(sigmas, edges, fill=True, color=DATA)
             below.axhline(0, color=FORMULA, linewidth=1)
             label(below, self._names[column], "residual / σ")
@@ -95,7 +113,7 @@ class _DensityPanels:
         """Draw a density of one column, with its rivals, its support and its clusters."""
         result, density, (x,) = self._result, self._result.chosen.density, grid
         figures.draw_curves(axes, result, grid, 0, np.exp, PALETTE[::-1][:3])
-        if (outside := result.predict(grid) == -np.inf).any():
+        if (outside := result.predict(grid) == -np.inf).any() and not result.recording.is_discrete:
             style = {"transform": axes.get_xaxis_transform(), "color": _OUTSIDE, "zorder": 0}
             axes.fill_between(x, 0, 1, outside, label="outside the support", **style)  # type: ignore[arg-type]
         if isinstance(density, Mixture):
@@ -146,7 +164,7 @@ def draw_density(figure: Figure, result: DensityResult, draws: Draws) -> None:
     if len(names) == 1:
         axes, below = figures.axes_over_residuals(figure)
         panels.marginal(axes, 0, below)
-        label(axes, y="density")
+        label(axes, y="probability" if result.recording.is_discrete else "density")
         figure.legend(loc="outside upper center", ncols=5, frameon=False)
         return
     count = min(len(names), figures.MOST_COLUMNS)

@@ -17,16 +17,17 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import TextPath
 
+from enumsr.density.recording import Draws
 from enumsr.density.result import DensityResult
-from enumsr.density.sample import Draws
 from enumsr.fitting.likelihoods import Observations
 from enumsr.io.export.latex import latex_formula, latex_legend, latex_sides
 from enumsr.output_files import FilePath, write_atomically
 from enumsr.regression.result import Result
-from enumsr.report import sentences, tables
+from enumsr.report import density_sentences, sentences, tables
 from enumsr.report.density_figures import draw_density, draw_dependences
 from enumsr.report.figures import draw_front
 from enumsr.report.fit_figures import draw_fit
+from enumsr.report.tail_figures import draw_tails
 
 # Text is left to the browser, which has fonts for every script.
 _STYLE: Any = {"svg.hashsalt": "enumsr", "svg.fonttype": "none", "font.size": 10}
@@ -118,7 +119,9 @@ def write_report(
             data_picture=_picture(draw, result, data),
             front_picture=partial(_picture, draw_front, result),
             dependence_picture=partial(_picture, draw_dependences, result),
+            tail_picture=partial(_picture, draw_tails, result, data),
             typeset=typeset,
+            density_sentences=density_sentences,
             sentences=sentences,
             tables=tables,
             command=command,

@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from enumsr.density.result import DensityResult, Part
+from enumsr.density.result import DensityResult
 from enumsr.regression.result import Formula, Result
+from enumsr.report.density_sentences import about_density
 
 _POOR_R2 = 0.9  # below which a fit is called poor, unless noise or outliers explain it
 _REJECTED = 1e-3  # the p-value of χ² below which a fit is called wrong
@@ -18,7 +19,7 @@ _CLEAR_GAIN = 5.0  # nats of log-likelihood, by which one formula clearly fits b
 
 def verdict(result: Result | DensityResult) -> list[str]:
     """Return sentences on how well the chosen formula, and any given ones, fit."""
-    findings = _about_fit(result) if isinstance(result, Result) else _about_density(result)
+    findings = _about_fit(result) if isinstance(result, Result) else about_density(result)
     return [*findings, *_about_given(result)]
 
 
@@ -177,27 +178,6 @@ def _about_outliers(result: Result) -> str:
     return f"{len(outliers)} outlier(s) lie far from the fit: row(s) {rows}{more}. {advice}"
 
 
-def _about_density(result: DensityResult) -> Iterator[str]:
-    """Yield how a density does on held-out rows, beside a KDE."""
-    held_out, chosen = result.held_out, result.chosen
-    if round(result.effective_rows) != result.rows:
-        yield f"The {result.rows:,} weighted rows count as {result.effective_rows:,.0f}."
-    whose = f" for row {result.ranked_rows[0]}" * (result.row != result.ranked_rows[0])
-    yield (
-        f"Mean log density on {held_out.rows:,} held-out rows: {held_out.formula:.4f}{whose}, "
-        f"against {held_out.kde:.4f} for a tuned KDE "
-        f"(difference {held_out.formula - held_out.kde:+.4f} ± {held_out.stderr:.4f})."
-    )
-    if held_out.adequate:
-        yield f"{'That' if whose else 'The'} formula is as good as the KDE, or better."
-    else:
-        yield "The KDE is clearly better: no formula that was tried is adequate."
-    if result.rivals and result.rivals[0].probability < _PROBABLE:
-        yield f"The data cannot single out one formula: {len(result.rivals)} remain likely."
-    if result.test_rows:
-        yield f"{chosen.test_outside:,} of {result.test_rows:,} test rows lie outside the support."
-
-
 def _about_given(result: Result | DensityResult) -> Iterator[str]:
     """Yield how each of the user's forms and guesses compares with the best formula."""
 
@@ -255,14 +235,3 @@ def searched(result: Result | DensityResult) -> str:
         ending += " So few digits could give that fit by chance, so it was not chosen."
     covered = f", covering every formula up to size {size}" * (size > 0)
     return f"Made {result.counts.get('fits', 0):,} fits{covered}. {ending}"
-
-
-def outline(part: Part, indent: str = "", share: str = "") -> Iterator[str]:
-    """Yield a density's decomposition as indented lines."""
-    kind = {
-        "product": f"a product of {len(part.parts)} independent groups",
-        "mixture": f"a sum of {len(part.parts)} clusters",
-    }.get(part.kind, part.family or "one formula")
-    yield f"{indent}{share or ', '.join(part.variables)}: {kind}"
-    for child in part.parts:
-        yield from outline(child, indent + "  ", f"{child.weight:.1%}" * (part.kind == "mixture"))

@@ -18,6 +18,7 @@ class TextTable(NamedTuple):
     headings: list[str]
     cells: list[list[str]]
     formulas: Sequence[Any] = ()  # one for each line, to stand after its cells
+    notes: Sequence[str] = ()  # in place of formulas: a longer text for each line
 
 
 def _cell(value: float | None, style: str) -> str:
@@ -93,4 +94,45 @@ def coefficients(result: Result | DensityResult) -> TextTable:
     title = f"Coefficients of {estimates.form}" + ", before snapping" * bool(unsnapped)
     if law and isinstance(result, Result):
         title = f"{law_title(result)}: {estimates.form}" + ", before snapping" * bool(unsnapped)
+    if isinstance(result, DensityResult) and result.family:
+        title = f"Parameters of '{result.family.family}': {estimates.form}"
     return TextTable(title, ["", "value", "error", *[f"r({name})" for name in others], ""], cells)
+
+
+def families(result: DensityResult, most: int | None = None) -> TextTable:
+    """Return the table of the best named families, with their usual parameters."""
+    rows, title = result.families[:most], "Named families (length: in nats, beyond the formula's)"
+    if len(rows) < len(result.families):
+        title = f"The best {len(rows)} of {len(result.families)} n{title[1:]}"
+    cells = [[r.family, f"{r.log_likelihood:.1f}", f"{result.nats_behind(r):+.1f}"] for r in rows]
+    notes = [
+        ", ".join(
+            " ".join([name, *_with_error(p.value, p.stderr)]).strip()
+            for name, p in row.parameters.items()
+        )
+        for row in rows
+    ]
+    return TextTable(title, ["family", "log-likelihood", "length", "parameters"], cells, (), notes)
+
+
+def _plain(value: float, digits: int) -> str:
+    """Return a number to so many digits, but 12345 and not 1.234e+04."""
+    return f"{value:.0f}" if 10**digits <= abs(value) < 1e9 else f"{value:.{digits}g}"
+
+
+def quantiles(result: DensityResult, levels: Sequence[float]) -> TextTable:
+    """Return the table of these quantiles of each column."""
+    digits = {
+        symbol: result.marginal(c).digits for c, symbol in enumerate(result.variables) if levels
+    }
+    cells = [
+        [
+            q.variable,
+            f"{q.level:.15g}",
+            *[_plain(x, digits[q.variable]) for x in (q.value, q.low, q.high)],
+        ]
+        for q in result.quantiles(levels)
+    ]
+    title = "Quantiles, with 95% intervals"
+    title += " that include the doubt about the formula" * (len(result.averaged[0]) > 1)
+    return TextTable(title, ["", "level", "value", "from", "to"], cells)

@@ -84,6 +84,11 @@ class SearchOptions:
     def limits(self) -> Limits:
         return Limits(self.budget or (None if self.time_limit else DEFAULT_BUDGET), self.time_limit)
 
+    @property
+    def is_long(self) -> bool:
+        """Return whether the search may outlast the start of a helper process."""
+        return True
+
     def identity(self) -> dict[str, str]:
         """Return all that decides a search's course, other than its data."""
         values = {option.name: getattr(self, option.name) for option in fields(self)}

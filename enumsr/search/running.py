@@ -23,7 +23,7 @@ def running(options: SearchOptions, data: Sequence[np.ndarray | None]) -> Iterat
     rows, memory = max(array.shape[-1] for array in data if array is not None), options.memory_plan
     resources = Resources(
         options.cores,
-        memory.processes(rows),
+        memory.processes(rows) if options.is_long else 1,
         memory.cache(rows, options.cores),
         options.scheduler,
         subproblem.__name__,

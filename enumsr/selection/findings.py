@@ -31,6 +31,11 @@ class Row:
         """The user's text, if this formula is a guess."""
         return self.given.get("guess")
 
+    @property
+    def remark(self) -> str:
+        """What a table says beside the formula."""
+        return "guess" if self.guess else ""
+
     def _json(self, **measures: Any) -> dict[str, Any]:
         keys = ("formula", "size", "n_coefficients", "description_length", "row")
         return {key: getattr(self, key) for key in keys} | measures | self.given

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from enumsr.errors import InputError
+
+_TOLERANCE = 1e-6  # of a quantile's probability
 
 
 def errors_in_interval(level: float, freedom: float | None) -> float:
@@ -18,6 +20,44 @@ def errors_in_interval(level: float, freedom: float | None) -> float:
         raise InputError(f"the level must lie between 0 and 1, such as 0.95, not {level!r}")
     share = (1 + level) / 2
     return float(ndtri(share) if freedom is None else stdtrit(freedom, share))
+
+
+def mixture_interval(
+    centres: np.ndarray,
+    errors: np.ndarray,
+    weights: Sequence[float],
+    level: float,
+    freedom: int | None = None,
+) -> np.ndarray:
+    """Return the central interval of a mixture of estimates, (members, points), at each point.
+
+    A member counts only where it is finite.
+    """
+    is_defined = np.isfinite(centres + errors)
+    shares = np.array(weights)[:, None] * is_defined
+    centres, errors = (np.where(is_defined, part, np.nan) for part in (centres, errors))
+    mixture = shares / shares.sum(axis=0), errors, level, freedom
+    return np.array([-_upper_end(-centres, *mixture), _upper_end(centres, *mixture)])
+
+
+def _upper_end(
+    centres: np.ndarray, weights: np.ndarray, errors: np.ndarray, level: float, freedom: int | None
+) -> np.ndarray:
+    """Return a quantile of each column's mixture of Student's t, or of normal distributions."""
+    own_ends = centres + errors_in_interval(level, freedom) * errors
+    low, high = np.fmin.reduce(own_ends), np.fmax.reduce(own_ends)
+    if len(centres) == 1:
+        return np.asarray(high)
+    from scipy.optimize.elementwise import find_root  # slow to import
+
+    def excess(end: np.ndarray, point: np.ndarray) -> np.ndarray:
+        sigmas = np.nan_to_num((end - centres[:, point]) / errors[:, point])
+        below = ndtr(sigmas) if freedom is None else stdtr(freedom, sigmas)
+        return np.asarray(np.sum(weights[:, point] * below, axis=0) - (1 + level) / 2)
+
+    tolerances = {"fatol": _TOLERANCE * (1 - level)}
+    root = find_root(excess, (low, high), args=(np.arange(len(low)),), tolerances=tolerances)
+    return np.where(root.success, root.x, high)
 
 
 def row_lengths(covariance_factor: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from enumsr.density.integration.rule import LogDensity, Rule
 from enumsr.density.sample import robust_scale
 
 _NODES = (2**14, 2**16, 2**20)  # by fineness
+_MANY_ROWS, _LEAST_SHARE = 10_000, 1 / 8  # from which all of those are used, and the least that is
 _FITTED_ROWS, _MOST_COMPONENTS = 6000, 12  # more follow the samples better, and are slower
 _WIDENING = 1.15  # of each fitted component, so that weights stay bounded in its tails
 _WIDE_COMPONENTS = ((0.12, 1.5), (0.03, 5.0))  # share, and width beside the whole sample's
@@ -118,13 +119,18 @@ class ImportanceSampler(Struct, frozen=True, tag="cloud"):
         inside = ((self.axes.low < points.T) & (self.axes.high > points.T)).all(axis=1)
         return points[:, inside], (self._log_mixture(unbounded, shares) - log_jacobians)[inside]
 
-    def rule(self, fineness: int) -> Rule:
-        """Return Sobol points from each component, with their importance weights."""
+    def rule(self, fineness: int, rows: float = np.inf) -> Rule:
+        """Return Sobol points from each component, with their importance weights.
+
+        The likelihood of few `rows` in few dimensions takes fewer points to be as accurate.
+        """
         from scipy.stats import qmc
 
+        dimensions = self.means.shape[1]
+        share = np.clip(rows * (dimensions - 1) ** 2 / _MANY_ROWS, _LEAST_SHARE, 1)
         # Sobol points are balanced in powers of two.
-        powers = np.log2(self.shares * _NODES[fineness]).round().clip(7).astype(int)
-        dimensions, counts = self.means.shape[1], 2.0**powers
+        powers = np.log2(self.shares * share * _NODES[fineness]).round().clip(7).astype(int)
+        counts = 2.0**powers
         normals = [
             ndtri(qmc.Sobol(dimensions, rng=seed).random_base2(power).T + 2.0**-32)
             for seed, power in enumerate(powers.tolist())

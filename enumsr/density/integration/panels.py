@@ -7,10 +7,34 @@ from msgspec import Struct
 
 from enumsr.density.integration.rule import FINE, LogDensity, Rule
 
-_ABSCISSAE, _WEIGHTS = np.polynomial.legendre.leggauss(6)
+_ORDER = 6
+_ABSCISSAE, _WEIGHTS = np.polynomial.legendre.leggauss(_ORDER)
 _FARTHEST, _NEAREST = 1e13, 1e-60  # times the samples' range: into a tail, and from a bound
 _FINE_PIECES, _FLAT_PIECES = 8, 200  # of each panel: to normalise, and to draw
 _MOST_SHARE, _MOST_SHARE_AT_ENDS = 0.05, 1e-5  # of the integral, at one node
+
+
+def gauss_rule(low: np.ndarray, high: np.ndarray, is_discrete: bool) -> tuple[np.ndarray, ...]:
+    """Return the nodes and the weights on each interval, along a new last axis.
+
+    If discrete, the ends lie halfway between whole numbers, and the rule sums over those.
+    """
+    low, widths = low[..., None], (high - low)[..., None]
+    if not is_discrete:
+        return low + widths / 2 * (1 + _ABSCISSAE), widths / 2 * _WEIGHTS
+    # Golub and Welsch's method, for the discrete Chebyshev polynomials.
+    sizes, which = np.unique(widths[..., 0].clip(1), return_inverse=True)
+    k, jacobi = np.arange(1, _ORDER), np.zeros((len(sizes), _ORDER, _ORDER))
+    jacobi[:, k, k - 1] = k / 2 * np.sqrt((1 - (k / sizes[:, None]) ** 2).clip(0) / (4 * k * k - 1))
+    places, vectors = np.linalg.eigh(jacobi)
+    nodes, is_short = low + widths * (0.5 + places[which]), widths <= _ORDER
+    weights = np.where(is_short, np.arange(_ORDER) < widths, widths * vectors[which, 0] ** 2)
+    return np.where(is_short, low + 0.5 + np.arange(_ORDER), nodes), weights
+
+
+def between_whole_numbers(breaks: np.ndarray) -> np.ndarray:
+    """Return the distinct breaks, each moved to halfway between two whole numbers."""
+    return np.unique(np.floor(breaks) + 0.5)
 
 
 def _outer_breaks(extreme: float, bound: float, span: float, direction: int) -> np.ndarray:
@@ -23,10 +47,11 @@ def _outer_breaks(extreme: float, bound: float, span: float, direction: int) -> 
     return np.r_[bound, bound - direction * closing, spreading]
 
 
-class Panels(Struct, frozen=True, tag="line"):
+class Panels(Struct, frozen=True, omit_defaults=True, tag="line"):
     """The intervals between `breaks`, on each of which a density is smooth."""
 
     breaks: np.ndarray
+    is_discrete: bool = False  # whether only whole numbers have any probability
 
     def check(self, variables: int) -> None:
         """Raise an error if this was read from a damaged file."""
@@ -34,44 +59,62 @@ class Panels(Struct, frozen=True, tag="line"):
             raise ValueError("a density's panels have the wrong shape")
 
     @classmethod
-    def around(cls, values: np.ndarray, low: float, high: float) -> "Panels":
-        """Return panels from `low` to `high` that are narrow wherever the values are dense."""
+    def around(
+        cls,
+        values: np.ndarray,
+        low: float,
+        high: float,
+        is_discrete: bool = False,
+        ends: np.ndarray | tuple[()] = (),
+    ) -> "Panels":
+        """Return panels from `low` to `high` that are narrow wherever the values are dense.
+
+        Each of `ends` is a break too.
+        """
         ordered = np.sort(values)
         first, middle, last = ordered[[0, len(ordered) // 2, -1]]
         ranks = np.geomspace(1, len(ordered) // 2, 24).astype(int)
-        distances = np.geomspace(ordered[3 * len(ordered) // 4] - middle, last - first, 24)
-        breaks = [
+        quartile = ordered[3 * len(ordered) // 4] - middle or (last - first) / 4
+        distances = np.geomspace(quartile, last - first, 24)
+        parts = [
             ordered[:: max(1, len(ordered) // 100)],
             *(ordered[ranks], ordered[-ranks], middle + distances, middle - distances),
             np.linspace(first, last, 50),
             _outer_breaks(first, low, last - first, -1),
             _outer_breaks(last, high, last - first, 1),
+            ends,
         ]
-        return cls(np.unique(np.concatenate(breaks).clip(low, high)))
+        breaks = np.unique(np.concatenate(parts).clip(low, high))
+        if is_discrete:
+            breaks = between_whole_numbers(np.r_[np.ceil(breaks[0]) - 1, breaks])
+        return cls(breaks, is_discrete)
 
     def _subdivided(self, pieces: int) -> np.ndarray:
         places = np.arange(pieces * (len(self.breaks) - 1) + 1) / pieces
-        return np.unique(np.interp(places, np.arange(len(self.breaks)), self.breaks))
+        breaks = np.interp(places, np.arange(len(self.breaks)), self.breaks)
+        return between_whole_numbers(breaks) if self.is_discrete else np.unique(breaks)
 
     def rule(self, fineness: int) -> Rule:
-        """Return the Gauss-Legendre rule on all panels."""
+        """Return the Gauss rule on all panels."""
         breaks = self._subdivided(_FINE_PIECES if fineness == FINE else 1)
-        halves = np.diff(breaks)[:, None] / 2
-        nodes = (breaks[:-1, None] + halves * (1 + _ABSCISSAE)).ravel()
-        most_shares = np.full(len(nodes), _MOST_SHARE)
-        most_shares[: len(_WEIGHTS)] = most_shares[-len(_WEIGHTS) :] = _MOST_SHARE_AT_ENDS
-        rule = Rule(nodes[None], np.log(halves * _WEIGHTS).ravel(), most_shares)
-        return rule.take((nodes > breaks[0]) & (nodes < breaks[-1]))
+        nodes, weights = map(np.ravel, gauss_rule(breaks[:-1], breaks[1:], self.is_discrete))
+        if self.is_discrete:  # any one number may be likely, but none in a far tail
+            most_shares = np.where(np.abs(nodes) > _FARTHEST / 10, _MOST_SHARE_AT_ENDS, 1.0)
+        else:
+            most_shares = np.full(len(nodes), _MOST_SHARE)
+            most_shares[:_ORDER] = most_shares[-_ORDER:] = _MOST_SHARE_AT_ENDS
+        kept = (nodes > breaks[0]) & (nodes < breaks[-1]) & (weights > 0)
+        return Rule(nodes[None, kept], np.log(weights[kept]), most_shares[kept])
 
     def draws(
         self, log_density: LogDensity, count: int, generator: np.random.Generator
     ) -> Iterator[np.ndarray]:
         """Yield batches of about `count` draws, from panels so narrow that the density is flat."""
         breaks = self._subdivided(_FLAT_PIECES)
-        widths = np.diff(breaks)
-        logs = np.nan_to_num(log_density((breaks[:-1] + widths / 2)[None]), posinf=-np.inf)
-        masses = np.exp(logs + np.log(widths))
+        widths, on_support = np.diff(breaks), np.rint if self.is_discrete else np.asarray
+        logs = log_density(on_support(breaks[:-1] + widths / 2)[None])
+        masses = np.exp(np.nan_to_num(logs, posinf=-np.inf) + np.log(widths))
         while 0 < masses.sum() < np.inf:
             panels = generator.choice(len(masses), count, p=masses / masses.sum())
-            points = (breaks[panels] + widths[panels] * generator.random(count))[None]
-            yield points[:, np.isfinite(log_density(points))]
+            points = on_support(breaks[panels] + widths[panels] * generator.random(count))[None]
+            yield points[:, np.isfinite(log_density(points))] + 0.0

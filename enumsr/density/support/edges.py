@@ -7,7 +7,7 @@ import numpy as np
 _TAIL_SIZES = (30, 100, 300, 1000, 3000)  # how many of the outermost values a test looks at
 # A bound lies as far out as this many values reach in. At a jump, one fresh draw in about
 # n * 2**spacings then falls past it, and the density is lower by spacings/n.
-_MARGIN, _MARGIN_OF_MANY, _MANY = 15, 7, 20_000
+_MARGIN, _ROUND_REACH = 7, 15  # a round number is looked for further out
 _TAIL_INDEX = -0.22  # a normal's tail looks about like this, or longer
 
 
@@ -29,16 +29,28 @@ def lower_edge(values: np.ndarray, tail_sizes: tuple[int, ...] = _TAIL_SIZES) ->
     return safe_bound(values)
 
 
-def safe_bound(values: np.ndarray) -> float:
-    """Return a round number below all values, and nearly all that their source will give."""
-    spacings = min(_MARGIN, len(values) // 3) if len(values) < _MANY else _MARGIN_OF_MANY
+def _reach(values: np.ndarray, spacings: int) -> tuple[float, float]:
+    """Return the least value, and how far so many others reach in from it."""
+    spacings = min(spacings, len(values) // 3)
     least, inner = np.partition(values, [0, spacings])[[0, spacings]].tolist()
-    margin = max(inner - least, 1e-15 * abs(least), 1e-300)
+    return least, max(inner - least, 1e-15 * abs(least), 1e-300)
+
+
+def round_bound(values: np.ndarray) -> float | None:
+    """Return a round number that lies closer below the values than chance would put it, if any."""
+    least, margin = _reach(values, _ROUND_REACH)
     if 0 <= least <= margin:
         return 0.0
     digits = -math.ceil(math.log10(margin))
     for decimals in (digits - 1, digits):
-        # A number this round would rarely lie so close by chance.
         if 0 <= least - (nearest := round(least, decimals)) <= min(margin, 10.0**-decimals / 15):
             return float(nearest)
-    return float(round(least - 1.1 * margin, digits + 2))
+    return None
+
+
+def safe_bound(values: np.ndarray) -> float:
+    """Return a short number below all values, and nearly all that their source will give."""
+    if (bound := round_bound(values)) is not None:
+        return bound
+    least, margin = _reach(values, _MARGIN)
+    return float(round(least - 1.1 * margin, 2 - math.ceil(math.log10(margin))))

@@ -1,15 +1,12 @@
-"""Choosing a support for a sample."""
+"""Choosing a support for a sample. What only several variables need is imported on first use."""
 
 from collections.abc import Callable
 
 import numpy as np
 from msgspec.structs import replace
-from scipy.ndimage import binary_closing
-from scipy.spatial import ConvexHull, KDTree
 
 from enumsr.density.kde import MOST_GRID_DIMENSIONS, GridKde
 from enumsr.density.sample import robust_scale, standardised
-from enumsr.density.support.boundaries import find_boundaries
 from enumsr.density.support.edges import lower_edge
 from enumsr.density.support.shapes import Hull, LevelSet, Region, Support
 from enumsr.errors import InputError
@@ -50,6 +47,8 @@ def find_support(points: np.ndarray, box: Support, kind: str, with_region: bool)
         return replace(box, region=find_region(points))
     if dimensions > _MOST_CURVED_DIMENSIONS or rows < _FEWEST_FOR_BOUNDARIES:
         return box
+    from enumsr.density.support.boundaries import find_boundaries
+
     support = replace(box, conditions=find_boundaries(points, box))
     if not with_region or dimensions > MOST_GRID_DIMENSIONS or rows < _FEWEST_FOR_REGIONS:
         return support
@@ -68,6 +67,8 @@ def find_support(points: np.ndarray, box: Support, kind: str, with_region: bool)
 
 def _hull(points: np.ndarray) -> Hull:
     """Return the convex hull, pushed out by as much as fresh rows would lie beyond it."""
+    from scipy.spatial import ConvexHull
+
     middle, spread = robust_scale(points)
 
     def around(subset: np.ndarray) -> Hull:
@@ -89,6 +90,9 @@ def _level_set(points: np.ndarray, insist: bool) -> tuple[LevelSet | None, GridK
 
     If some rows stand alone there is no such set, unless `insist` lets the bandwidth grow.
     """
+    from scipy.ndimage import binary_closing
+    from scipy.spatial import KDTree
+
     scaled, unbounded = standardised(points[:, :200_000]).T, np.full(len(points), np.inf)
     bandwidth = 0.7 * float(np.median(KDTree(scaled).query(scaled[:500], [25])[0]))
     for _ in range(_MOST_DOUBLINGS):

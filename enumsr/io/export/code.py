@@ -19,7 +19,7 @@ _RESERVED_IN_C = re.compile(
     """alignas|alignof|asm|auto|bool|break|case|char|const|constexpr|continue|default|do|double|else
     |enum|extern|false|float|for|goto|if|inline|int|long|nullptr|register|restrict|return|short
     |signed|sizeof|static|static_assert|struct|switch|thread_local|true|typedef|typeof|union
-    |typeof_unqual|unsigned|void|volatile|while|linux|unix|i386|errno|math_errhandling|pow|fmax
+    |typeof_unqual|unsigned|void|volatile|while|linux|unix|i386|errno|math_errhandling|pow|fmax|floor
     |NAN|INFINITY|MAXFLOAT|HUGE|DOMAIN|SING|OVERFLOW|UNDERFLOW|[TP]LOSS
     |HUGE_VAL.?|M_(E|LOG|LN|PI|1_|2_|SQRT).*|(FP|MATH|SNAN)_.*|_.*""",
     re.VERBOSE,
@@ -49,6 +49,9 @@ class _CodePrinter(Printer):
             f"({self.write(left).text} {sign} {limit!r})"
             for left, sign, limit in map(sides, conditions_of(factor))
         ]
+        if factor.is_discrete:
+            count = self.names[factor.columns[0]]
+            tests.append(f"({'floor' if self.is_c else 'np.floor'}({count}) == {count})")
         if factor.support.region is not None:
             name = f"{_PREFIX}in_region_{len(self.definitions)}"
             self.definitions[name] = region_function(name, factor.support.region, self.is_c)

@@ -124,6 +124,7 @@ def latex_sides(result: Result | DensityResult) -> tuple[str, str]:
     printer, density = LatexPrinter(symbols), result.chosen.density
     limits = [_inequalities(printer, common_conditions(density))]
     limits += [rf"\text{{{region}}}" for f in factors_of(density) if (region := f.support.region)]
+    limits += [rf"{printer.names[0]} \in \mathbf{{Z}}"] * result.recording.is_discrete
     after = r", \; ".join(filter(None, limits))
     return f"p({', '.join(printer.names)}) = ", after and rf" \quad \text{{for }} {after}"
 

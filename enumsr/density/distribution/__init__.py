@@ -1,0 +1,1 @@
+"""A density as a distribution: probabilities, quantiles, moments and a test of fit."""

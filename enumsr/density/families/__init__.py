@@ -1,0 +1,1 @@
+"""The named families of one variable: fitting them, and writing them as densities."""
