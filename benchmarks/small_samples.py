@@ -1,4 +1,4 @@
-"""Densities from small samples, beside SciPy's families: python -m benchmarks.small_samples families
+"""Small samples, beside SciPy's families: python -m benchmarks.small_samples families
 
 The suite `shapes` has densities that are in no catalogue; `more-shapes` was kept out of tuning.
 """

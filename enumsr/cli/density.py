@@ -23,7 +23,7 @@ def _supports() -> Iterable[str]:
 
 def _parse_ranges(
     texts: tuple[str, ...], flag: str
-) -> dict[str, tuple[float | None, float | None]]:
+) -> dict[Any, tuple[float | None, float | None]]:
     """Return each column's lower and upper end, from texts such as `x=0:1`."""
     bounds = {}
     for text in texts:

@@ -17,9 +17,10 @@ from enumsr.density.model import Factor
 from enumsr.density.normalisation import Integral
 from enumsr.density.options import DensityOptions
 from enumsr.density.sifting import shortlist
-from enumsr.expression.canonical import multiply
-from enumsr.expression.editing import coefficient_values, with_coefficients
+from enumsr.expression.canonical import factors, multiply, power
+from enumsr.expression.editing import coefficient_values, rewrite, with_coefficients
 from enumsr.expression.evaluation import evaluate
+from enumsr.expression.operators import NUMBER, POW
 from enumsr.expression.printing import printed_size
 from enumsr.expression.tree import Node, coefficient
 from enumsr.selection.assessment import Assessment
@@ -151,15 +152,38 @@ def _normalised_shortlist(search: FormulaSearch, extra: Sequence[Node]) -> list[
     ranked.sort(key=lambda entry: entry[0].description_length)
     candidates = [entry[0] for entry in ranked]
     if ranked and options.objective != "kde":
-        best, final, trained = ranked[0]
-        if simpler := normaliser.candidate(
-            snapped(final, normaliser.refit, options.max_size), trained
-        ):
-            density, fitted = cast(Factor, simpler.density), cast(Factor, best.density)
-            if simpler.parameters < best.parameters:
-                density = replace(density, unsnapped=(fitted.tree, fitted.directions))
-            # It keeps its family's rank, which does not depend on the units.
-            candidates[0] = simpler._replace(
-                density=density, description_length=best.description_length
-            )
+        candidates[0] = _snapped(*ranked[0], normaliser, options.max_size)
     return candidates
+
+
+def _snapped(
+    best: Candidate,
+    final: Assessment,
+    trained: Assessment,
+    normaliser: Normaliser,
+    size: int | None,
+) -> Candidate:
+    """Return the best candidate with round constants, and with the errors of free ones."""
+    simpler = normaliser.candidate(snapped(final, normaliser.refit, size), trained) or best
+    freed = _with_free_exponents(final.tree, normaliser.refit.observations.columns)
+    refitted = freed.key != final.tree.key and normaliser.refit(freed)
+    loose = (refitted and normaliser.candidate(refitted, refitted)) or best
+    density, fitted = cast(Factor, simpler.density), cast(Factor, loose.density)
+    if simpler.parameters < loose.parameters:
+        density = replace(density, unsnapped=(fitted.tree, fitted.directions))
+    # It keeps the rank of its unrounded fit, which does not depend on the units.
+    return simpler._replace(density=density, description_length=best.description_length)
+
+
+def _with_free_exponents(tree: Node, points: np.ndarray) -> Node:
+    """Return the formula with a coefficient for each exponent that a search may have rounded."""
+
+    def freed(node: Node) -> Node:
+        if node.op != POW or node.args[1].op != NUMBER or node.args[1].value == -1:
+            return node
+        base, exponent = node.args
+        is_square = exponent.value == 2 and all(node.key != part.key for part in factors(tree))
+        is_fixed = is_square or not evaluate(base, points).min() > 0
+        return node if is_fixed else power(base, coefficient(exponent.value))
+
+    return rewrite(tree, freed)

@@ -179,7 +179,7 @@ def _all_of(asked: Sequence[Family], families: Families) -> list[Candidate]:
     failed = ", ".join(
         f"'{f.name}'" for f in asked if f.name.removeprefix("truncated ") not in fitted
     )
-    cause = "values lie outside its support, too far from its bound, or are not of its kind (--discrete)"
+    cause = "values lie outside its support or far from its bound, or --discrete excludes it"
     if not families.candidates:
         raise InputError(f"the family {failed or repr(asked[0].name)} cannot be fitted: {cause}")
     if failed:

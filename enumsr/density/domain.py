@@ -32,7 +32,7 @@ class Domain:
     sample: Sample
     support: Support
     bounds: np.ndarray  # those that are known, or else NaN, with the shape (2, variables)
-    fitted_edges: bool = False  # whatever the number of rows
+    is_for_forms: bool = False  # which may fit their edges, and get all nodes, on any few rows
     _rules: dict[int, Rule] = field(default_factory=dict, init=False)
     _records: dict[int, Record] = field(default_factory=dict, init=False)
 
@@ -88,7 +88,9 @@ class Domain:
             if isinstance(self.sampler, Panels):
                 rule = self.sampler.rule(fineness)
             else:
-                rule = self.sampler.rule(fineness, self.sample.total)
+                rule = self.sampler.rule(
+                    fineness, np.inf if self.is_for_forms else self.sample.total
+                )
             self._rules[fineness] = rule.take(self.support.contains(rule.nodes))
         return self._rules[fineness]
 
@@ -110,7 +112,7 @@ class Domain:
         The outermost rows always take part, at a lower weight, so that no formula cuts them off.
         """
         points, weights = self.sample.points, self.sample.weights
-        fitted_edges = self.fitted_edges or self.sample.total >= _FEWEST_FOR_FITTED_EDGES
+        fitted_edges = self.is_for_forms or self.sample.total >= _FEWEST_FOR_FITTED_EDGES
         settings = self.rule(fineness), fitted_edges, steps
         if record := self._record:
             some = np.sort(points)[:, :: 1 + points.shape[1] // _CHECKED_POINTS]

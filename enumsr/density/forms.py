@@ -41,7 +41,8 @@ class FormFitter:
         self._units = np.array([float(f"1e{decade}") for decade in decades])
         centre = round_origins(domain.sample.points + domain.origin[:, None], _OFF_CENTRE)
         self._centre = np.where(domain.origin, domain.origin, centre)
-        self._rows, domain.fitted_edges = binned(domain, context.options), True
+        domain.is_for_forms = True
+        self._rows = binned(domain, context.options)
         steps = 0 if context.options.objective == "kde" else _STEPS
         self._assess = domain.assessor(~domain.sample.held_out, _FITTED_ROWS, MEDIUM, steps)
 

@@ -1,7 +1,9 @@
 """The search for one formula: that of one group of variables, on one cluster of rows."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -164,14 +166,23 @@ class FormulaSearch:
             return list(map(function, items))
         return self.context.runner.map(function, items)
 
-    @property
-    def seeds(self) -> list[Node]:
-        """Return the seeds, which compete too: in many variables the search cannot hold them."""
-        if self.context.options.objective == "likelihood":
-            return self._seeds
-        scaled = [multiply(tree, coefficient(1.0)) for tree in self._seeds]
-        fits = fit_trees(scaled, Gaussian().rough_rows(self._rows), STEADY)
-        return [fit.tree() for fit in fits if fit.loss < math.inf]
+    def seeds(self, is_density: Callable[[Node], bool]) -> list[Node]:
+        """Return the seeds, which compete too: in many variables the search cannot hold them.
+
+        Of one formula's several starts, the one is taken that ends best on the bins.
+        """
+        by_formula, rows = defaultdict(list), Gaussian().rough_rows(self._rows)
+        for tree in self._seeds:
+            by_formula[tree.key].append(tree)
+        is_by_likelihood, best = self.context.options.objective == "likelihood", []
+        for starts in by_formula.values():
+            if is_by_likelihood and len({start.scalars for start in starts}) == 1:
+                best.append(starts[0])
+                continue
+            fits = fit_trees([multiply(start, coefficient(1.0)) for start in starts], rows, STEADY)
+            fitted = [f.tree() for f in sorted(fits, key=lambda f: f.loss) if f.loss < math.inf]
+            best += list(islice(filter(is_density, fitted), 1)) or starts[-1:] * is_by_likelihood
+        return best
 
     @property
     def competing(self) -> list[Candidate]:

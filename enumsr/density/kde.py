@@ -66,7 +66,9 @@ def _smoothed(points: np.ndarray, grid: np.ndarray) -> np.ndarray:
     step, cells = grid[1, 0], len(grid)
     below, beyond = np.divmod(points[:, 0] / step, 1)
     counts = np.bincount(np.r_[below, below + 1].astype(int), np.r_[1 - beyond, beyond], cells)
-    return np.asarray(gaussian_filter1d(counts[:cells], 1 / step, mode="constant") / (step * len(points)))
+    return np.asarray(
+        gaussian_filter1d(counts[:cells], 1 / step, mode="constant") / (step * len(points))
+    )
 
 
 def _reflected(

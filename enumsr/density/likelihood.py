@@ -185,7 +185,7 @@ class DensityAssessor:
     def _on_rows(
         self, integral: Integral, mixing: np.ndarray | None, intervals: Record
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the log derivatives at the points and their means on the intervals, and weights."""
+        """Return the log derivatives at the points, then their means on intervals, and weights."""
         at_points, at_nodes = (
             np.hstack([*_log_derivatives(integral.tree, mixing, unweighted(places))])
             for places in (self._points, self._rule.nodes)

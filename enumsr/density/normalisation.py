@@ -13,11 +13,12 @@ from enumsr.expression.canonical import (
     is_polynomial,
     is_scalar,
     is_whole,
+    multiply,
     split_power,
 )
 from enumsr.expression.editing import scale_terms
 from enumsr.expression.evaluation import evaluate, log_evaluate
-from enumsr.expression.operators import ADD, LOG, POW
+from enumsr.expression.operators import ADD, LOG, MUL, POW
 from enumsr.expression.tree import MINUS_ONE, Node, coefficient
 
 _SPIKE = 1.5  # nats by which the formula at a sample may exceed its value at every node
@@ -75,8 +76,11 @@ def integrate(tree: Node, rule: Rule, points: np.ndarray, fitted_edges: bool) ->
 def _lifted(tree: Node, nodes: np.ndarray, points: np.ndarray) -> Node | None:
     """Return a sum that only just dips below zero with its constant raised, or else None.
 
-    If a density touches zero, half of all fits to it do so.
+    If a density touches zero, half of all fits to it do so. The sum may be a factor.
     """
+    if tree.op == MUL:
+        parts = [_lifted(part, nodes, points) or part for part in tree.args]
+        return multiply(*parts) if tuple(parts) != tree.args else None
     if tree.op != ADD or not is_scalar(tree.args[-1]):
         return None
     at_points = evaluate(tree, points)

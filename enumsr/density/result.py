@@ -246,7 +246,7 @@ class DensityResult(Findings[DensityFormula]):
 
 
 def _with_verdict(test: HeldOut | Goodness | None) -> dict[str, Any] | None:
-    return test and {**asdict(test), "adequate": test.adequate}
+    return {**asdict(test), "adequate": test.adequate} if test else None
 
 
 def _around(values: np.ndarray, ends: np.ndarray) -> np.ndarray:

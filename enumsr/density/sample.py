@@ -164,7 +164,7 @@ def _check_continuous(levels: np.ndarray, counts: np.ndarray, name: str) -> None
             f"that ends at {level} (--bins). If they are truly {level}, fit the other rows apart",
             len(levels) - 1: "They may be censored: if the true values are larger, mark them, "
             f"as --censored '{name}={level}' does. To leave them out would bias the fit",
-        }.get(index, "If it is a code for a missing value, empty those cells")
+        }.get(int(index), "If it is a code for a missing value, empty those cells")
         raise InputError(
             f"column '{name}' is partly discrete: {counts[index] / counts.sum():.0%} of its values "
             f"are exactly {level}, which no density allows. {advice}"

@@ -6,7 +6,7 @@ measures what each gains. In one variable, the named families are seeds too.
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from itertools import islice, product
 
 import numpy as np
 from msgspec.structs import replace
@@ -21,6 +21,7 @@ from enumsr.expression.operators import EXP
 from enumsr.expression.tree import HALF, ONE, Node, coefficient, number, variable
 
 _MOST_COMPONENTS, _MIXTURE_ROWS, _MIXTURE_TOLERANCE = 8, 5000, 5e-4
+_MOST_FOR_RATIOS = 3  # variables
 _X = variable(0)
 
 
@@ -123,6 +124,32 @@ def _edge_powers(points: np.ndarray, support: Support) -> Iterator[Node]:
         yield multiply(*[_raised(edge, 1.5) for edge in fitted])
 
 
+def _ratios(points: np.ndarray, support: Support) -> Iterator[Node]:
+    """Yield a quadratic, alone and over powers of a linear form, as phase space often gives."""
+    if len(points) > _MOST_FOR_RATIOS or not (
+        support.conditions or np.isfinite(support.high - support.low).all()
+    ):
+        return
+    axes, (_, spreads) = np.array([*map(variable, range(len(points)))]), robust_scale(points)
+    rows, columns = np.triu_indices(len(points))
+
+    def expanded_square(slopes: np.ndarray, constant: float) -> Node:
+        products = np.outer(slopes, slopes)[rows, columns] * np.where(rows == columns, 1, 2)
+        summands = [
+            *map(times, 2 * constant * slopes, axes),
+            *map(times, products, axes[rows], axes[columns]),
+        ]
+        return plus(add(*summands), constant**2)
+
+    yield expanded_square(np.zeros(len(points)), 1.0)
+    # Each ratio starts flat, with a divisor that vanishes two spreads beyond the samples.
+    for axis, side in product(range(len(points)), (1, -1)):
+        slopes = side * (np.arange(len(points)) == axis) / spreads
+        constant = 2 - (slopes @ points).min()
+        divisor = plus(add(*map(times, slopes, axes)), constant)
+        yield multiply(expanded_square(slopes, constant), power(divisor, number(-2)))
+
+
 def _with_fitted_place(edge: Node) -> Node:
     first, *others = terms(edge)
     return add(first, *[times(1, term) for term in others])
@@ -143,6 +170,7 @@ SHAPES: dict[str, Callable[[np.ndarray, Support], Iterable[Node]]] = {
     "peaks on backgrounds": _peaks_on_backgrounds,
     "elliptical": _elliptical,
     "edge powers": _edge_powers,
+    "ratios": _ratios,
     "sums of normals": _sums_of_normals,
 }
 

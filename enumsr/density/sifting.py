@@ -82,8 +82,8 @@ def _contenders(search: FormulaSearch, sift: DensityAssessor, most: int) -> list
     trees = {(tree.key, tree.scalars): tree for tree in (*outcome.ranked, *outcome.front)}.values()
     valid = list(compress(trees, search.map(lambda tree: bool(sift.integrate(tree)), trees)))
     on_front = {tree.key for tree in outcome.front}
-    seeds = {tree.key: tree for tree in search.seeds}  # a later start is a better one
-    return [*valid[:most], *[tree for tree in valid if tree.key in on_front], *seeds.values()]
+    seeds = search.seeds(lambda tree: bool(sift.integrate(tree)))
+    return [*valid[:most], *[tree for tree in valid if tree.key in on_front], *seeds]
 
 
 def _slight_edits(tree: Node) -> Iterator[Node]:

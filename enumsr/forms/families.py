@@ -105,7 +105,7 @@ def _key(name: str) -> str:
 @cache
 def _plain() -> dict[str, Family]:
     """Return the families that are not derived, under the key of each of their names."""
-    families = {}
+    families: dict[str, Family] = {}
     for name, entry in (_file().continuous | _file().discrete).items():
         kinds = dict.fromkeys(entry.start, "positive") | dict.fromkeys(entry.places, "place")
         kinds |= dict.fromkeys(entry.signed, "signed") | dict.fromkeys(entry.shares, "share")

@@ -29,7 +29,8 @@ def _about_box(result: DensityResult) -> str:
         for sign, end in zip((">=", "<="), ends, strict=True)
         if end is not None
     ]
-    return f"The probability of {' and '.join(tests) or 'any value'} is {result.probability(result.box):.4g}."
+    event = " and ".join(tests) or "any value"
+    return f"The probability of {event} is {result.probability(result.box):.4g}."
 
 
 def _about_recording(result: DensityResult) -> Iterator[str]:
@@ -59,8 +60,8 @@ def _about_families(result: DensityResult) -> Iterator[str]:
     elif result.family:
         yield f"The best family is '{result.family.family}'. Next is '{name}', by {nats:.1f} nats."
     else:
-        only = "" if nats > _CLEAR else "only "
-        yield f"This formula beats every named family, by {only}{nats:.1f} nats: the best is '{name}'."
+        margin = f"{'only ' * (nats < _CLEAR)}{nats:.1f} nats"
+        yield f"This formula beats every named family, by {margin}: the best is '{name}'."
 
 
 def _about_fit(result: DensityResult) -> Iterator[str]:
@@ -69,12 +70,13 @@ def _about_fit(result: DensityResult) -> Iterator[str]:
     whose = f" for row {result.ranked_rows[0]}" * (result.row != result.ranked_rows[0])
     if goodness:
         test = f"χ² = {goodness.chi2:.3g} on {goodness.freedom} degrees of freedom"
+        test += f", p = {goodness.p_value:.2g}"
         finding = (
             "No departure from the formula was detected."
             if goodness.adequate
             else "The sample departs from the formula, which is an approximation at best."
         )
-        yield f"Goodness of fit{whose}, allowing for the fitting: {test}, p = {goodness.p_value:.2g}. {finding}"
+        yield f"Goodness of fit{whose}, allowing for the fitting: {test}. {finding}"
     elif held_out is None:
         yield "The fit was not tested: the classes are too few, or overlap."
     if held_out is None or (goodness and held_out.adequate):

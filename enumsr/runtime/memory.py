@@ -1,5 +1,6 @@
 """How a run's memory is shared out. It is counted and never measured, so that results repeat."""
 
+import atexit
 import gc
 import numbers
 import re
@@ -65,3 +66,4 @@ class Memory(NamedTuple):
 def collect_garbage_rarely() -> None:
     """Speed up searches, whose many trees hold no cycles. Not for a process that is the user's."""
     gc.set_threshold(30_000, 20, 100)
+    atexit.register(gc.freeze)  # or Python would look through all of the libraries' objects

@@ -153,7 +153,7 @@ def test_counts_stand_for_repeated_rows_in_any_order():
     X, generator = normal(300), np.random.default_rng(0)
     counts = generator.integers(0, 4, 300)
     rows = generator.permutation(np.repeat(np.arange(300), counts))
-    assert quick(X, counts).formula_ == quick(X[rows]).formula_
+    assert quick(X, counts, weights_are="counts").formula_ == quick(X[rows]).formula_
 
 
 def test_weights_reshape_the_density():
@@ -226,12 +226,16 @@ def test_bad_input_names_the_cause(X, settings, message):
 
 
 @pytest.mark.parametrize(
-    ("background", "name"), [(stats.expon(0, 3.1), "exponential"), (stats.uniform(0, 9), "uniform")]
+    ("background", "family"),
+    [(stats.expon(0, 3.1), "exponential + normal"), (stats.uniform(0, 9), None)],
 )
-def test_a_broad_peak_is_told_from_its_background(background, name):
+def test_a_broad_peak_is_told_from_its_background(background, family):
     source = mixture((0.75, background), (0.25, stats.norm(5.5, 0.4)))
-    family = quick(source.draw(20_000, np.random.default_rng(3))).result_.decomposition.family
-    assert sorted(part.split(" (")[0] for part in family.split(" + ")) == sorted([name, "normal"])
+    model = quick(source.draw(20_000, np.random.default_rng(3)))
+    grid = np.linspace(0.1, 8.9, 50)[:, None]
+    assert model.score_samples(grid) == pytest.approx(source.logpdf(grid), abs=0.06)
+    assert model.family_ == family
+    assert model.result_.chosen.n_coefficients == 3 + bool(family)
 
 
 def test_many_narrow_modes_are_not_called_adequate():
@@ -249,9 +253,11 @@ def test_many_narrow_modes_are_not_called_adequate():
 )
 def test_values_rounded_onto_an_edge_have_a_density(source):
     X = source.rvs(2000, random_state=0).round()
-    model = quick(X)
-    assert np.isfinite(model.score(X))
-    assert model.result_.held_out.adequate
+    assert np.isfinite(quick(X).score(X))
+    model = quick(X, discrete=False)
+    assert model.cdf(source.median() + 0.5) == pytest.approx(
+        np.mean(source.median() >= X), abs=0.07
+    )
 
 
 @pytest.mark.parametrize("columns", [1, 2])
@@ -259,6 +265,19 @@ def test_values_rounded_onto_an_edge_have_a_density(source):
 def test_one_wild_row_spoils_neither_the_fit_nor_the_kde(columns, wild):
     held = quick(np.vstack([normal(499, columns), [wild] * columns])).result_.held_out
     assert held.kde > -2 * columns
+
+
+def test_a_ratio_of_polynomials_is_found_on_a_bounded_support():
+    source = on_box(lambda x, y: (1 + 2 * y - 2 * y**2 - x) / (y + 0.3) ** 2, [0, 0], [1, 1], 12)
+    model = quick(source.draw(8000, np.random.default_rng(0)), budget=1500)
+    assert not any(name in model.formula_ for name in ("exp", "log", "sin", "cos", "tanh"))
+
+
+def test_overlapping_modes_get_no_hard_cut():
+    generator = np.random.default_rng(4)
+    X = np.r_[generator.normal(10, 1, (700, 2)), generator.normal([14.5, 10], 0.8, (300, 2))]
+    assert "Piecewise" not in quick(X, groups="off").formula_
+    assert quick(X[:, 0]).family_ == "normal + normal"
 
 
 def test_split_counts_are_counts():

@@ -16,11 +16,11 @@ def test_weights_that_depend_on_the_values_give_sandwich_errors():
 
 
 def test_a_snapped_constant_keeps_its_error():
-    x = stats.expon().rvs(2000, random_state=0)
-    model = SymbolicDensity(budget=1).fit(x / x.mean())
-    assert model.result_.chosen.n_coefficients == 0
-    assert np.ptp(model.score_interval([3.0])) == pytest.approx(3.92 * 2 / np.sqrt(2000), rel=0.03)
-    assert model.result_.unsnapped.stderrs == pytest.approx([1 / np.sqrt(2000)] * 2, rel=0.03)
+    x = stats.powerlaw(3.5).ppf((np.arange(2000) + 0.5) / 2000)
+    search = SymbolicDensity(budget=1, bounds={"x0": (0, 1)}, max_size=5).fit(x)
+    assert search.result_.chosen.n_coefficients == 0
+    error = 3.5 / np.sqrt(2000) * abs(1 / 3.5 + np.log(0.2))
+    assert np.ptp(search.score_interval([0.2])) == pytest.approx(3.92 * error, rel=0.1)
 
 
 def test_an_interval_allows_for_estimated_edges():

@@ -4,6 +4,7 @@ from scipy import integrate, stats
 
 from benchmarks.densities import mixture, normal
 from enumsr import InputError, SymbolicDensity
+from enumsr.density.uncertainty import printed_coefficients
 from tests.reference import text_values
 
 ROWS = 4000
@@ -31,10 +32,10 @@ def test_a_form_in_two_variables():
     assert abs(r["value"] - 0.6) < 3 * r["stderr"]
 
 
-def test_a_found_density_has_errors_for_its_normalising_constant_too():
+def test_a_density_has_errors_for_its_normalising_constant_too():
     x = draw(stats.expon(0, 2.3))
-    model = SymbolicDensity(budget=300).fit(x)
-    estimates, rate = model.result_.estimates, 1 / x.mean()
+    model = SymbolicDensity(family="exponential").fit(x)
+    estimates, rate = printed_coefficients(model.result_.chosen.density, ["x"]), 1 / x.mean()
     assert estimates.values == pytest.approx([rate, -rate], rel=1e-2)
     assert estimates.stderrs == pytest.approx([rate / np.sqrt(ROWS)] * 2, rel=0.02)
     assert estimates.correlations[0][1] == pytest.approx(-1, abs=1e-4)

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
 def sample_of(X):
-    return prepare(X.T, None, list("abcdef")[: X.shape[1]])
+    return prepare(X.T, None, None, list("abcdef")[: X.shape[1]])
 
 
 @pytest.fixture

@@ -58,7 +58,7 @@ def test_the_report_opens_offline_without_an_error(name, browser, tmp_path):
     assert model.result_.chosen.rounded in text
     assert f"{type(model).__name__}(budget=" in text
     assert (MARKUP in text) == (MARKUP in model.result_.variables.values())
-    assert ("passes through zero near" in text) == (name == "one input")
+    assert ("has a singularity" in text) == (name == "one input")
 
 
 def test_the_report_explains_each_typeset_symbol(tmp_path):

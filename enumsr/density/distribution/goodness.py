@@ -56,7 +56,7 @@ def goodness_of_fit(density: Density, record: Record) -> Goodness | None:
     in_intervals = np.nan_to_num(sums[1:] / sums[0], posinf=0, neginf=0)
     totals = in_intervals @ intervals.weights
     if len(exact.low):
-        at_values = np.vstack([polynomials(exact.low), marginal.scores(exact.low)])
+        at_values = np.vstack([polynomials(exact.low), marginal.scores_at(exact.low)])
         totals += (at_values - means[:, None]) @ exact.weights
     if _is_partition(record):
         for index, (start, end) in enumerate(zip(first, last, strict=True)):

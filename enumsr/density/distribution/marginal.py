@@ -147,7 +147,7 @@ class Marginal:
 
     @property
     def digits(self) -> int:
-        """Return the significant digits that state a central value to a thousandth of the spread."""
+        """Return the digits that state a central value to a thousandth of the spread."""
         middle, spread = self.scale
         return min(4 + int(math.log10(max(abs(middle) / spread, 1))), 16)
 
@@ -163,14 +163,14 @@ class Marginal:
         return np.asarray(np.interp(logits, self._logits, self.places))
 
     @np.errstate(all="ignore")
-    def scores(self, at: np.ndarray | None = None) -> np.ndarray:
-        """Return the log density's change by each independent error, at the places or at `at`."""
-        if at is not None:
-            logs = self._density.log_density(at[None])
-            moved = [
-                other.log_density(at[None]) - logs for other in variations(self._density, _STEP)
-            ]
-            return _slopes(np.reshape(moved, (-1, len(at))))
+    def scores_at(self, x: np.ndarray) -> np.ndarray:
+        """Return the change in a one-column log density by each independent error, at each x."""
+        moved = [other.log_density(x[None]) for other in variations(self._density, _STEP)]
+        return _slopes(np.reshape(moved, (-1, len(x))) - self._density.log_density(x[None]))
+
+    @np.errstate(all="ignore")
+    def scores(self) -> np.ndarray:
+        """Return the change in the log of each place's mass by each independent error."""
         changes = []
         logs = [
             log_evaluate(f.tree, t.nodes) for f, t in zip(self._factors, self._tables, strict=True)

@@ -1,10 +1,11 @@
 """The cumulative distribution of one column of a formula."""
 
 import math
+from typing import cast
 
 import numpy as np
 
-from enumsr.density.integration.panels import between_whole_numbers, gauss_rule
+from enumsr.density.integration.panels import Panels, between_whole_numbers, gauss_rule
 from enumsr.density.integration.rule import FINE, ROUGH
 from enumsr.density.model import Factor
 from enumsr.expression.evaluation import log_evaluate
@@ -73,7 +74,14 @@ class LineTable:
         first, middle, last = rule.nodes[0, ranks]
         spread = max(last - first, self._is_discrete)
         distances = np.geomspace(spread, min(spread * _FARTHEST, 1e307), 200)
-        parts = [self._factor.sampler.breaks, middle - distances, middle + distances, ends]  # type: ignore[union-attr]
+        own = cast(Panels, self._factor.sampler).breaks
+        parts = [own, ends]
+        for side, last in ((-1, own[0]), (1, own[-1])):
+            # Past its own panels a formula was never checked, so it counts only while it fades.
+            places, is_beyond = middle + side * distances, distances > abs(last - middle)
+            heights = self._log_density(places) + np.log(distances)
+            rises = is_beyond & (heights > np.r_[np.inf, heights[:-1]])
+            parts.append(places[~np.logical_or.accumulate(rises)])
         inner = [self._low, self._high]
         for end, (bound, inward) in enumerate(((self._low, 1), (self._high, -1))):
             if math.isfinite(bound) and not self._is_discrete:
@@ -82,7 +90,7 @@ class LineTable:
                 parts.append(bound + inward * np.geomspace(nearest, spread, 100))
                 inner[end] = bound + inward * nearest
         bounds = list(filter(math.isfinite, (self._low, self._high)))
-        breaks = np.unique(np.r_[np.concatenate(parts).clip(*inner), bounds])
+        breaks = np.unique(np.r_[np.concatenate(parts).clip(inner[0], inner[1]), bounds])
         return between_whole_numbers(breaks) if self._is_discrete else breaks
 
     def _refined(self, breaks: np.ndarray) -> np.ndarray:

@@ -57,7 +57,7 @@ class Families:
     @cached_property
     def candidates(self) -> list[Candidate]:
         """Return the best families, each function once."""
-        found = []
+        found: list[Candidate] = []
         for fit, name in self._fits[:_LEADERS]:
             if factor := self._factor(fit):
                 factor, count = replace(factor, family=name.label), len(fit.coordinates)

@@ -13,6 +13,7 @@ from enumsr.expression.evaluation import evaluate, log_values
 from enumsr.expression.tree import Node
 from enumsr.fitting.linearisation import Linearised
 from enumsr.fitting.objective import Evaluation
+from enumsr.fitting.parameters import Parameters
 
 _TAILS = np.geomspace(0.01, 1e12, 36)  # breaks beyond the sample, in units of its range
 _NEAR_EDGE = 6.0 ** -np.arange(20)
@@ -146,8 +147,9 @@ class FamilyLikelihood:
         )
         return np.where(np.isfinite(costs), costs, np.inf)
 
-    def evaluate(self, parameters: Point) -> Evaluation:
+    def evaluate(self, parameters: Parameters) -> Evaluation:
         """Return the cost at one point."""
+        assert isinstance(parameters, Point)
         return Evaluation(parameters, float(self.costs(parameters.coordinates[None])[0]))
 
     def linearise(self, point: Evaluation, reach: float = 1.0) -> Linearised | None:

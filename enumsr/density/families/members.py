@@ -116,7 +116,9 @@ def as_factor(fit: FamilyFit, column: int, filled: np.ndarray) -> Factor | None:
         values, names = np.vstack([values, likelihood.log_likelihoods(points)[1]]), [*names, "_"]
     panels = Panels.around(filled, low, high, family.is_discrete)
     span, x = np.ptp(filled), panels.rule(0).nodes[:, ::7]
-    x = x[:, (filled[0] - span < x[0]) & (x[0] < filled[-1] + span)]
+    # Next to a bound, the two spellings round their distances from it differently.
+    first, last = np.clip([filled[0] - span, filled[-1] + span], low, high)
+    x = x[:, (first + 1e-6 * span < x[0]) & (x[0] < last - 1e-6 * span)]
     logs = np.broadcast_to(log_values(template, [x[0], *values[:, 0]]), x[0].shape)
     # Factors such as x**400 overflow where their logarithms do not.
     in_logs = add(*[apply(EXP, _logarithm(term)) for term in terms(template)])
@@ -124,7 +126,7 @@ def as_factor(fit: FamilyFit, column: int, filled: np.ndarray) -> Factor | None:
         slots = np.array([evaluate(slot, values) for slot in form.slots])
         trees = [_canonical(with_coefficients(form.shape, row)) for row in slots.T]
         is_stable = np.isfinite(slots).all() and len({tree.key for tree in trees}) == 1
-        if is_stable and np.allclose(evaluate(trees[0], x), np.exp(logs), 1e-7, 1e-30):
+        if is_stable and np.allclose(evaluate(trees[0], x), np.exp(logs), 1e-6, 1e-30):
             table = np.array([*map(coefficient_values, trees)])
             return Factor(
                 [column],
