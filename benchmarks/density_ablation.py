@@ -19,7 +19,7 @@ from enumsr.expression.tree import coefficient
 from enumsr.fitting.fits import STEADY, fit_trees
 from enumsr.fitting.likelihoods import Gaussian
 
-TABLES = (seeds.FAMILIES, seeds.SHAPES, warm_start.SOURCES)
+TABLES = (seeds.SHAPES, warm_start.SOURCES)
 DENSITIES = {name: known for suite in SUITES.values() for name, known in suite.items()}
 _FROM_OTHER_SUITES = ("lomax", "arcsine-like", "peak-on-decay", "three-normals", "banana", "ring")
 _NOTABLE = 2.0  # nats of description length
@@ -41,8 +41,7 @@ def fit_with_all(X, settings):
     def recording(name, source):
         def record(*arguments):
             made = list(source(*arguments))
-            if X.shape[1] == 1 or name not in seeds.FAMILIES:  # else they are a marginal's
-                trees[name] += [multiply(tree, coefficient(1.0)) for tree in made]
+            trees[name] += [multiply(tree, coefficient(1.0)) for tree in made]
             return made
 
         return record

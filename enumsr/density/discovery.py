@@ -38,6 +38,7 @@ from enumsr.selection.ranking import merge_given
 from enumsr.selection.rivals import Disagreement, disagreements, probabilities
 
 OnStep = Callable[[Decomposition | HoleSearch], None] | None
+_FRONT_REACH = 10.0  # nats behind the best formula, within which a larger one is shown
 _log = logging.getLogger("enumsr")
 
 
@@ -89,7 +90,7 @@ def discover_density(
         as_given = [entry for entry in ranked if any(entry.trained is f.trained for f in forms)]
         shares = probabilities([candidate.description_length for candidate in ranked])
         rivals = list(zip(ranked, shares, strict=False))
-        layout = Layout(ranked, pareto(ranked), as_given, rivals, options.top)
+        layout = Layout(ranked, _front(ranked), as_given, rivals, options.top)
         return DensityResult(
             variables=dict(zip(symbols, names.columns, strict=True)),
             formulas=[describe(*entry, symbols, sample, test) for entry in layout.numbered],
@@ -111,6 +112,13 @@ def discover_density(
             else None,
             is_averaged=True,
         )
+
+
+def _front(ranked: list[Candidate]) -> list[Candidate]:
+    """Return the front, without the larger formulas that only fit the noise."""
+    best = ranked[0]
+    reach = best.description_length + _FRONT_REACH
+    return [c for c in pareto(ranked) if c.size <= best.size or c.description_length < reach]
 
 
 def _sample_of(

@@ -18,6 +18,7 @@ from enumsr.selection.findings import Findings, Row
 from enumsr.selection.uncertainty import Coefficients, mixture_interval
 
 Box = dict[int, tuple[float | None, float | None]]  # the ends of some columns
+_NO_DENSITY = 1e6  # nats below zero
 _SIGNIFICANT = 2.5  # standard errors
 # Description lengths overstate how sure a ranking is, so an average divides them by this.
 _TEMPERATURE, _LEAST_WEIGHT = 2.0, 0.005
@@ -157,7 +158,10 @@ class DensityResult(Findings[DensityFormula]):
         rows, weights = self.averaged
         centres = np.array([row.density.log_density(columns) for row in rows])
         errors = np.array([log_density_errors(before_snapping(r.density), columns) for r in rows])
-        return _around(self.predict(columns), mixture_interval(centres, errors, weights, level))
+        # A formula whose support excludes a point counts there too, for a density of zero.
+        errors = np.where(centres < -_NO_DENSITY, 1.0, errors)
+        ends = mixture_interval(centres.clip(-_NO_DENSITY), errors, weights, level)
+        return _around(self.predict(columns), np.where(ends < -_NO_DENSITY / 2, -np.inf, ends))
 
     @cached_property
     def _marginals(self) -> dict[tuple[int, int], Marginal]:
