@@ -134,7 +134,7 @@ def report(model: str, file: str, sheet: str | None, output: str, row: int | Non
         write_report(output, result, rows, command)
     else:
         recording = result.recording
-        if (recording.censored or (recording.classes and not recording.class_width)) and not (
+        if (recording.censored or (recording.classes and not recording.step)) and not (
             censored or bins
         ):
             raise InputError("this model was fitted to unnamed arrays: use its `report` in Python")

@@ -96,8 +96,12 @@ def draws_like(table: Table, names: Sequence[str], roles: SampleRoles, notify: N
         raise InputError(
             f"row {row}, column '{marking.name}' does not say if the value is censored"
         )
-    if not (is_censored := censoring_marks(marks, f"column '{marking.name}'")).any():
-        notify(f"No value is censored: '{marking.name}' is never {mark or 1}.")
+    is_censored = censoring_marks(marks, f"column '{marking.name}'")
+    if mark is None or not is_censored.any():
+        notify(
+            f"Took {is_censored.sum():,} row(s) as censored: where '{marking.name}' is "
+            f"{mark or '1 or true'}. For another mark, write --censored '{marking.name}=VALUE'."
+        )
     return draws.censored(is_censored)
 
 

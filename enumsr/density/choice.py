@@ -17,9 +17,9 @@ from enumsr.density.model import Factor
 from enumsr.density.normalisation import Integral
 from enumsr.density.options import DensityOptions
 from enumsr.density.sifting import shortlist
-from enumsr.expression.canonical import factors, multiply, power
+from enumsr.expression.canonical import factors, multiply, power, terms
 from enumsr.expression.editing import coefficient_values, rewrite, with_coefficients
-from enumsr.expression.evaluation import evaluate
+from enumsr.expression.evaluation import evaluate, log_evaluate
 from enumsr.expression.operators import NUMBER, POW
 from enumsr.expression.printing import printed_size
 from enumsr.expression.tree import Node, coefficient
@@ -29,6 +29,7 @@ from enumsr.selection.tidying import snapped
 _REFIT_STEPS = 4  # from a fit to the training rows, few are needed
 _REFIT_REACH = 10.0  # nats behind the best, beyond which a refit in several variables is skipped
 _FEW_ROWS = 300  # suffice for standard errors, which come from the integral
+_FEWEST_ROWS_OF_A_TERM, _MANY_ROWS = 2.5, 50_000  # on more, the test takes too long
 _STEP = 1e-5  # standard errors
 
 
@@ -137,6 +138,8 @@ def choose(search: FormulaSearch, extra: Sequence[Node] = ()) -> list[Candidate]
 
 def _normalised_shortlist(search: FormulaSearch, extra: Sequence[Node]) -> list[Candidate]:
     ranking, domain, options = shortlist(search, extra), search.domain, search.context.options
+    supported = [fit for fit in ranking if not _has_term_for_few_rows(fit.tree, domain)]
+    ranking = supported if supported or search.competing else ranking
     if not ranking:
         return []
     normaliser = Normaliser(domain, ranking[0].tree, options)
@@ -154,6 +157,17 @@ def _normalised_shortlist(search: FormulaSearch, extra: Sequence[Node]) -> list[
     if ranked and options.objective != "kde":
         candidates[0] = _snapped(*ranked[0], normaliser, options.max_size)
     return candidates
+
+
+def _has_term_for_few_rows(tree: Node, domain: Domain) -> bool:
+    """Return whether a sum of positive terms has one that accounts for only a row or two."""
+    points, weights, *_ = domain.sample
+    for total in factors(tree) if domain.sample.total < _MANY_ROWS else ():
+        logs = np.array([log_evaluate(term, points) for term in terms(total)])
+        shares = np.exp(logs - np.logaddexp.reduce(logs))  # NaN if any term is negative
+        if (shares @ weights).min() < _FEWEST_ROWS_OF_A_TERM:
+            return True
+    return False
 
 
 def _snapped(

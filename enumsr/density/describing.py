@@ -44,7 +44,7 @@ class _RoundingPrinter(Printer):
     def __init__(self, symbols: Sequence[str], density: Density, points: np.ndarray) -> None:
         self.edge_digits, self._by_magnitude = _FEWEST_DIGITS, dict[float, int]()
         for factor in factors_of(density):
-            if (inside := points[:, factor.log_density(points) > -np.inf]).size:
+            if (inside := points[:, np.isfinite(factor.log_density(points))]).size:
                 self._by_magnitude |= _coefficient_digits(in_columns(factor.tree, factor), inside)
                 for condition in conditions_of(factor):
                     self.edge_digits = max(self.edge_digits, _edge_digits(condition, inside))

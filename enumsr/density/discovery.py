@@ -164,7 +164,7 @@ def _search(
             fitter = FormFitter(domain, context, units.decades)
             starts = given.each(fitter.start, given.complete)
             forms = given.each(fitter.required, starts)
-        named = _all_of(asked, families) if families and asked else []
+        named = _all_of(asked, families, sample) if families and asked else []
         if given.with_holes:
             stop_reason = runner.run(search := fitter.hole_search(given.with_holes), on_step)
             fillings = fitter.best_fillings(given.with_holes, search)
@@ -181,18 +181,36 @@ def _search(
     return _Searched(decomposition.candidates(root), forms, families, decomposition, stop_reason)
 
 
-def _all_of(asked: Sequence[Family], families: Families) -> list[Candidate]:
+def _all_of(asked: Sequence[Family], families: Families, sample: Sample) -> list[Candidate]:
     """Return the fits of the families that were asked for. Name those that have none."""
-    fitted = {row.family.removeprefix("truncated ") for row in families.table}
-    failed = ", ".join(
-        f"'{f.name}'" for f in asked if f.name.removeprefix("truncated ") not in fitted
-    )
-    cause = "values lie outside its support or far from its bound, or --discrete excludes it"
+    fitted = {
+        row.family.removeprefix("truncated ") for row in families.table if families.candidates
+    }
+    failures = [
+        f"the family '{family.name}' cannot be fitted: {_obstacle(family, _record_of(sample))}"
+        for family in asked
+        if family.name.removeprefix("truncated ") not in fitted
+    ]
     if not families.candidates:
-        raise InputError(f"the family {failed or repr(asked[0].name)} cannot be fitted: {cause}")
-    if failed:
-        _log.info(f"Left out the family {failed}: {cause}.")
+        raise InputError(failures[0])
+    for failure in failures:
+        _log.info(f"Left out one, since {failure}.")
     return families.candidates
+
+
+def _obstacle(family: Family, record: Record) -> str:
+    """Return the likeliest reason why a family has no fit."""
+    if family.is_discrete != record.is_discrete:
+        return (
+            f"it is {'' if family.is_discrete else 'not '}for counts, against what --discrete says"
+        )
+    for end, values, side in ((family.low, record.high, 1), (family.high, record.low, -1)):
+        if (
+            end.isdigit()
+            and (side * (values - float(end)) < 1e-300 * (not record.is_discrete)).any()
+        ):
+            return f"it takes values {'above' if side > 0 else 'below'} {end}, and not all are"
+    return "its likelihood has no maximum that floating-point numbers can hold"
 
 
 def _split(draws: Draws, share: float, recording: Recording) -> tuple[Draws, Draws]:

@@ -60,7 +60,9 @@ def _without_needless_bounds(domain: Domain, tree: Node) -> Domain:
         at_bound, at_outermost = log_evaluate(tree, ends)
         is_assumed = lower_edge(inward * points[axis]) == -np.inf  # as a bound of zero can be
         fades = -np.inf < at_bound < at_outermost - (0 if is_assumed else _FADED)
-        if fades or (bounds[side, axis] and domain.sample.total < _FEW_ROWS):
+        if fades or (
+            bounds[side, axis] and (domain.sample.total < _FEW_ROWS or domain.sample.record)
+        ):
             support = replace(domain.support, low=without[0], high=without[1])
             trial = dataclasses.replace(domain, support=support)
             if (

@@ -61,8 +61,9 @@ class Recording:
     weights_are: str | None = None  # "counts" or "relative"
     is_discrete: bool = False
     classes: int = 0
-    class_width: float | None = None  # if the values were taken for the middles of classes
+    step: float | None = None  # to which the values, or the classes' edges, were rounded
     censored: float = 0.0  # the share of the rows
+    last_seen: float | None = None  # the largest value, if any is censored
 
 
 def censoring_marks(marks: np.ndarray, name: str) -> np.ndarray:
@@ -92,27 +93,37 @@ def recording_of(draws: Draws, name: str, discrete: bool | str, weights_are: str
     numbers = np.r_[record.exact.low, record.ends]
     if discrete is True and len(odd := numbers[(numbers % 1 != 0) | (numbers < 0)]):
         raise InputError(f"column '{name}' holds {odd[0]:g}, and counts are whole and not negative")
-    if draws.limits is not None:
-        is_open = np.isinf(record.high) & bool(len(record.exact.low))
-        censored = float(record.weights[is_open].sum() / record.total)
-        classes = int(np.sum((record.low < record.high) & ~is_open))
-        return Recording(kind, discrete is True, classes, None, censored)
-    if discrete is True or (discrete == "auto" and _are_counts(record)):
-        return Recording(kind, True)
-    width = _class_width(record, is_table=kind == "counts")
-    return Recording(kind, False, len(record.low) * bool(width), width)
+    exact, is_open = record.exact, np.isinf(record.high) & bool(len(record.exact.low))
+    censored = float(record.weights[is_open].sum() / record.total)
+    classes = record.take((record.low < record.high) & ~is_open)
+    last_seen = float(record.low.max()) if censored else None
+    # Censored whole numbers are times, unless they are a few counts and a top category.
+    is_top_coded = len(exact.low) <= MOST_LEVELS and (record.low[is_open] >= numbers.max()).all()
+    may_be_counts = discrete == "auto" and not len(classes.low) and (is_top_coded or not censored)
+    if discrete is True or (may_be_counts and _are_counts(exact)):
+        return Recording(kind, True, len(classes.low), None, censored, last_seen)
+    if len(classes.low):
+        step = None if len(exact.low) else _gap_between(classes)
+        return Recording(kind, False, len(classes.low), step, censored, last_seen)
+    step = _rounding_step(exact, is_table=kind == "counts", is_censored=bool(censored))
+    return Recording(kind, False, len(exact.low) * bool(step), step, censored, last_seen)
 
 
 def record_of(draws: Draws, recording: Recording) -> Record:
     """Return the record of draws of one variable."""
     record = _merged(draws, recording.weights_are)
-    half = (recording.class_width or 0) / 2
     if recording.is_discrete:  # a class includes both of its ends
-        half = 0.5 * (record.low < record.high)  # type: ignore[assignment]
-    low, high = record.low - half, record.high + half
-    if recording.class_width:  # or rounding would leave gaps between neighbours
-        low[1:] = np.where(np.abs(low[1:] - high[:-1]) < half / 10, high[:-1], low[1:])
-    return record._replace(low=low, high=high, is_discrete=recording.is_discrete)
+        half = 0.5 * (record.low < record.high)
+        return record._replace(low=record.low - half, high=record.high + half, is_discrete=True)
+    if not (step := recording.step):
+        return record
+    is_limit = np.isinf(record.high) & bool(recording.censored)
+    ends = np.array([record.low - step / 2 * ~is_limit, record.high + step / 2])
+    # Neighbours share an edge, which their rounded values may give a little differently.
+    edges = np.unique(ends)
+    edges = edges[np.r_[True, np.diff(edges) > step / 20]]
+    low, high = edges[np.searchsorted(edges, ends, "right") - 1]
+    return Record.of(low, high, record.weights, record.squares)
 
 
 def check_record(record: Record, name: str) -> None:
@@ -172,7 +183,9 @@ def _is_tallied(values: np.ndarray, weights: np.ndarray) -> bool:
     """Return whether the values are rounded, and their totals as smooth as counts would be."""
     levels, which = np.unique(values, return_inverse=True)
     if len(levels) <= MOST_LEVELS:
-        return len(values) <= MOST_LEVELS**2 or len(levels) < 3 or _is_smooth(which, weights)
+        # A table has as many rows for a rare value as for a common one, and a survey has fewer.
+        rows = np.bincount(which)
+        return bool(np.log(rows).var() <= np.log(np.bincount(which, weights) / rows).var())
     # Between values that were not rounded, one gap is typically three times the next.
     is_even = np.median(np.abs(np.diff(np.log(np.diff(levels))))) < math.log(1.5)
     return bool(is_even or len(values) < FEWEST_ROWS) and _is_smooth(which, weights)
@@ -201,13 +214,28 @@ def _are_counts(record: Record) -> bool:
     return len(values) <= MOST_LEVELS or reaches_zero or is_poisson
 
 
-def _class_width(record: Record, is_table: bool) -> float | None:
-    """Return the step of values that are coarsely rounded, or the middles of equal classes."""
-    gaps, levels = np.diff(record.low), len(record.low)
-    most = _MOST_CLASSES / 4 if is_table else _MOST_ROUNDED_LEVELS
-    if not 3 <= levels <= min(most, record.total / _ROWS_PER_LEVEL):
+def _rounding_step(exact: Record, is_table: bool, is_censored: bool) -> float | None:
+    """Return the step to which values were rounded, if they must be fitted as classes.
+
+    So must a few levels, and a frequency table. Tied values beside censored ones would draw a spike,
+    and a rounded zero would rule out every density that vanishes there.
+    """
+    gaps, levels = np.diff(exact.low), len(exact.low)
+    if not 3 <= levels <= _MOST_CLASSES / 4:
         return None
     steps = gaps / gaps.min()
-    if np.abs(steps - steps.round()).max() > 0.02 or np.median(steps) > 1.5:
+    if np.abs(steps - steps.round()).max() > 0.02 or steps.sum() > 20 * _MOST_CLASSES:
         return None
-    return float(f"{np.ptp(record.low) / steps.round().sum():.12g}")
+    is_coarse = np.median(steps) < 1.5 and levels <= exact.total / _ROWS_PER_LEVEL
+    is_tied = exact.total > 1.05 * levels and (is_censored or exact.low[0] == 0)
+    if not (is_tied or (is_coarse and (is_table or levels <= _MOST_ROUNDED_LEVELS))):
+        return None
+    return float(f"{np.ptp(exact.low) / steps.round().sum():.12g}")
+
+
+def _gap_between(classes: Record) -> float | None:
+    """Return the step of edges that are written as in 0-9, 10-19, with a gap between classes."""
+    gaps = classes.low[1:] - classes.high[:-1]
+    if len(gaps) < 2 or not 0 < gaps.min() <= np.median(classes.high - classes.low):
+        return None
+    return float(f"{gaps.min():.10g}") if np.median(gaps) < 1.01 * gaps.min() else None

@@ -188,7 +188,8 @@ class DensityResult(Findings[DensityFormula]):
         # A far quantile is known to within a factor, so its error is nearly normal in asinh.
         ends = mixture_interval(np.arcsinh(centres), errors / np.hypot(1, centres), weights, level)
         marginals = [self.marginal(column, row.row) for row in rows]
-        support = min(m.low for m in marginals), max(m.high for m in marginals)
+        # What is positive under the formula is taken to be so by nature.
+        support = chosen.low and min(m.low for m in marginals), max(m.high for m in marginals)
         ends = (middle + spread * np.sinh(ends)).clip(*support)
         ends = np.rint(ends) if chosen.is_discrete else ends
         return _around(quantiles, np.where((shares > 0) & (shares < 1), ends, np.nan))

@@ -27,6 +27,7 @@ class _Entry(msgspec.Struct, forbid_unknown_fields=True):
     places: list[str] = []
     signed: list[str] = []
     shares: list[str] = []
+    shifted: bool = False
     proportional: bool = False
     weight: float = 1.0
     also: list[str] = []
@@ -113,7 +114,12 @@ def _plain() -> dict[str, Family]:
         kinds |= {end: side for end, side in ends if end.isidentifier()}
         texts = entry.form, kinds, entry.low, entry.high, entry.end, [entry.start]
         family = Family(
-            name, *texts, name in _file().discrete, not entry.proportional, entry.weight
+            name,
+            *texts,
+            name in _file().discrete,
+            not entry.proportional,
+            entry.weight,
+            entry.shifted,
         )
         families |= dict.fromkeys(map(_key, [name, *entry.also]), family)
     return families

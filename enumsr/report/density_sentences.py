@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from enumsr.density.result import DensityResult, Part
 
 _PROBABLE = 0.9  # from which the best formula stands alone
+_MUCH = 0.1  # of a distribution
 _CLEAR = 3.0  # nats of description length
 
 
@@ -43,11 +46,18 @@ def _about_recording(result: DensityResult) -> Iterator[str]:
         yield f"{rows}."
     if recording.is_discrete:
         yield "The values are taken as counts, and the formula is their probability (--discrete)."
-    if width := recording.class_width:
-        yield f"The values are taken as the middles of {recording.classes} classes, {width:g} wide."
+    if recording.step:
+        yield f"The values are taken as rounded to steps of {recording.step:g}, and fitted as classes."
     if share := recording.censored:
         count = round(share * result.effective_rows)
         yield f"{count:,} values ({share:.0%}) are censored: each is only a lower limit."
+    if (last := recording.last_seen) is not None and (
+        beyond := float(result.marginal(0).sf(np.array([last]))[0])
+    ) > _MUCH:
+        yield (
+            f"{beyond:.0%} of the distribution lies beyond the last value, {last:.6g}. "
+            "The data do not show that part, so the moments and the quantiles there are guesses."
+        )
 
 
 def _about_families(result: DensityResult) -> Iterator[str]:
@@ -55,7 +65,9 @@ def _about_families(result: DensityResult) -> Iterator[str]:
     if not others:
         return
     name, nats = others[0].family, result.nats_behind(others[0])
-    if nats < 0:
+    if not result.family and abs(others[0].log_likelihood - result.chosen.log_likelihood) < 0.05:
+        yield f"This formula fits as well as the best named family, '{name}'."
+    elif nats < 0:
         yield f"The family '{name}' describes the sample better, by {-nats:.1f} nats."
     elif result.family:
         yield f"The best family is '{result.family.family}'. Next is '{name}', by {nats:.1f} nats."

@@ -22,7 +22,7 @@ MEMBERS = {
     ),
     "Fréchet": (lambda shape, scale: stats.invweibull(shape, 0, scale), (3, 2)),
     "Pareto": (lambda shape, low: stats.pareto(shape, 0, low), (1.5, 2)),
-    "generalised Pareto": (lambda scale, xi: stats.genpareto(xi, 0, scale), (2, -0.2)),
+    "generalised Pareto": (lambda scale, xi, low: stats.genpareto(xi, low, scale), (2, -0.2, 10)),
     "Lomax": (lambda shape, scale: stats.lomax(shape, 0, scale), (2.5, 3)),
     "Student's t": (lambda location, scale, df: stats.t(df, location, scale), (1, 2, 3)),
     "Cauchy": (lambda location, scale: stats.cauchy(location, scale), (1, 2)),
@@ -183,7 +183,7 @@ def test_a_form_gets_the_table_of_families_beside_it():
     ("family", "message"),
     [
         ("gama", "unknown family 'gama'. Known: normal"),
-        ("gamma", "'gamma' cannot be fitted: values lie outside"),
+        ("gamma", "'gamma' cannot be fitted: it takes values above 0"),
         ("Poisson", "counts are whole"),
         (["normal", "Poisson"], "all continuous or all discrete"),
         ("shifted normal", "only a density on x > 0"),
@@ -194,3 +194,25 @@ def test_a_form_gets_the_table_of_families_beside_it():
 def test_a_family_that_cannot_be_fitted_names_the_cause(family, message):
     with pytest.raises(InputError, match=message):
         SymbolicDensity(family=family).fit(stats.norm().rvs(100, random_state=0))
+
+
+@pytest.mark.parametrize("mean", [50, 1e6])
+def test_no_family_gains_by_losing_its_digits(mean):
+    model = quick(stats.poisson(mean).rvs(300, random_state=0))
+    assert model.family_ == "Poisson"
+    assert (
+        max(row["log_likelihood"] for row in model.families_)
+        < model.families_[0]["log_likelihood"] + 4
+    )
+
+
+def test_unknown_trials_widen_the_error_of_the_chance():
+    x = stats.binom(1000, 0.5).rvs(3000, random_state=0)
+    parameters = SymbolicDensity(family="binomial").fit(x).parameters_
+    for name, truth in (("p", 0.5), ("trials", 1000)):
+        assert abs(parameters[name]["value"] - truth) < 3 * parameters[name]["stderr"] < truth / 4
+
+
+def test_one_outlier_gets_no_peak_of_its_own():
+    model = SymbolicDensity(n_jobs=1).fit(np.r_[stats.norm(10).rvs(200, random_state=0), 9999])
+    assert model.score_samples([9999]) < -20

@@ -58,7 +58,7 @@ def test_the_middles_of_classes_give_no_wider_a_density():
         np.round(stats.norm(0.3).rvs(20_000, random_state=0)), return_counts=True
     )
     model = SymbolicDensity(budget=300).fit(middles, sample_weight=counts)
-    assert (model.family_, model.result_.recording.class_width) == ("normal", 1)
+    assert (model.family_, model.result_.recording.step) == ("normal", 1)
     assert values_of(model) == pytest.approx([0.3, 1], abs=0.015)
 
 
@@ -136,3 +136,39 @@ def test_a_pile_at_the_upper_limit_is_called_possible_censoring():
 def test_a_faulty_record_names_the_cause(arguments, message):
     with pytest.raises(InputError, match=message):
         SymbolicDensity().fit(LIFETIMES.rvs(50, random_state=0), **arguments)
+
+
+@pytest.mark.parametrize("step", [1, 3])
+def test_tied_lifetimes_are_rounded_ones(step):
+    x, censored = censored_sample(500)
+    model = SymbolicDensity(budget=300).fit(step * np.round(x / step), censored=censored)
+    unrounded = SymbolicDensity(family="Weibull").fit(x, censored=censored)
+    assert model.ppf(0.5) == pytest.approx(unrounded.ppf(0.5), rel=0.05)
+    assert model.result_.recording.step == step
+    assert model.result_.goodness.adequate
+
+
+def test_a_top_category_of_counts_is_censored():
+    x = stats.poisson(3).rvs(400, random_state=0)
+    assert SymbolicDensity(budget=300).fit(x.clip(0, 6), censored=x >= 6).family_ == "Poisson"
+
+
+def test_classes_with_whole_number_ends_have_no_gaps():
+    counts = np.histogram(
+        stats.gamma(3, 0, 8).rvs(2000, random_state=0).round(), range(0, 101, 10)
+    )[0]
+    bins = [(low, low + 9) for low in range(0, 100, 10)]
+    model = SymbolicDensity(budget=300).fit(None, sample_weight=counts, bins=bins)
+    assert model.ppf(0.5) == pytest.approx(stats.gamma(3, 0, 8).median(), rel=0.04)
+
+
+def test_a_rounded_zero_rules_out_no_family():
+    x = stats.gamma(1.2, 0, 3).rvs(1000, random_state=0).round(1)
+    assert x.min() == 0
+    assert values_of(SymbolicDensity(family="gamma").fit(x)) == pytest.approx([1.2, 3], rel=0.1)
+
+
+def test_survey_weights_on_a_few_levels_are_relative():
+    generator = np.random.default_rng(0)
+    values, weights = generator.poisson(1.2, 120), generator.integers(50, 3000, 120) * 1.0
+    assert recording(values, weights).weights_are == "relative"

@@ -58,18 +58,21 @@ def goodness_of_fit(density: Density, record: Record) -> Goodness | None:
     if len(exact.low):
         at_values = np.vstack([polynomials(exact.low), marginal.scores_at(exact.low)])
         totals += (at_values - means[:, None]) @ exact.weights
-    if _is_partition(record):
-        for index, (start, end) in enumerate(zip(first, last, strict=True)):
-            features[:, start:end] = in_intervals[:, [index]]
-        weights = record.total * masses
-    elif np.isinf(intervals.high).all():
-        # Under censoring, each place counts by its hazard times the rows that are still at risk.
+    # Censoring at one last place is a class like any other.
+    is_censored = np.isinf(record.high) & (not _is_partition(record))
+    if not _is_partition(record.take(~is_censored)):
+        return None
+    is_open = is_censored[record.low < record.high]
+    for index in np.flatnonzero(~is_open):
+        features[:, first[index] : last[index]] = in_intervals[:, [index]]
+    watched = np.full(len(places), record.total)  # rows, if all lived that long
+    if is_open.any():
+        # Each place then counts by how it differs from all later ones, as in a martingale.
         beyond = np.cumsum(masses[::-1])[::-1]
         features -= np.cumsum((features * masses)[:, ::-1], axis=1)[:, ::-1] / beyond
-        at_risk = [record.weights[record.low >= place].sum() for place in places]
-        weights = np.array(at_risk) * masses / beyond
-    else:
-        return None
+        lost = intervals.weights[is_open] / sums[0, is_open].clip(1e-300)
+        watched -= np.bincount(first[is_open], lost, len(places) + 1)[:-1].cumsum()
+    weights = watched.clip(0) * masses
     return _score_test(totals, features * np.sqrt(weights), degree, seen)
 
 

@@ -13,6 +13,7 @@ INWARD = {"low": 1, "high": -1}  # from an edge towards the sample
 # Within so much of its start a coordinate is free. Beyond, a weak prior keeps it finite where a
 # family tends to a simpler one, as Student's t does to the normal.
 _FREE_REACH, _FREE_REACH_OF_EDGES = 3.0, 8.0
+_PRIOR_WIDTH, _FARTHEST = 3.0, 8.0  # beyond that reach. Further out, forms lose all their digits.
 
 
 class Component(NamedTuple):
@@ -109,4 +110,9 @@ class Coordinates:
         """
         beyond = (np.abs(points) - self._reaches).clip(0)
         gaps = points[:, [self.free.index(name) for name in self.edges]]
-        return np.asarray((beyond**2).sum(axis=1) / 2 - gaps.sum(axis=1))
+        costs = (beyond**2).sum(axis=1) / (2 * _PRIOR_WIDTH**2) - gaps.sum(axis=1)
+        return np.where((beyond > _FARTHEST).any(axis=1), np.inf, costs)
+
+    def is_at_a_limit(self, point: np.ndarray) -> bool:
+        """Return whether the prior, and not the data, holds some coordinate in its place."""
+        return bool((np.abs(point) > self._reaches).any())

@@ -15,17 +15,18 @@ from enumsr.density.record import Record
 from enumsr.density.support.edges import lower_edge, round_bound
 from enumsr.fitting.objective import minimise
 from enumsr.forms.families import Family
+from enumsr.selection.ranking import by_description_length
 from enumsr.selection.uncertainty import row_lengths
 
 _NAMED = 0.3  # nats: three samples in four are taken to follow a family of the catalogue
 _STEPS, _TOLERANCE, _FINE_TOLERANCE = 25, 5e-3, 1e-7
 _REACH = 12.0  # nats behind the best family, within which one is fitted to the last digit
 _ERROR_REACH = 4.0  # longer differences for the errors, which a kink in a density would upset
-_FARTHEST_BOUND = 1000  # sd: further from its bound, a family is a normal and loses its digits
+_FARTHEST_BOUND = 10_000  # sd: further from its bound, a family is a normal and loses its digits
 _ROUND_EDGE = 2.0  # nats to state an edge that is a round number
 # A fitted edge is printed as far out as this many values reach in. See `support/edges.py`.
 _MARGIN = 5
-_MORE_TRIALS = (0, 1, 2, 3, 4, 6, 8, 10, 12, 16, 20, 24, 32, 48, 64, 96, 128, 192, 256)
+_MOST_TRIALS, _TRIALS_REACH = 10, 4.0  # times the largest count, and nats behind the best number
 _COMPONENT_ROWS, _FEWEST_IN_COMPONENT = 100, 3  # that a start is taken from, and that it must hold
 
 
@@ -39,6 +40,8 @@ class FamilyFit(NamedTuple):
     covariance_factor: np.ndarray  # of the coordinates
     edge_cost: float = 0.0  # nats for the edges that are fixed
     margins: tuple[float, float] = (0.0, 0.0)  # by which each edge may lie too far out
+    # What the doubt about a number of trials adds to each parameter's error.
+    further_errors: np.ndarray | float = 0.0
 
 
 class FamilyFitter:
@@ -67,7 +70,7 @@ class FamilyFitter:
         fits = list(filter(None, map(self._fit, filter(None, suited))))
         reach = min((fit.description_length for fit in fits), default=0) + _REACH
         fits = [self._finished(fit, fit.description_length < reach) for fit in fits]
-        return sorted(fits, key=lambda fit: fit.description_length)
+        return sorted(fits, key=by_description_length)
 
     def refitted(self, fit: FamilyFit, record: Record) -> FamilyFit:
         """Return the fit to other rows, with its edges where they are."""
@@ -114,33 +117,64 @@ class FamilyFitter:
 
     def _fit(self, family: Family) -> FamilyFit | None:
         """Return the best of the fits with the family's edges fixed at likely places, or free."""
-        best = None
-        for fixed, edge_cost in self._fixed_edges(family):
-            spaces = [Coordinates(family, c, self._extremes, fixed) for c in self._starts(family)]
-            tries = [
-                FamilyLikelihood(s, self.record, self._quadrature, self._bounds) for s in spaces
-            ]
-            start = np.zeros(len(spaces[0].free))
-            likelihood = (
-                min(tries, key=lambda t: t.costs(start[None])[0]) if tries[1:] else tries[0]
-            )
-            fit = self._minimised(likelihood, start, edge_cost, _TOLERANCE)
-            if fit and (best is None or fit.description_length < best.description_length):
-                best = fit
-            elif family.is_discrete:  # more trials have ceased to help
-                break
-        return best
+        if family.is_discrete:
+            return self._fit_to_counts(family)
+        fits = [self._fit_with(family, *choice) for choice in self._fixed_edges(family)]
+        return min(filter(None, fits), key=by_description_length, default=None)
+
+    def _fit_with(
+        self, family: Family, fixed: dict[str, float], edge_cost: float
+    ) -> FamilyFit | None:
+        """Return the fit with these edges fixed, from the best of its starts."""
+        spaces = [Coordinates(family, c, self._extremes, fixed) for c in self._starts(family)]
+        tries = [FamilyLikelihood(s, self.record, self._quadrature, self._bounds) for s in spaces]
+        start = np.zeros(len(spaces[0].free))
+        likelihood = min(tries, key=lambda t: t.costs(start[None])[0]) if tries[1:] else tries[0]
+        return self._minimised(likelihood, start, edge_cost, _TOLERANCE)
+
+    def _fit_to_counts(self, family: Family) -> FamilyFit | None:
+        """Return the fit with its edges at the extreme counts, or with the best number of trials."""
+        edges = {name: side for name, side in family.kinds.items() if side in INWARD}
+        known = {n: self._known[s] for n, s in edges.items() if math.isfinite(self._known[s])}
+        fixed = {name: self._extremes[side] for name, side in edges.items()} | known
+        nats, fits = _ROUND_EDGE * (len(fixed) - len(known)), dict[int, FamilyFit]()
+        if "trials" not in fixed or "trials" in known:
+            return self._fit_with(family, fixed, nats)
+
+        def scan(steps: Iterable[int]) -> None:
+            for more in steps:
+                trials = {"trials": fixed["trials"] + more}
+                if fit := self._fit_with(family, fixed | trials, nats + math.log1p(more) / 2):
+                    fits[more] = fit
+                    if fit.cost > min(
+                        other.cost for other in fits.values()
+                    ) + _TRIALS_REACH and more == max(fits):
+                        break
+
+        scan(
+            np.unique(
+                np.r_[0, np.geomspace(1, _MOST_TRIALS * fixed["trials"], 12)].astype(int)
+            ).tolist()
+        )
+        if not fits:
+            return None
+        tried = sorted(fits)
+        place = int(np.argmin([fits[more].description_length for more in tried]))
+        around = np.linspace(tried[max(place - 1, 0)], tried[min(place + 1, len(tried) - 1)], 11)
+        scan(sorted({*around.astype(int).tolist()} - {*fits}))
+        tried, best = sorted(fits), min(fits.values(), key=by_description_length)
+        values = np.hstack(
+            [fits[k].likelihood.space.values(fits[k].coordinates[None]) for k in tried]
+        )
+        weights = np.exp([best.description_length - fits[k].description_length for k in tried])
+        weights *= np.gradient(tried) if tried[1:] else 1
+        misses = values - best.likelihood.space.values(best.coordinates[None])
+        errors = np.sqrt(misses**2 @ weights / weights.sum())
+        return best._replace(further_errors=errors * (errors[-1] > 0.1))
 
     def _fixed_edges(self, family: Family) -> Iterator[tuple[dict[str, float], float]]:
         """Yield ways to fix some of the family's edges, each with the nats that it takes."""
         edges = {name: side for name, side in family.kinds.items() if side in INWARD}
-        if family.is_discrete:
-            known = {n: self._known[s] for n, s in edges.items() if math.isfinite(self._known[s])}
-            is_open = any(side == "high" and name not in known for name, side in edges.items())
-            for more in _MORE_TRIALS if is_open else [0]:
-                ends = {n: self._extremes[s] + more * (s == "high") for n, s in edges.items()}
-                yield ends | known, _ROUND_EDGE * (len(ends) - len(known)) + math.log1p(more) / 2
-            return
         yield {}, 0.0
         likely, nats = {}, 0.0
         for name, side in edges.items():
@@ -148,7 +182,7 @@ class FamilyFitter:
                 likely[name] = self._known[side]
             elif (place := round_bound(INWARD[side] * self.filled)) is not None:
                 likely[name], nats = INWARD[side] * place + 0.0, nats + _ROUND_EDGE
-        if likely and not (family.is_shifted and likely["low"] == 0):
+        if likely and not (family.name.startswith("shifted") and likely["low"] == 0):
             yield likely, nats
 
     def _starts(self, family: Family) -> Iterator[list[Component]]:
@@ -225,9 +259,8 @@ class FamilyFitter:
         """Return the fit with its final errors, and with its edges clear of fresh draws."""
         likelihood, space = fit.likelihood, fit.likelihood.space
         if is_leader:
-            fit = (
-                self._minimised(likelihood, fit.coordinates, fit.edge_cost, _FINE_TOLERANCE) or fit
-            )
+            finer = self._minimised(likelihood, fit.coordinates, fit.edge_cost, _FINE_TOLERANCE)
+            fit = finer._replace(further_errors=fit.further_errors) if finer else fit
             best = likelihood.evaluate(Point(fit.coordinates, space.family.template))
             if linear := likelihood.linearise(best, _ERROR_REACH):
                 fit = fit._replace(covariance_factor=linear.covariance_factor)

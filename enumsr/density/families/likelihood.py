@@ -182,7 +182,8 @@ class FamilyLikelihood:
     def sandwiched(self, coordinates: np.ndarray, factor: np.ndarray) -> np.ndarray:
         """Return a covariance's factor, corrected for unequal weights by the sandwich estimator."""
         weights, squares = self.record.weights, self.record.squares
-        if np.allclose(weights, squares) or self.space.edges or not factor.size:
+        is_irregular = self.space.edges or self.space.is_at_a_limit(coordinates)
+        if np.allclose(weights, squares) or is_irregular or not factor.size:
             return factor
         moved = coordinates + 1e-3 * np.vstack([factor.T, -factor.T])
         ahead, behind = np.split(self.log_likelihoods(moved)[0], 2)

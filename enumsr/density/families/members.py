@@ -64,11 +64,13 @@ def named(fit: FamilyFit, unit: float, middle: float, symbol: str) -> Named | No
         if not abs(fitted - restored) < 1e-6:
             return None
     factor = (values[:, 1:] - values[:, :1]) / _STEP
+    if np.any(fit.further_errors):
+        factor = np.hstack([factor, np.diag(fit.further_errors)])
     errors = [error or None for error in row_lengths(factor).tolist()]
     parameters = dict(zip(family.kinds, map(Parameter, values[:, 0].tolist(), errors), strict=True))
     log_total = float(likelihood.log_likelihoods(points[:1])[1][0])
     is_cut = family.is_normalised and not family.is_truncated and log_total < -_TRUNCATED
-    words = {name: f"({p.value!r})" for name, p in parameters.items() if name in space.fixed}
+    words = {name: _as_text(p.value) for name, p in parameters.items() if name in space.fixed}
     form = renamed(family.form, words | ({} if symbol in family.kinds else {"x": symbol}))
     kept = [name not in space.fixed for name in family.kinds]
     fitted_values = {name: p.value for name, p in parameters.items() if name not in space.fixed}
@@ -80,6 +82,10 @@ def named(fit: FamilyFit, unit: float, middle: float, symbol: str) -> Named | No
         parameters,
     )
     return Named(row, Coefficients.of(form, fitted_values, factor[kept], [True] * sum(kept)))
+
+
+def _as_text(value: float) -> str:
+    return f"({value!r})" if value < 0 else repr(value).removesuffix(".0")
 
 
 def _with_powers_multiplied_out(node: Node) -> Node:
