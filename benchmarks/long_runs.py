@@ -14,7 +14,8 @@ from distributed import Client, LocalCluster
 from benchmarks.processes import enumsr, print_table, write_table
 from enumsr.expression.naming import Names
 from enumsr.fitting.observations import observe
-from enumsr.regression.discovery import Options, discover
+from enumsr.regression.discovery import discover
+from enumsr.regression.options import Options
 from enumsr.runtime.runner import Runner
 
 EXHAUSTIVE = {"grammar": "trees", "exhaustive": True, "max_size": 9}

@@ -10,13 +10,16 @@ import sympy
 from benchmarks.suites import parse
 from enumsr.expression.naming import Names
 from enumsr.fitting.observations import observe
-from enumsr.regression.discovery import Options, discover
+from enumsr.regression.discovery import discover
+from enumsr.regression.options import Options
 
 
-def enumsr(X, y, variables, seconds, seed, grammar, priority="guided", budget=None):
+def enumsr(X, y, variables, seconds, seed, grammar, priority="guided", budget=None, units=None):
     limit = {"budget": budget} if budget else {"time_limit": seconds}
-    options = Options(grammar=grammar, n_jobs=1, priority=priority, **limit)
-    return [parse(discover(observe(X.T, y), Names(variables), options).chosen.formula, variables)]
+    units = dict(zip([*variables, "target"], units, strict=True)) if units else "off"
+    options = Options(units=units, grammar=grammar, n_jobs=1, priority=priority, **limit)
+    result = discover(observe(X.T, y), Names(variables, "target"), options)
+    return [parse(result.chosen.formula, variables)]
 
 
 def operon(X, y, variables, seconds, seed, grammar):

@@ -27,9 +27,15 @@ class Score(NamedTuple):
 def run(problem, method, settings):
     X, y, clean = problem.table("train", settings.seed, settings.noise)
     start = time.perf_counter()
-    budget = {"budget": settings.budget} if method in OURS else {}
+    ours = {"budget": settings.budget, "units": settings.units and problem.units}
     found = METHODS[method](
-        X, y, problem.variables, settings.seconds, settings.seed, settings.grammar, **budget
+        X,
+        y,
+        problem.variables,
+        settings.seconds,
+        settings.seed,
+        settings.grammar,
+        **(ours if method in OURS else {}),
     )
     seconds = time.perf_counter() - start
     peer, noisy = method not in OURS, bool(settings.noise or problem.noise_sd)
@@ -66,6 +72,7 @@ def main():
     parser.add_argument("--seconds", type=float, default=10)
     parser.add_argument("--budget", type=int, help="enumsr's work, in place of --seconds")
     parser.add_argument("--noise", type=float, default=0, help="as a share of the target's RMS")
+    parser.add_argument("--units", action="store_true", help="tell enumsr the columns' units")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", nargs="+", metavar="PROBLEM")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take every Nth problem")

@@ -62,6 +62,7 @@ class Problem:
     test: dict | None = None  # by default, the training ranges
     noise_sd: float = 0.0
     magnitudes: tuple[float, float] = (0.0, np.inf)  # rows whose target lies outside are dropped
+    units: list[str] | None = None  # of the variables, and then of the target
 
     @cached_property
     def truth(self):

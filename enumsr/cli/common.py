@@ -49,6 +49,30 @@ def prepare(inputs: Sequence[str | None] = (), outputs: Sequence[str | None] = (
     warm_up(lambda: notify("Compiling the kernels. This happens once, and takes 15 to 30 s."))
 
 
+def parse_ranges(texts: tuple[str, ...], flag: str) -> dict[Any, tuple[float | None, float | None]]:
+    """Return each column's lower and upper end, from texts such as `x=0:1`."""
+    bounds = {}
+    for text in texts:
+        name, _, limits = text.rpartition("=")
+        try:
+            low, high = (float(side) if side.strip() else None for side in limits.split(":"))
+        except ValueError:
+            name = ""
+        if not name:
+            raise InputError(f"{flag} takes COL=LOW:HIGH, such as x=0:1 or x=0:, not '{text}'")
+        bounds[name.strip()] = low, high
+    return bounds
+
+
+def parse_pairs(texts: tuple[str, ...], flag: str, example: str) -> dict[str, str]:
+    """Return what texts such as `x=m` say of each column."""
+    pairs = [text.rpartition("=") for text in texts]
+    for text, (name, _, value) in zip(texts, pairs, strict=True):
+        if not (name.strip() and value.strip()):
+            raise InputError(f"{flag} takes pairs such as {example}, not '{text}'")
+    return {name.strip(): value.strip() for name, _, value in pairs}
+
+
 def registry_option(flag: str, subject: str, names: Callable[[], Iterable[str]]) -> Decorator:
     """Return an option that takes one of `names`, which are imported only to list them."""
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from enumsr.cli.common import grammar_option, notify, registry_option, search_options
+from enumsr.cli.common import grammar_option, notify, parse_ranges, registry_option, search_options
 from enumsr.errors import InputError
 
 _CAPTION = "Searching the marginals, the conditionals and the joint density"
@@ -19,23 +19,6 @@ def _supports() -> Iterable[str]:
     from enumsr.density.support.estimation import KINDS
 
     return KINDS
-
-
-def _parse_ranges(
-    texts: tuple[str, ...], flag: str
-) -> dict[Any, tuple[float | None, float | None]]:
-    """Return each column's lower and upper end, from texts such as `x=0:1`."""
-    bounds = {}
-    for text in texts:
-        name, _, limits = text.rpartition("=")
-        try:
-            low, high = (float(side) if side.strip() else None for side in limits.split(":"))
-        except ValueError:
-            name = ""
-        if not name:
-            raise InputError(f"{flag} takes COL=LOW:HIGH, such as x=0:1 or x=0:, not '{text}'")
-        bounds[name.strip()] = low, high
-    return bounds
 
 
 def _parse_levels(text: str | None) -> list[float]:
@@ -98,12 +81,13 @@ def density(file: str, sheet: str | None, test: str | None, **settings: Any) -> 
     from enumsr.cli.searching import finish, options_from, start
     from enumsr.cli.selection import split_names
     from enumsr.density.discovery import discover_density
-    from enumsr.density.options import DensityOptions, box_of
+    from enumsr.density.options import DensityOptions
     from enumsr.io.tables.reading import read_table
+    from enumsr.search.options import box_of
 
-    settings["bounds"] = _parse_ranges(settings["bounds"], "--bounds")
+    settings["bounds"] = parse_ranges(settings["bounds"], "--bounds")
     settings["discrete"] = {"yes": True, "no": False}.get(settings["discrete"])
-    levels, ranges = _parse_levels(settings["quantiles"]), _parse_ranges(settings["box"], "--box")
+    levels, ranges = _parse_levels(settings["quantiles"]), parse_ranges(settings["box"], "--box")
     with suppress(ValueError):  # a word, which the options check
         settings["clusters"] = float(settings["clusters"])
     if settings["groups"] not in ("auto", "off"):

@@ -11,7 +11,7 @@ from enumsr.regression.result import Result
 from enumsr.report import density_sentences, sentences, tables
 
 _LONGEST_RULE = 100  # characters, under the headings in a file or a pipe
-_MOST_RIVALS, _MOST_FAMILIES = 4, 5
+_MOST_RIVALS, _MOST_FAMILIES, _MOST_GROUPS = 4, 5, 20
 _LENGTH_NOTE = " (length: description length in nats, beyond the chosen *)"
 
 
@@ -66,6 +66,8 @@ def print_result(result: Result | DensityResult, with_ranking: bool) -> None:
     print()
     if (coefficients := tables.coefficients(result)).cells:
         _print_table(coefficients)
+    if isinstance(result, Result) and (groups := tables.by_group(result, _MOST_GROUPS)).cells:
+        _print_table(groups)
     if isinstance(result, DensityResult) and result.quantile_levels:
         _print_table(tables.quantiles(result, result.quantile_levels))
     _print_lines(*sentences.verdict(result), *sentences.rivalry(result), sentences.searched(result))

@@ -39,6 +39,7 @@ def predict(
     """Print MODEL's predictions, or log densities, for the rows of FILE, as CSV."""
     import numpy as np
 
+    from enumsr.cli.labels import groups_to_predict
     from enumsr.cli.selection import select_inputs
     from enumsr.io.models import read_model
     from enumsr.io.tables.reading import read_table
@@ -46,18 +47,21 @@ def predict(
 
     result = read_model(model).result.with_row(row)
     fitted = [*result.variables.values(), *([result.target] if isinstance(result, Result) else [])]
-    columns = select_inputs(read_table(file, notify, sheet), fitted, result.columns_used, notify)
+    table, more = read_table(file, notify, sheet), dict[str, Any]()
+    columns = select_inputs(table, fitted, result.columns_used, notify)
+    if isinstance(result, Result) and result.grouping:
+        more["groups"] = groups_to_predict(table, result.grouping, notify)
     columns = columns[: len(result.variables)]
     name = result.target or "prediction" if isinstance(result, Result) else "log_density"
-    names, values = [name], [result.predict(columns)]
+    names, values = [name], [result.predict(columns, **more)]
     if interval or level is not None:
         prepare()
         level = 0.95 if level is None else level
         names += [f"{name}_low", f"{name}_high"]
-        values += list(result.interval(columns, level))
+        values += list(result.interval(columns, level, **more))
         if isinstance(result, Result) and result.knows_new_noise:
             names += [f"{name}_new_low", f"{name}_new_high"]
-            values += list(result.interval(columns, level, noise=True))
+            values += list(result.interval(columns, level, noise=True, **more))
     if cdf:
         if isinstance(result, Result) or len(columns) > 1:
             raise InputError(f"--cdf takes a density of one column, and '{model}' holds none")
@@ -130,7 +134,7 @@ def report(model: str, file: str, sheet: str | None, output: str, row: int | Non
         if not result.target or lacks_a_name:
             raise InputError("this model was fitted to unnamed arrays: use its `report` in Python")
         roles = Roles(weights=weights, sigma=sigma, trials=trials)
-        rows = observations_like(table, [*names, result.target], roles, notify)
+        rows = observations_like(table, [*names, result.target], roles, result.grouping, notify)
         write_report(output, result, rows, command)
     else:
         recording = result.recording

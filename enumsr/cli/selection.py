@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from enumsr.cli.common import parse_pairs
+from enumsr.cli.labels import as_indices, grouping_of, possible_groups
 from enumsr.errors import InputError
 from enumsr.expression.naming import Names, symbols_for
 from enumsr.fitting.likelihoods import Observations
@@ -15,7 +17,9 @@ from enumsr.fitting.observations import FEWEST_ROWS, MOST_COLUMNS, observe
 from enumsr.forms.parsing import symbols_in
 from enumsr.io.tables.cells import is_number
 from enumsr.io.tables.table import Column, Notify, Table, read_together
-from enumsr.search.options import SearchOptions, texts_of
+from enumsr.regression.groups.coefficients import Grouping
+from enumsr.regression.options import Options
+from enumsr.search.options import SearchOptions, position, texts_of
 
 
 class Roles(NamedTuple):
@@ -26,19 +30,43 @@ class Roles(NamedTuple):
     weights: str | None = None
     sigma: str | None = None
     trials: str | None = None
+    sigma_x: Sequence[str] = ()  # each as COL=ERRORS
 
-    def extras(self, table: Table) -> list[Column | None]:
-        """Return the columns of weights, error bars and trials."""
-        return [_named(table, name) for name in (self.weights, self.sigma, self.trials)]
+    def extras(self, table: Table, grouping: Grouping | None) -> "_Extras":
+        """Return the columns that say something of each row, beside its inputs and its target."""
+        weights, sigma, trials = (_named(table, name) for name in self[2:5])
+        groups = grouping and as_indices(table.column(grouping.column), grouping)
+        pairs = parse_pairs(tuple(self.sigma_x), "--sigma-x", "x=x_error")
+        sigma_x = {name: table.column(bars) for name, bars in pairs.items()}
+        return _Extras(weights, sigma, trials, groups, sigma_x)
 
 
-def select(
-    table: Table, roles: Roles, options: SearchOptions, notify: Notify
-) -> tuple[Observations, Names]:
-    """Return the rows to fit, and the names of their columns."""
-    target, extras = _named(table, roles.target), roles.extras(table)
+class _Extras(NamedTuple):
+    weights: Column | None
+    sigma: Column | None
+    trials: Column | None
+    groups: Column | None
+    sigma_x: dict[str, Column]  # by the input's name
+
+    @property
+    def columns(self) -> list[Column]:
+        return [*filter(None, self[:4]), *dict.fromkeys(self.sigma_x.values())]
+
+
+class Selection(NamedTuple):
+    """The rows to fit, the names of their columns, and their labels as `discover` takes them."""
+
+    observations: Observations
+    names: Names
+    labels: Grouping | dict[str, np.ndarray]
+
+
+def select(table: Table, roles: Roles, options: Options, notify: Notify) -> Selection:
+    """Return what a fit takes of a table."""
+    grouping = None if options.by is None else grouping_of(table.column(str(options.by)))
+    target, extras = _named(table, roles.target), roles.extras(table, grouping)
     inputs = None if roles.columns is None else named_inputs(table, roles.columns, notify)
-    given = [column for column in (target, *extras, *(inputs or ())) if column is not None]
+    given = [column for column in (target, *extras.columns, *(inputs or ())) if column is not None]
     check_distinct(given)
     if target is None or inputs is None:
         free = [column for column in table.columns if all(c.place != column.place for c in given)]
@@ -62,7 +90,7 @@ def select(
         return without(columns, idle, "constant", notify)
 
     inputs = varying(inputs, slice(None))
-    values, rows = complete_rows([*inputs, target, *extras], notify, FEWEST_ROWS)
+    values, rows = complete_rows([*inputs, target, *extras.columns], notify, FEWEST_ROWS)
     if not (inputs := varying(inputs, rows)):
         raise InputError(f"no column of varying numbers is left to explain '{target.name}' with")
     used = {column.place for column in (*inputs, target)}
@@ -71,7 +99,10 @@ def select(
     observations = _observed(
         values, [*inputs, target], extras, table.row_numbers[rows], FEWEST_ROWS
     )
-    return observations, names_of(table, inputs, target.name)
+    used |= {column.place for column in extras.columns}
+    unused = [column for column in table.columns if column.place not in used]
+    names = names_of(table, inputs, target.name)
+    return Selection(observations, names, grouping or possible_groups(table, unused))
 
 
 def _check_count(columns: list[Column], most: int) -> None:
@@ -90,7 +121,7 @@ def _check_count(columns: list[Column], most: int) -> None:
 
 def _default_target(columns: list[Column]) -> Column:
     """Return the last column of numbers. If it is constant, it is rather a setting."""
-    if not (plain := [column for column in columns if column.elapsed is None]):
+    if not (plain := [column for column in columns if column.converted is None]):
         raise InputError("no numeric column is left to be the target")
     varying = (column for column in reversed(columns) if not _is_constant(column.rough))
     usable = list(islice(varying, 2))
@@ -125,15 +156,23 @@ def names_of(table: Table, inputs: list[Column], target: str = "") -> Names:
 def _observed(
     values: dict[Column, np.ndarray],
     used: list[Column],
-    extras: list[Column | None],
+    extras: _Extras,
     row_numbers: np.ndarray,
     fewest: int,
 ) -> Observations:
     """Return the observations. The last of `used` is the target."""
     check_signs(values, extras[0], extras[1], row_numbers)
     inputs = np.array([values[column] for column in used[:-1]])
-    weights, sigma, trials = (None if column is None else values[column] for column in extras)
-    return observe(inputs, values[used[-1]], weights, sigma, row_numbers, fewest, trials)
+    weights, sigma, trials, groups = (None if c is None else values[c] for c in extras[:4])
+    sigma_x = np.zeros_like(inputs) if extras.sigma_x else None
+    for name, bars in extras.sigma_x.items():
+        assert sigma_x is not None
+        names = [column.name for column in used[:-1]]
+        symbols = dict(zip(symbols_for(names), names, strict=True))
+        sigma_x[position(name if name in names else symbols.get(name, name), names)] = values[bars]
+    return observe(
+        inputs, values[used[-1]], weights, sigma, row_numbers, fewest, trials, groups, sigma_x
+    )
 
 
 def _named(table: Table, name: str | None) -> Column | None:
@@ -141,11 +180,11 @@ def _named(table: Table, name: str | None) -> Column | None:
 
 
 def observations_like(
-    table: Table, names: Sequence[str], roles: Roles, notify: Notify
+    table: Table, names: Sequence[str], roles: Roles, grouping: Grouping | None, notify: Notify
 ) -> Observations:
     """Return further rows of the columns that a fit used. The last name is the target's."""
-    used, extras = list(map(table.column, names)), roles.extras(table)
-    values, rows = complete_rows([*used, *extras], notify, 1)
+    used, extras = list(map(table.column, names)), roles.extras(table, grouping)
+    values, rows = complete_rows([*used, *extras.columns], notify, 1)
     return _observed(values, used, extras, table.row_numbers[rows], 1)
 
 

@@ -13,10 +13,8 @@ from enumsr.density.support.estimation import KINDS
 from enumsr.errors import InputError
 from enumsr.forms.families import Family, family_named
 from enumsr.runtime.work import DEFAULT_BUDGET
-from enumsr.search.options import SearchOptions, Texts, texts_of
+from enumsr.search.options import Bounds, Column, SearchOptions, Texts, position, texts_of
 
-Column = str | int
-Bounds = Mapping[Column, tuple[float | None, float | None]]
 _WORK_PER_VALUE, _LEAST_WORK = 2.5, 2500  # of the default budget; the latter for each column
 _ROWS_PER_LEVEL = 100
 _SHORT_SEARCH = 10_000  # units of work
@@ -28,32 +26,6 @@ def _is_positive(value: object, below: float = math.inf) -> bool:
 
 def _is_list_of_lists(value: object) -> bool:
     return isinstance(value, list | tuple) and all(isinstance(v, list | tuple) for v in value)
-
-
-def position(column: Column, names: Sequence[str]) -> int:
-    """Return the index of a column, which is given by its name or its index."""
-    if column in names:
-        return names.index(column)
-    if isinstance(column, numbers.Integral) and 0 <= int(column) < len(names):
-        return int(column)
-    raise InputError(f"{column!r} is none of the density's columns: {', '.join(map(repr, names))}")
-
-
-def box_of(ranges: Bounds, names: Sequence[str]) -> dict[int, tuple[float | None, float | None]]:
-    """Return each column's range by its index, with None for an open side."""
-    box = {}
-    for column, ends in ranges.items():
-        try:
-            low, high = np.array(ends, float).tolist()
-        except (TypeError, ValueError):
-            raise InputError(f"the range of {column!r} must be (low, high)") from None
-        if low > high:
-            raise InputError(f"the range of {column!r} must rise, not {low:g} to {high:g}")
-        box[position(column, names)] = (
-            low if low > -math.inf else None,
-            high if high < math.inf else None,
-        )
-    return box
 
 
 @dataclass(frozen=True)
@@ -72,6 +44,8 @@ class DensityOptions(SearchOptions):
     discrete: bool | str = "auto"
     weights_are: str = "auto"
 
+    ADDED_OPTIONS = ("family", "discrete", "weights_are")
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_choice("support", KINDS)
@@ -79,9 +53,7 @@ class DensityOptions(SearchOptions):
         self._check_choice("warm_start", (False, True))
         self._check_choice("discrete", ("auto", True, False))
         self._check_choice("weights_are", ("auto", "counts", "relative"))
-        names = self.family if isinstance(self.family, list | tuple) else [self.family or ""]
-        if not all(isinstance(name, str) for name in names):
-            raise InputError(f"family must be a name or a list of names, not {self.family!r}")
+        self._check_texts("family", "a name")
         if len({family.is_discrete for family in self.families}) > 1:
             raise InputError("the families must be all continuous or all discrete")
         if self.clusters not in ("auto", "off") and not _is_positive(self.clusters):
@@ -111,12 +83,6 @@ class DensityOptions(SearchOptions):
     def is_long(self) -> bool:
         """Return whether the search may outlast the start of a helper process."""
         return (self.budget or math.inf) > _SHORT_SEARCH
-
-    def identity(self) -> dict[str, str]:
-        """Return all that decides a search's course, without what a format 1 checkpoint lacks."""
-        later = ("family", "discrete", "weights_are")
-        unset = [name for name in later if getattr(self, name) == getattr(DensityOptions, name)]
-        return {name: text for name, text in super().identity().items() if name not in unset}
 
     def with_budget_for(self, draws: Draws) -> "DensityOptions":
         """Return the options with the default budget, if they have no limit, for such a sample.

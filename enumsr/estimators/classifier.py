@@ -15,7 +15,7 @@ from enumsr.estimators.regressor import TableEstimator
 from enumsr.fitting.counts import Binomial
 from enumsr.fitting.likelihoods import Observations
 from enumsr.fitting.observations import observe
-from enumsr.regression.discovery import Options
+from enumsr.regression.options import Options
 
 
 @with_shared_docs
@@ -25,7 +25,7 @@ class SymbolicClassifier(ClassifierMixin, TableEstimator):
 
     Parameters
     ----------
-    grammar, exhaustive, priority, laws : as for `SymbolicRegressor`.
+    grammar, exhaustive, priority, laws, units, require, bounds : as for `SymbolicRegressor`.
     {parameters}
 
     Attributes

@@ -10,14 +10,14 @@ from narwhals.dependencies import is_pyarrow_chunked_array
 from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_array, check_is_fitted, check_random_state, validate_data
 
-from enumsr.density.options import Bounds, Column, DensityOptions, box_of, position
+from enumsr.density.options import DensityOptions
 from enumsr.density.recording import Draws, censoring_marks
 from enumsr.errors import InputError
 from enumsr.estimators.base import SymbolicEstimator, with_shared_docs
 from enumsr.estimators.inputs import check_test_rows, per_row
 from enumsr.expression.naming import Names
 from enumsr.io.models import Origin
-from enumsr.search.options import Texts
+from enumsr.search.options import Bounds, Column, Texts, box_of, position
 
 
 @with_shared_docs

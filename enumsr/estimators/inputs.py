@@ -12,6 +12,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_array
 
 from enumsr.errors import InputError
+from enumsr.regression.groups.coefficients import Grouping, in_order, label_text
+from enumsr.search.options import position
 
 
 def as_table(X: Any) -> Any:
@@ -31,6 +33,31 @@ def select_columns(frame: Any, labels: list[Any]) -> Any:
     positions = {label: position for position, label in enumerate(column_labels(frame))}
     selected = nw.from_native(frame, eager_only=True)[:, [positions[label] for label in labels]]
     return selected.to_native()
+
+
+def split_groups(X: Any, by: str | int | None) -> tuple[Any, list[str], Grouping | None]:
+    """Return X without its column of groups, that column's labels as text, and their grouping."""
+    if by is None:
+        return X, [], None
+    if names := column_labels(X := as_table(X)):
+        if by not in names and not (isinstance(by, int) and 0 <= by < len(names)):
+            raise InputError(
+                f"the groups' column {by!r} is none of X's: {', '.join(map(repr, names))}"
+            )
+        name = by if by in names else names[int(by)]
+        cells = nw.from_native(select_columns(X, [name]), eager_only=True).to_numpy()[:, 0]
+        rest, place = (
+            select_columns(X, [other for other in names if other != name]),
+            None if isinstance(name, str) else names.index(name),
+        )
+    else:
+        array = np.asarray(X, object if isinstance(X, list) else None)
+        place = position(by, [f"x{k}" for k in range(array.shape[1] if array.ndim == 2 else 0)])
+        name, cells, rest = f"x{place}", array[:, place], np.delete(array, place, axis=1)
+    labels = list(map(label_text, cells.tolist()))
+    if missing := {"", "nan", "None", "<NA>", "NaT"} & set(labels):
+        raise InputError(f"row {labels.index(min(missing))} has no group in the column {name!r}")
+    return rest, labels, Grouping(str(name), in_order(labels), place)
 
 
 def per_row(values: Any, name: str, rows: int) -> np.ndarray | None:

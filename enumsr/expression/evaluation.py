@@ -35,6 +35,12 @@ def evaluate(tree: Node, columns: np.ndarray, threads: int = 1) -> np.ndarray:
     return result
 
 
+@np.errstate(all="ignore")
+def values_on(tree: Node, variables: Any) -> np.ndarray:
+    """Return the tree's values on a sequence of arrays, which are broadcast together."""
+    return np.asarray(_values(tree, variables))
+
+
 def _values(node: Node, columns: np.ndarray) -> Any:
     if not node.args:
         return columns[node.index] if node.op == VARIABLE else np.float64(node.value)

@@ -17,6 +17,7 @@ import numpy as np
 # so they never change. A function's opcode needs a name only if some rule is about that function.
 COEFFICIENT, NUMBER, VARIABLE, HOLE, ADD, MUL, POW = range(7)
 EXP, LOG, SIN, COS, TANH, ASIN, ACOS, ATAN, ASINH, CBRT, ABS, TAN, SINH, COSH = range(7, 21)
+MAX, MIN = 21, 22
 
 # Where starting values put an argument: over some turns, some e-foldings, a bend at zero, above
 # zero, around zero, within -1 to 1, or across the other argument. See `fitting/kernels/starts.py`.
@@ -36,6 +37,7 @@ class Function:
     parity: int = 0  # of a function of one argument
     latex: str = ""  # a command, or a template with a %s for each argument
     numpy: str = ""  # the full name of a function of arrays, such as "scipy.special.erf"
+    numpy_arguments: tuple[float, ...] = ()  # that follow the function's own
     c: str = ""  # a function of <math.h>, or an expression in x and y
     sympy: Callable[..., Any] | None = None  # from the module and the arguments to an expression
 
@@ -52,7 +54,8 @@ class Function:
     @cached_property
     def evaluate(self) -> Callable[..., np.ndarray]:
         """The function of arrays, which is imported on first use."""
-        return resolve_name(self.array_function)
+        function, more = resolve_name(self.array_function), self.numpy_arguments
+        return (lambda *arguments: function(*arguments, *more)) if more else function
 
 
 def _lgamma(x: float) -> tuple[float, float]:
@@ -63,6 +66,25 @@ def _lgamma(x: float) -> tuple[float, float]:
     s = 1 / (z * z)
     series = s * (1 / 12 - s * (1 / 120 - s * (1 / 252 - s * (1 / 240 - s / 132))))
     return math.lgamma(x), slope + np.log(z) - 0.5 / z - series
+
+
+def _bessel(order: int) -> Callable[[float], tuple[float, float]]:
+    """Return a kernel for the Bessel function of the first kind, and its slope."""
+
+    def kernel(x: float) -> tuple[float, float]:
+        if not abs(x) < 200:  # Hankel's expansion, to its second term
+            z, sign = abs(x), np.sign(x)
+            phase = z - (order + 0.5) * np.pi / 2 + (order * order / 2 - 1 / 8) / z
+            size = np.sqrt(2 / (np.pi * z)) * sign**order
+            return size * np.cos(phase), -sign * size * (np.sin(phase) + np.cos(phase) / (2 * z))
+        count, value, slope = int(0.6 * abs(x)) + 14, 0.0, 0.0
+        for node in range(count):  # the midpoint rule on Bessel's integral
+            angle = (node + 0.5) * np.pi / count
+            phase = order * angle - x * np.sin(angle)
+            value, slope = value + np.cos(phase), slope + np.sin(angle) * np.sin(phase)
+        return value / count, slope / count
+
+    return kernel
 
 
 # fmt: off
@@ -94,11 +116,11 @@ FUNCTIONS: dict[int, Function] = {
     TAN: Function("tan", lambda x: (np.tan(x), np.cos(x) ** -2), WAVE, 6.5, ODD, r"\tan"),
     SINH: Function("sinh", lambda x: (np.sinh(x), np.cosh(x)), STEP, 6.5, ODD, r"\sinh"),
     COSH: Function("cosh", lambda x: (np.cosh(x), np.sinh(x)), STEP, 6.5, EVEN, r"\cosh"),
-    21: Function(
+    MAX: Function(
         "max", lambda x, y: (np.maximum(x, y), 1.0 * (x >= y), 1.0 * (x < y)), CROSSING, 6.5,
         latex=r"\max", numpy="numpy.maximum", c="isunordered(x, y) ? NAN : fmax(x, y)",
         sympy=lambda sympy, x, y: sympy.Max(x, y)),
-    22: Function(
+    MIN: Function(
         "min", lambda x, y: (np.minimum(x, y), 1.0 * (x <= y), 1.0 * (x > y)), CROSSING, 6.5,
         latex=r"\min", numpy="numpy.minimum", c="isunordered(x, y) ? NAN : fmin(x, y)",
         sympy=lambda sympy, x, y: sympy.Min(x, y)),
@@ -108,6 +130,19 @@ FUNCTIONS: dict[int, Function] = {
     24: Function(
         "erfc", lambda x: (math.erfc(x), -2 / np.sqrt(np.pi) * np.exp(-x * x)), STEP, 7,
         numpy="scipy.special.erfc"),
+    25: Function(
+        "erf", lambda x: (math.erf(x), 2 / np.sqrt(np.pi) * np.exp(-x * x)), STEP, 7, ODD,
+        numpy="scipy.special.erf"),
+    26: Function(
+        "step", lambda x: (1.0 if x >= 0 else 0.0 if x < 0 else np.nan, 0.0), STEP, 7,
+        latex=r"\Theta", numpy="numpy.heaviside", numpy_arguments=(1.0,),
+        c="x >= 0 ? 1.0 : x < 0 ? 0.0 : NAN", sympy=lambda sympy, x: sympy.Heaviside(x, 1)),
+    27: Function(
+        "j0", _bessel(0), WAVE, 8, EVEN, "J_0", numpy="scipy.special.j0",
+        sympy=lambda sympy, x: sympy.besselj(0, x)),
+    28: Function(
+        "j1", _bessel(1), WAVE, 8, ODD, "J_1", numpy="scipy.special.j1",
+        sympy=lambda sympy, x: sympy.besselj(1, x)),
 }
 # fmt: on
 

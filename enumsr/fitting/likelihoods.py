@@ -32,6 +32,9 @@ class Observations(NamedTuple):
     copies: np.ndarray | None = None  # how many equal rows were merged into each
     labels: np.ndarray | None = None  # the number by which the user knows each
     trials: np.ndarray | None = None  # of which the target is the share that succeeded
+    groups: np.ndarray | None = None  # the index of each row's group; -1 for an unknown one
+    sigma_x: np.ndarray | None = None  # the inputs' error bars, (variables, rows)
+    shifts: np.ndarray | None = None  # errors that move all of the target together, (errors, rows)
 
     @property
     def rows(self) -> int:

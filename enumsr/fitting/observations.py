@@ -19,6 +19,8 @@ def observe(
     labels: np.ndarray | None = None,
     fewest: int = FEWEST_ROWS,
     trials: np.ndarray | None = None,
+    groups: np.ndarray | None = None,
+    sigma_x: np.ndarray | None = None,
 ) -> Observations:
     """Return the rows sorted and with equal ones merged, so that neither changes the result.
 
@@ -37,7 +39,10 @@ def observe(
     if trials is not None:
         _check_trials(target, trials, labels, sigma)
         target = target / trials
-    table = np.vstack([*[part for part in (sigma, trials) if part is not None], columns, target])
+    if sigma_x is not None and (sigma_x < 0).any():
+        raise InputError("the error bars of an input must not be negative")
+    extras = [part for part in (sigma, trials, sigma_x, groups) if part is not None]
+    table = np.vstack([*extras, columns, target])
     table += 0.0  # no negative zero
     if not counts.all():
         table, labels, counts = table[:, counts > 0], labels[counts > 0], counts[counts > 0]
@@ -53,8 +58,12 @@ def observe(
     sigma, steps = (None, recorded_steps(target)) if sigma is None else (table[0], None)
     copies, weights = np.diff(firsts, append=len(order)), counts / counts.mean()
     trials = None if trials is None else table[0]
+    groups = None if groups is None else table[-2 - len(columns)].astype(int)
+    first = (sigma is not None) + (trials is not None)
+    sigma_x = None if sigma_x is None else table[first : first + len(columns)]
+    labels = labels[order[firsts]]
     return Observations(
-        columns, target, weights, sigma, steps, copies, labels[order[firsts]], trials
+        columns, target, weights, sigma, steps, copies, labels, trials, groups, sigma_x
     )
 
 

@@ -12,7 +12,7 @@ import msgspec
 
 from enumsr.errors import InputError
 from enumsr.expression.tree import Node
-from enumsr.forms.parsing import parse_form
+from enumsr.forms.parsing import parse_template
 
 SUMMARIES = ("mean", "sd", "cv", "median", "spread", "logmean", "logsd")
 _MOST_COMPONENTS = 4
@@ -64,7 +64,7 @@ class Family:
 
     def parsed(self, text: str) -> Node:
         """Return the tree of a text in x and the parameters."""
-        return parsed(text, ("x", *self.kinds))
+        return parse_template(text, ("x", *self.kinds))
 
     @property
     def cost(self) -> float:
@@ -79,12 +79,6 @@ class Family:
         return replace(
             self, kinds=self.kinds | sides, low=ends["low"], high=ends["high"], is_normalised=False
         )
-
-
-@cache
-def parsed(text: str, names: tuple[str, ...]) -> Node:
-    """Return the tree of a catalogue's text, whose variables are these names."""
-    return parse_form(text, names, ()).template
 
 
 def renamed(text: str, words: dict[str, str]) -> str:

@@ -185,5 +185,6 @@ def fit_form(form: Form, observations: Observations, likelihood: Likelihood) -> 
 def assess_form(fitted: Fitted, assess: Assessor) -> Assessment | None:
     """Return the form's assessment at its likeliest values, or None if it is undefined there."""
     fitted = assess.likeliest(improved(fitted, assess.rough_rows(fitted.tree))[1], _TOLERANCE)
+    fitted = assess.constrained(fitted)
     assessment = assess.as_it_is(fitted.tree, fitted.parameter_map)
     return assessment and fitted.form.as_written(assessment)

@@ -5,24 +5,39 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 from lark import Lark, Token, Tree
 from lark.exceptions import UnexpectedInput
 
 from enumsr.errors import InputError
-from enumsr.expression.canonical import apply, multiply
+from enumsr.expression.canonical import add, apply, invert, multiply, negate, power
 from enumsr.expression.editing import columns_used
 from enumsr.expression.naming import UNRESERVED_FUNCTIONS, symbols_for
-from enumsr.expression.operators import EXP, FUNCTIONS, LOG
-from enumsr.expression.tree import Node, hole, number, variable
+from enumsr.expression.operators import (
+    ACOS,
+    ADD,
+    ASIN,
+    ASINH,
+    ATAN,
+    COS,
+    EXP,
+    FUNCTIONS,
+    LOG,
+    MUL,
+    POW,
+    SIN,
+    SINH,
+    TAN,
+)
+from enumsr.expression.tree import MOST_VARIABLES, Node, hole, number, variable
 from enumsr.forms.form import Form
 from enumsr.grammar.productions import ALIASES, Alias
 
 _MOST_CHARACTERS, _MOST_NESTING, _MOST_NAMES, _MOST_HOLES = 2000, 40, 40, 4
 _NAME = r"[^\W\d]\w*"
 _SYNTAX = rf"""
-start: [NAME "="] sum
+start: [sum "="] sum
 ?sum: product | sum "+" product -> add | sum "-" product -> sub
 ?product: signed | product "*" signed -> mul | product "/" signed -> div
 ?signed: power | "-" signed -> neg | "+" signed
@@ -33,6 +48,9 @@ NAME: /{_NAME}/
 NUMBER: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?/
 %ignore /\s+/
 """
+_TARGET = variable(MOST_VARIABLES - 1)
+_INVERSES = {EXP: LOG, SIN: ASIN, COS: ACOS, TAN: ATAN, SINH: ASINH}
+_INVERSES |= {inverse: op for op, inverse in _INVERSES.items()}
 _TYPOGRAPHY = str.maketrans("−×·÷", "-**/")
 _CALLS: dict[str, Alias] = {
     **{name: ALIASES[name] for name in ("sqrt", *(f.name for f in FUNCTIONS.values()))},
@@ -66,6 +84,8 @@ class _Reader:
         self._text, self._symbols, self._others = text, list(symbols), list(others)
         self.names: list[str] = []
         self.holes: list[str] = []
+        self.is_solved = False  # whether the left side was a function of the target
+        self._targets: set[str] = set()  # its names, while that side is read
 
     def error(self, problem: str, position: int | None) -> InputError:
         """Return an error that points at a place in the formula."""
@@ -84,9 +104,34 @@ class _Reader:
             raise self.error(
                 f"the formula cannot go on like this. {hint}", error.pos_in_stream
             ) from None
-        if left in self._symbols:
-            raise self.error(f"'{left}' is an input, so it cannot stand on the left", 0)
-        return self._read(right, 0)
+        if left is None or (isinstance(left, Tree) and left.data == "name"):
+            if left is not None and (name := left.children[0]) in self._symbols:
+                raise self.error(f"'{name}' is an input, so it cannot stand on the left", 0)
+            return self._read(right, 0)
+        self.is_solved, formula = True, self._read(right, 0)
+        self._targets = {"y", *self._others[:1]} - {*self._symbols, *self.names}
+        return self._solved(self._read(left, 0), formula)
+
+    def _solved(self, left: Node, right: Node) -> Node:
+        """Return the formula for the target that makes the two sides equal."""
+        while left is not _TARGET:
+            holders = [arg for arg in left.args if _TARGET in arg.walk()]
+            if len(holders) != 1 or left.op not in (ADD, MUL, POW, *_INVERSES):
+                problem = "the left side must hold the target once, in functions with an inverse"
+                raise self.error(f"{problem}, as in log(y) or 1/y", 0)
+            others = [arg for arg in left.args if arg is not holders[0]]
+            if left.op == ADD:
+                right = add(right, *map(negate, others))
+            elif left.op == MUL:
+                right = multiply(right, *map(invert, others))
+            elif left.op == POW and holders[0] is left.args[0]:
+                right = power(right, invert(others[0]))
+            elif left.op == POW:
+                right = multiply(apply(LOG, right), invert(apply(LOG, others[0])))
+            else:
+                right = apply(_INVERSES[left.op], right)
+            left = holders[0]
+        return right
 
     def _read(self, parsed: Tree[Token] | Token, depth: int) -> Node:
         """Return the formula for a node of Lark's parse tree."""
@@ -134,6 +179,8 @@ class _Reader:
         name = _symbol(token)
         if name in self._symbols:
             return variable(self._symbols.index(name))
+        if name in self._targets:
+            return _TARGET
         if name in ("pi", "π"):
             return number(math.pi)
         if name in _CALLS and name not in UNRESERVED_FUNCTIONS:
@@ -155,7 +202,10 @@ class _Reader:
 def parse_form(
     text: str, symbols: Sequence[str], other_columns: Sequence[str], rules: Sequence[str] = ()
 ) -> Form:
-    """Return the form in a text. `rules` may fill a hole; without any, the form is a guess."""
+    """Return the form in a text. `rules` may fill a hole; without any, the form is a guess.
+
+    A left side may be a function of the target, which is `y` or the first of `other_columns`.
+    """
     if len(text) > _MOST_CHARACTERS:
         raise InputError(f"the formula has more than {_MOST_CHARACTERS} characters")
     others = [symbols_for([name])[0] for name in other_columns if re.search(_NAME, name)]
@@ -169,7 +219,13 @@ def parse_form(
             raise InputError(f"the coefficient '{name}' cancels out of {text}")
     if len(reader.names) > 1 and not reader.holes and used[0] >= len(symbols):
         raise InputError(f"{text} uses none of the columns, which are {', '.join(symbols)}")
-    written = " ".join(text.rpartition("=")[2].split())
+    written = "" if reader.is_solved else " ".join(text.rpartition("=")[2].split())
     return Form(
         template, symbols, reader.names, reader.holes, written, "form" if rules else "guess"
     )
+
+
+@lru_cache(maxsize=1024)
+def parse_template(text: str, names: tuple[str, ...]) -> Node:
+    """Return the tree of one of our own texts, whose variables are these names."""
+    return _Reader(text, names, ()).tree(())

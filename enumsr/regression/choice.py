@@ -14,7 +14,9 @@ from enumsr.fitting.noise_choice import witnesses
 from enumsr.forms.fitting import assess_form, search_values
 from enumsr.forms.form import Fitted
 from enumsr.forms.holes import Filling, tidied
+from enumsr.knowledge.known import Known
 from enumsr.regression.extensions import additive_formulas, with_narrow_peaks
+from enumsr.regression.groups.labels import without_bends_through_labels
 from enumsr.regression.laws import Candidate, assessed_laws, close_laws, with_laws
 from enumsr.regression.noise import SettledNoise, noise_of_exact_fit, settle_noise, trees_of_forms
 from enumsr.regression.probabilities import RIVAL_REACH
@@ -59,7 +61,7 @@ def choose(
     if noise.is_separated:
         outcomes = [outcome._replace(exact=False) for outcome in outcomes]
     table = noise.kept(prepared.observations)
-    assess_table = Assessor(table, noise.likelihood)
+    assess_table = Assessor(table, noise.likelihood, prepared.known.knowledge)
     formulas = _tidied_fillings(searched.fillings, sample_of(table), assess_table, top, runner)
     for branch, outcome in zip(searched.branches, outcomes, strict=True):
         formulas += _tidied_sentences(branch, outcome, searched, assess_table, top, runner)
@@ -67,17 +69,21 @@ def choose(
         laws = assessed_laws(candidates, assess_table)
         formulas = _distinct(with_laws(formulas, laws, is_same))
         formulas = well_supported(formulas, assess_table)
+        formulas = without_bends_through_labels(formulas, assess_table, symbols, prepared.known)
         if formulas and not formulas[0].exact:
             ridge = shrunk_linear_model(formulas[0].tree, assess_table, searched.space)
             formulas += filter(None, [ridge])
 
+    formulas = [f for f in formulas if prepared.known.verdicts(f.tree) is not None]
     max_size = searched.max_size
     allowed = [f for f in formulas if not max_size or printed_size(f.tree) <= max_size]
-    given = prepared.given.each(lambda f: _assessed_form(f, noise, assess_table), prepared.forms)
+    given = prepared.given.each(
+        lambda f: _assessed_form(f, noise, assess_table, prepared.known), prepared.forms
+    )
     given = [_named_like(form, formulas) for form in given]
     if not (ranking := merge_given(_distinct(allowed or formulas), given, is_same)):
         raise InputError(
-            "no formula that was tried is defined on every row. "
+            f"no formula that was tried is defined on every row{_and_meets(prepared.known)}. "
             "Allow more work, a larger size or another grammar"
         )
     ranking = list(map(with_scales_as_divisors, ranking))
@@ -121,12 +127,12 @@ def _tidied_sentences(
 ) -> list[Assessment]:
     """Return the best formulas of one search, pruned, respelled and snapped."""
     table, space = branch.coordinates.of(assess_table.observations), searched.space
-    assess_all = Assessor(table, assess_table.likelihood)
-    assess = (
-        assess_all
-        if sample_of(table) is table
-        else Assessor(sample_of(table), assess_all.likelihood)
-    )
+    knowledge = assess_table.knowledge
+    if constraints := knowledge.constraints:
+        knowledge = knowledge._replace(constraints=constraints.in_coordinates(*branch.coordinates))
+    assess = assess_all = Assessor(table, assess_table.likelihood, knowledge)
+    if sample_of(table) is not table:
+        assess = Assessor(sample_of(table), assess_all.likelihood, knowledge)
     trees = _contenders(outcome, table, assess, top)
     best = _distinct(prune(tree, assess) for tree in trees)
     if outcome.exact and not any(formula.exact for formula in best):  # pruning lost it
@@ -153,7 +159,7 @@ def _contenders(outcome: Outcome, table: Observations, assess: Assessor, top: in
     """Return the trees that are worth tidying: the search's leaders, and then its front."""
     rows, grid = len(assess.observations.target), rows_showing_grids(table.columns)
     count = top + (0 if outcome.exact else min(_CONTENDERS, _CONTENDER_ROWS // rows))
-    leaders = outcome.ranked[:count]
+    leaders = outcome.ranked if assess.knowledge.constraints else outcome.ranked[:count]
     largest = max([_FRONT_NODE_ROWS // rows, *[t.size + _FRONT_PAST_LEADER for t in leaders[:1]]])
     front = [tree for tree in outcome.front if tree.size <= largest]
     trees = [with_slowest_waves(tree, grid) for tree in leaders + front]
@@ -191,7 +197,10 @@ def _tidied_fillings(
     """Return a form's best and smallest fillings, after the same steps inside its holes."""
     if not fillings:
         return []
-    table, assess = assess_table.observations, Assessor(sample, assess_table.likelihood)
+    table, assess = (
+        assess_table.observations,
+        Assessor(sample, assess_table.likelihood, assess_table.knowledge),
+    )
     grid, filling_of = rows_showing_grids(table.columns), dict[Node, Filling]()
 
     def tidy(filling: Filling, fully: bool) -> Assessment | None:
@@ -219,14 +228,25 @@ def _tidied_fillings(
     return _distinct(runner.map(lambda form: assess_form(form, assess_table), forms))
 
 
-def _assessed_form(form: Fitted, noise: SettledNoise, assess: Assessor) -> Assessment:
+def _assessed_form(form: Fitted, noise: SettledNoise, assess: Assessor, known: Known) -> Assessment:
     if noise.outliers.any() or assess.likelihood.follows_fit:  # the first fit may be far off
         form = search_values(form.form, assess.observations, assess.likelihood) or form
-    if assessment := assess_form(form, assess):
+    if (assessment := assess_form(form, assess)) and known.verdicts(assessment.tree) is not None:
         return assessment
+    if known.requirements and (
+        free := assess_form(form, Assessor(assess.observations, assess.likelihood))
+    ):
+        broken = [r.text for r in known.requirements if known.only(r).verdicts(free.tree) is None]
+        raise InputError(
+            f"{form.form} breaks '{(broken or ['a requirement'])[0]}', and no nearby coefficients mend that"
+        )
     low, high = assess.likelihood.limits
     beyond = " or outside 0 to 1" if high == 1 else " or negative" * (low == 0)
     raise InputError(f"{form.form} is undefined{beyond} on some row, at its best fit")
+
+
+def _and_meets(known: Known) -> str:
+    return "".join(f" and meets '{requirement.text}'" for requirement in known.requirements)
 
 
 def _named_like(given: Assessment, found: list[Assessment]) -> Assessment:

@@ -23,6 +23,21 @@ _ROUNDING_ROWS, _STRUCTURE_ROWS = 2048, 20_000  # the most on which each is judg
 _ROUNDING_SHARE = 0.05  # of the residual, by which rounding for display may move the predictions
 
 
+def share_explained(rows: Observations, likelihood: Likelihood, prediction: np.ndarray) -> float:
+    """Return R², the share of the target's variance that a fit explains, on the noise's scale."""
+    if not np.ptp(rows.target):
+        return 1.0
+    shares = rows.weights if rows.trials is None else rows.weights * rows.trials
+    if rows.sigma is not None:
+        spread = likelihood.spread(rows, prediction)
+        shares = shares * (spread.min() / spread) ** 2
+    target, roots = likelihood.stabilised(rows.target), np.sqrt(shares)
+    variation = norm(roots * (target - shares / shares.sum() @ target))
+    return (
+        1 - (norm(roots * (target - likelihood.stabilised(prediction))) / (variation or 1.0)) ** 2
+    )
+
+
 class Describer:
     """Turns the assessments of one table into rows of its result."""
 
@@ -53,7 +68,9 @@ class Describer:
             given={fit.role: fit.parameter_map.form} if fit.parameter_map and fit.role else {},
             rmse=fit.rmse,
             test_rmse=self._test_rmse(fit),
-            r2=self._r2(fit),
+            r2=share_explained(
+                self._observations, self._likelihood, evaluate(fit.tree, self._observations.columns)
+            ),
             chi2=self._chi_squared(fit),
             exact=fit.exact,
             matches_digits=fit.matches_digits,
@@ -75,20 +92,6 @@ class Describer:
         """Return the uncertainty of a formula's values, with none of its constants snapped."""
         family = fit.generalisations[-1]
         return Band(family.tree, np.nan_to_num(self._covariance_factor_of_tree(family)))
-
-    def _r2(self, fit: Assessment) -> float:
-        """Return the share of the target's variance that a fit explains, on the noise's scale."""
-        rows, stabilised = self._observations, self._likelihood.stabilised
-        if not np.ptp(rows.target):
-            return 1.0
-        prediction, shares = evaluate(fit.tree, rows.columns), rows.weights
-        if rows.sigma is not None:
-            spread = self._likelihood.spread(rows, prediction)
-            shares = shares * (spread.min() / spread) ** 2
-        shares = shares if rows.trials is None else shares * rows.trials
-        target, roots = stabilised(rows.target), np.sqrt(shares)
-        variation = norm(roots * (target - shares / shares.sum() @ target))
-        return 1 - (norm(roots * (target - stabilised(prediction))) / (variation or 1.0)) ** 2
 
     def _covariance_factor(self, fit: Assessment) -> np.ndarray:
         """Return the covariance factor of the estimates, with equal rows as replicates."""

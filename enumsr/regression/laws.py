@@ -133,14 +133,14 @@ def assessed_laws(candidates: Sequence[Candidate], assess: Assessor) -> list[Ass
         if fit is None or not _makes_sense(law, fit, columns[inputs[0]]):
             continue
         as_structure = formula_cost(normal_form(fit.tree, columns), columns)
-        as_law = _prior_cost(law, fit.tree, columns)
+        as_law = law_cost(law, fit.tree, columns)
         length = fit.description_length - as_structure + either(as_structure, as_law)
         named = LawFit(law.name, law.also, fit, as_law)
         formulas.append(_as_formula(fit)._replace(description_length=length, law=named))
     return sorted(formulas, key=by_description_length)
 
 
-def _prior_cost(law: Law, fitted: Node, columns: np.ndarray) -> float:
+def law_cost(law: Law, fitted: Node, columns: np.ndarray) -> float:
     """Return minus the log prior of a law in its columns, with its signs, turns and exponents."""
     exponents = {node.args[1].value: node.args[1] for node in fitted.walk() if node.op == POW}
     steepness = sum(

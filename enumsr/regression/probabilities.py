@@ -15,8 +15,8 @@ from enumsr.selection.surroundings import in_and_near
 
 # Description lengths are divided by a temperature, since the best of very many formulas owes some
 # of its lead to luck. Intervals take a higher one, and so stand in for formulas that were missed.
-_TEMPERATURE, _TEMPERATURE_OF_INTERVALS = 1.6, 2.0
-RIVAL_REACH = _TEMPERATURE * math.log(100)  # a rival is a hundredth as probable as the best
+TEMPERATURE, _TEMPERATURE_OF_INTERVALS = 1.6, 2.0
+RIVAL_REACH = TEMPERATURE * math.log(100)  # a rival is a hundredth as probable as the best
 
 # The log odds that the law is among the formulas that were found. They fall with the prior cost of
 # the best one, because a long formula is more often an imitation of another that was missed.
@@ -58,7 +58,7 @@ def likeliest_functions(
             return True
         return not formula.exact and any(is_same(own, better) for own in formula.generalisations)
 
-    for rank, share in enumerate(_weights(ranking, _TEMPERATURE)):
+    for rank, share in enumerate(_weights(ranking, TEMPERATURE)):
         if share > _LEAST_WEIGHT / 10 or not rank:
             owner = next((k for k in shares if is_covered(ranking[rank], ranking[k])), rank)
             if owner in (0, rank):

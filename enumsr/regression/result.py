@@ -12,9 +12,11 @@ from enumsr.expression.tree import Node
 from enumsr.fitting.counts import Binomial
 from enumsr.fitting.likelihoods import Likelihood, Observations, StudentT
 from enumsr.fitting.losses import LOSSES
+from enumsr.regression.groups.coefficients import NEW, GroupCoefficients, Grouping
 from enumsr.regression.intervals import Band, Member, averaged_interval, interval_of_counts
 from enumsr.selection.findings import Findings, Row
-from enumsr.selection.uncertainty import Coefficients, errors_in_interval
+from enumsr.selection.rivals import Rival
+from enumsr.selection.uncertainty import Coefficients, errors_in_interval, mixture_interval
 
 
 class ChiSquared(NamedTuple):
@@ -79,6 +81,11 @@ class Formula(Row):
     law: NamedLaw | None = field(default=None, repr=False)
     singularities: list[Singularity] | None = field(default=None, repr=False)  # None if untested
     is_shrunk: bool = field(default=False, repr=False)  # as in ridge regression
+    # If coefficients differ by group. `tree` and `estimates` are then those of a typical group.
+    by_group: GroupCoefficients | None = field(default=None, repr=False, compare=False)
+    checks: dict[str, str] = field(default_factory=dict, repr=False)  # "proved" or "sampled"
+    # For each of its spellings with named coefficients, the unit of each.
+    units: dict[str, dict[str, str]] = field(default_factory=dict, repr=False)
 
     def as_json(self) -> dict[str, Any]:
         chi2 = {"chi2": self.chi2.value} if self.chi2 else {}
@@ -112,6 +119,20 @@ class Result(Findings[Formula]):
     none_of_these: float | None = None  # the probability that no formula that was found is
     # The formulas over which the best one's intervals are averaged; empty for its own.
     average: list[Member] = field(default_factory=list, repr=False, compare=False)
+    has_input_errors: bool = False
+    grouping: Grouping | None = None
+    telling_labels: list[str] = field(default_factory=list)  # columns that would explain more
+    requirement_costs: dict[str, float] = field(default_factory=dict)  # in nats
+    region: dict[str, tuple[float, float]] = field(default_factory=dict)  # where they hold
+    value_bounds: tuple[float | None, float | None] = (None, None)  # that they set there
+    column_units: list[str] = field(default_factory=list)  # of the inputs, and then of the target
+
+    @property
+    def printed(self) -> tuple[Node, list[str]]:
+        """The chosen formula and its symbols: coefficients that differ by group, then columns."""
+        if not (by_group := self.chosen.by_group):
+            return self.chosen.tree, [*self.variables]
+        return by_group.tree(len(self.variables)), [*by_group.varying_names, *self.variables]
 
     @property
     def estimates(self) -> Coefficients:
@@ -130,7 +151,7 @@ class Result(Findings[Formula]):
     @property
     def knows_new_noise(self) -> bool:
         """Whether a new row's noise is known without its own error bar or number of trials."""
-        return not (self.has_error_bars or self.loss == Binomial.name)
+        return not (self.has_error_bars or self.has_input_errors or self.loss == Binomial.name)
 
     @property
     def columns_used(self) -> list[int]:
@@ -144,6 +165,11 @@ class Result(Findings[Formula]):
             if not all(1 <= digits <= 17 for digits in row.digits.values()):
                 raise ValueError("a number of digits is impossible")
             evaluate(row.tree, np.ones((len(self.variables), 1)))
+            if row.by_group and self.grouping:
+                row.by_group.as_json(self.grouping)
+                row.by_group.stderr(
+                    np.ones((len(self.variables), 1)), np.array([len(self.grouping.labels)])
+                )
             if row.law:
                 row.law.as_json()
         for band in [row.band for row in self.formulas] + [member.band for member in self.average]:
@@ -153,16 +179,27 @@ class Result(Findings[Formula]):
         if self.loss not in LOSSES:
             raise ValueError(f"{self.loss!r} is no loss")
 
-    def predict(self, columns: np.ndarray) -> np.ndarray:
-        """Return the chosen formula's values, for columns of shape (variables, rows)."""
-        return evaluate(self.chosen.tree, columns)
+    def predict(self, columns: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
+        """Return the chosen formula's values, for columns of shape (variables, rows).
 
-    def interval(self, columns: np.ndarray, level: float, noise: bool = False) -> np.ndarray:
+        Without each row's group, they are those of a typical one.
+        """
+        if groups is None or not self.chosen.by_group:
+            return evaluate(self.chosen.tree, columns)
+        return self.chosen.by_group.predict(columns, groups)
+
+    def interval(
+        self,
+        columns: np.ndarray,
+        level: float,
+        noise: bool = False,
+        groups: np.ndarray | None = None,
+    ) -> np.ndarray:
         """Return the low and high ends: of the formula's value or, with `noise`, of a new row."""
-        likelihood, values = self.likelihood, self.predict(columns)
+        likelihood, values = self.likelihood, self.predict(columns, groups)
         with np.errstate(all="ignore"):
             centre = np.log(values) if likelihood.is_in_logs else values
-            reaches = self._reaches(columns, values, centre, level)
+            reaches = self._reaches(columns, values, centre, level, groups)
             if noise and not likelihood.is_for_counts:
                 reaches = np.hypot(reaches, self._reach_of_noise(columns, values, level))
             low, high = centre - reaches[0], centre + reaches[1]
@@ -172,19 +209,48 @@ class Result(Findings[Formula]):
                 stderr = reaches.mean(axis=0) / errors_in_interval(level, self.estimates.freedom)
                 fewest, most = interval_of_counts(values, self.chosen.noise, stderr, level)
                 low, high = np.minimum(np.floor(low), fewest), np.maximum(np.ceil(high), most)
-        return np.where(np.isfinite(values), [low, high], np.nan).clip(*likelihood.limits)
+        ends = np.where(np.isfinite(values), [low, high], np.nan).clip(*likelihood.limits)
+        return ends if noise else self._within_required_bounds(ends, columns)
+
+    def _within_required_bounds(self, ends: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Return the intervals, cut off where the formula's value is required not to go."""
+        if self.value_bounds == (None, None):
+            return ends
+        low, high = np.transpose([*self.region.values()])[:, :, None]
+        inside = ((low <= columns) & (columns <= high))[self.columns_used].all(axis=0)
+        return np.where(inside, np.clip(ends, *self.value_bounds), ends)
 
     def _reaches(
-        self, columns: np.ndarray, values: np.ndarray, centre: np.ndarray, level: float
+        self,
+        columns: np.ndarray,
+        values: np.ndarray,
+        centre: np.ndarray,
+        level: float,
+        groups: np.ndarray | None,
     ) -> np.ndarray:
         """Return how far the interval of the value reaches below and above `centre`."""
         freedom, in_logs = self.estimates.freedom, self.likelihood.is_in_logs
         errors = errors_in_interval(level, freedom)
+        if self.chosen.by_group:
+            low, high = self._interval_in_groups(columns, groups, level)
+            return np.array([values - low, high - values]).clip(0) / (values if in_logs else 1)
         if self.average and self.is_best:
             low, high = averaged_interval(self.average, columns, level, freedom, in_logs)
             return np.array([centre - low, high - centre]).clip(0)
         reach = errors * self.chosen.band.stderr(columns) / (values if in_logs else 1)
         return np.array([reach, reach])
+
+    def _interval_in_groups(
+        self, columns: np.ndarray, groups: np.ndarray | None, level: float
+    ) -> np.ndarray:
+        """Return the interval of the value in each row's group, averaged over the rivals."""
+        groups = np.full(columns.shape[1], NEW) if groups is None else groups
+        rivals = self.rivals if self.is_best and self.rivals else [Rival(self.row, 1.0)]
+        members = [by_group for r in rivals if (by_group := self.formulas[r.row - 1].by_group)]
+        centres = np.array([member.predict(columns, groups) for member in members])
+        errors = np.array([member.stderr(columns, groups) for member in members])
+        weights = [rival.probability for rival in rivals]
+        return mixture_interval(centres, errors, weights, level, self.estimates.freedom)
 
     def _reach_of_noise(self, columns: np.ndarray, values: np.ndarray, level: float) -> np.ndarray:
         """Return half the width of the interval that holds a new row's noise."""
@@ -196,6 +262,13 @@ class Result(Findings[Formula]):
             return np.full(len(values), errors_in_interval(level, freedom) * scale)
         spread = self.likelihood.spread(Observations(columns, values, np.ones(len(values))), values)
         return errors_in_interval(level, freedom) * scale * spread
+
+    @property
+    def units(self) -> dict[str, str]:
+        """The unit of each of the chosen formula's coefficients, and of its law's parameters."""
+        law = self.chosen.law
+        forms = [*([law.parameters.form] if law else []), self.estimates.form]
+        return {k: unit for form in forms for k, unit in self.chosen.units.get(form, {}).items()}
 
     def as_json(self) -> dict[str, Any]:
         chosen, places = self.chosen, self.chosen.singularities
@@ -214,4 +287,13 @@ class Result(Findings[Formula]):
             "singularities": None if places is None else list(map(asdict, places)),
             "outliers": list(map(asdict, self.outliers)),
             "outliers_set_aside": self.outliers_set_aside,
+            "by": chosen.by_group.as_json(self.grouping)
+            if chosen.by_group and self.grouping
+            else None,
+            "telling_labels": self.telling_labels,
+            "requirements": [
+                {"text": text, "checked": how, "cost": self.requirement_costs.get(text)}
+                for text, how in chosen.checks.items()
+            ],
+            "units": self.units if self.column_units else None,
         }

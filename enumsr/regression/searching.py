@@ -13,10 +13,17 @@ from enumsr.expression.tree import Node
 from enumsr.fitting.likelihoods import Likelihood, Observations
 from enumsr.fitting.linearisation import loss_of
 from enumsr.forms.catalogue import Law
+from enumsr.forms.centring import fit_form_anywhere
 from enumsr.forms.form import Fitted, Form
 from enumsr.forms.given import Given, as_sentence
 from enumsr.forms.holes import Filling, HoleSearch, exhaustive_search, ranked_fillings
+from enumsr.grammar.loading import load_grammar
 from enumsr.grammar.productions import MOST_NODES, Grammar
+from enumsr.knowledge.dimensionless import ReducedSearch, reduction_of
+from enumsr.knowledge.known import Known
+from enumsr.regression.options import Options
+from enumsr.runtime.cache import CandidateCache
+from enumsr.runtime.jobs import WorkerContext, Workers
 from enumsr.runtime.runner import Runner, StopReason, Task
 from enumsr.search.alternatives import Alternatives
 from enumsr.search.forecast import Forecast
@@ -27,6 +34,8 @@ from enumsr.selection.coordinates import Coordinates, coordinates_for
 OnStep = Callable[[Any], None] | None
 _log = logging.getLogger("enumsr")
 _SAMPLE_ROWS = 8192  # on which a table of twice as many or more is tidied
+_KEPT_FOR_PROOFS = 3  # times as many of each size, as the search's score is only an estimate
+_QUICK_WORK, _QUICK_LEADERS = 2500, 6
 
 
 class PreparedTable(NamedTuple):
@@ -38,6 +47,15 @@ class PreparedTable(NamedTuple):
     forms: list[Fitted]  # the given ones without holes
     laws: Sequence[Law]
     sets_outliers_aside: bool
+    known: Known
+
+
+def with_fitted_forms(problem: PreparedTable) -> PreparedTable:
+    """Return the problem with the user's complete forms fitted to its rows."""
+    given, rows, likelihood = problem.given, problem.observations, problem.likelihoods[0]
+    return problem._replace(
+        forms=given.each(lambda f: fit_form_anywhere(f, rows, likelihood), given.complete)
+    )
 
 
 def sample_of(observations: Observations) -> Observations:
@@ -83,6 +101,11 @@ class Searched(NamedTuple):
     max_size: int | None = None  # of a branch's formula as it is printed
     space: Space | None = None  # unless other formulas cannot join those of the search
 
+    @property
+    def best(self) -> Node | None:
+        """The best formula of a search of whole formulas."""
+        return self.task.best if isinstance(self.task, _Branches) else None
+
 
 class _Branches(Alternatives):
     """Searches in several systems of coordinates, judged in the user's columns."""
@@ -112,17 +135,70 @@ class _Branches(Alternatives):
         return first.search.ending if all(search.ending for search in self.searches) else None
 
 
-def search_formulas(
+def search_table(
+    problem: PreparedTable, options: Options, runner: Runner, on_step: OnStep
+) -> Searched:
+    """Run the search that the options call for."""
+    if problem.given.replaces_search:
+        return Searched()
+    grammar, largest = options.loaded_grammar(), options.max_size or MOST_NODES
+    columns = problem.observations.columns
+    seeds = [as_sentence(guess.tree, columns, grammar, largest) for guess in problem.forms]
+    plan = Plan(
+        grammar,
+        problem.likelihoods,
+        options.memory_plan,
+        seeds=list(filter(None, seeds)),
+        sets_outliers_aside=problem.sets_outliers_aside,
+        priority=options.priority,
+        exhaustive=options.exhaustive,
+        max_size=options.max_size,
+        kept_per_size=options.kept_per_size * (_KEPT_FOR_PROOFS if options.exhaustive else 1),
+    )
+    if form := problem.given.with_holes:
+        return _search_holes(form, problem, plan, runner, on_step)
+    return _search_formulas(problem, plan, runner, on_step)
+
+
+def quick_formulas(rows: Observations, likelihood: Likelihood, options: Options) -> list[Node]:
+    """Return the leaders and the front of a short search, best first, for a first look at a table."""
+    plan = Plan(
+        options.loaded_grammar(), [likelihood], options.memory_plan, max_size=options.max_size
+    )
+    coordinates, cache = (
+        coordinates_for(rows.columns)[-1],
+        CandidateCache(plan.memory.cache(len(rows.target), 1)),
+    )
+    search = Search(coordinates.of(rows), plan, Workers(WorkerContext(cache)))
+    while search.work < _QUICK_WORK and not search.ending:
+        search.step()
+    outcome = search.outcome(_QUICK_LEADERS)
+    return [*map(coordinates.tree_in_users_columns, outcome.ranked + outcome.front)]
+
+
+def _search_formulas(
     problem: PreparedTable, plan: Plan, runner: Runner, on_step: OnStep
 ) -> Searched:
     """Search the grammar, in each system of coordinates that the columns call for."""
-    branches = []
+    branches, constraints = [], problem.known.rough_constraints
     for coordinates in coordinates_for(problem.observations.columns):
         observations = coordinates.of(problem.observations)
         seeds = plan.seeds if coordinates.are_the_users else ()
-        adapted = replace(plan, seeds=seeds, max_size=coordinates.size_left(plan.max_size))
+        adapted = replace(
+            plan,
+            seeds=seeds,
+            max_size=coordinates.size_left(plan.max_size),
+            constraints=constraints and constraints.in_coordinates(*coordinates),
+        )
         search = Search(observations, adapted, runner.workers)
         branches.append(Branch(coordinates, observations, search))
+    dimensions, rows = problem.known.dimensions, problem.observations
+    is_open = not (plan.exhaustive or plan.max_size) and plan.grammar == load_grammar("default")
+    if is_open and dimensions and (reduction := reduction_of(dimensions, rows)):
+        as_given = Coordinates(np.zeros(len(rows.columns)), np.ones(len(rows.columns)))
+        branches.append(
+            Branch(as_given, rows, ReducedSearch(reduction, rows, plan, runner.workers))
+        )
     max_size = None if plan.grammar.has_shorthand else plan.max_size
     task = _Branches(branches, problem, max_size)
     if plan.exhaustive:
@@ -131,7 +207,7 @@ def search_formulas(
     return Searched(branches, (), task, runner.run(task, on_step), max_size, space)
 
 
-def search_holes(
+def _search_holes(
     form: Form, problem: PreparedTable, plan: Plan, runner: Runner, on_step: OnStep
 ) -> Searched:
     """Search the grammar for what fills a form's holes."""

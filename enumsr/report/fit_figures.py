@@ -76,7 +76,7 @@ class _FitPanels:
         x = self._prediction if column is None else rows.columns[column]
         residual = rows.target - self._prediction
         noise_varies = rows.sigma is not None or not result.likelihood.is_constant
-        if in_sigmas := noise_varies and not result.chosen.exact:
+        if in_sigmas := noise_varies and not (result.chosen.exact or result.has_input_errors):
             scale = 1 if result.chosen.chi2 else result.chosen.noise
             residual = result.likelihood.standardised(rows, self._prediction) / scale
         axes.axhline(0, color=FORMULA, linewidth=1)

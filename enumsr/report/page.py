@@ -27,6 +27,7 @@ from enumsr.report import density_sentences, sentences, tables
 from enumsr.report.density_figures import draw_density, draw_dependences
 from enumsr.report.figures import draw_front
 from enumsr.report.fit_figures import draw_fit
+from enumsr.report.group_figures import draw_groups
 from enumsr.report.tail_figures import draw_tails
 
 # Text is left to the browser, which has fonts for every script.
@@ -48,7 +49,7 @@ def draw(figure: Figure, result: Result | DensityResult, data: Observations | Dr
     """Draw the data against the chosen formula."""
     with np.errstate(all="ignore"):
         if isinstance(result, Result) and isinstance(data, Observations):
-            draw_fit(figure, result, data)
+            (draw_groups if result.grouping else draw_fit)(figure, result, data)
         elif isinstance(result, DensityResult) and isinstance(data, Draws):
             draw_density(figure, result, data)
 

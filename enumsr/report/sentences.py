@@ -7,6 +7,7 @@ from typing import Any
 from enumsr.density.result import DensityResult
 from enumsr.regression.result import Formula, Result
 from enumsr.report.density_sentences import about_density
+from enumsr.report.knowledge_sentences import about_knowledge
 
 _POOR_R2 = 0.9  # below which a fit is called poor, unless noise or outliers explain it
 _REJECTED = 1e-3  # the p-value of χ² below which a fit is called wrong
@@ -19,8 +20,9 @@ _CLEAR_GAIN = 5.0  # nats of log-likelihood, by which one formula clearly fits b
 
 def verdict(result: Result | DensityResult) -> list[str]:
     """Return sentences on how well the chosen formula, and any given ones, fit."""
-    findings = _about_fit(result) if isinstance(result, Result) else about_density(result)
-    return [*findings, *_about_given(result)]
+    if isinstance(result, Result):
+        return [*_about_fit(result), *about_knowledge(result), *_about_given(result)]
+    return [*about_density(result), *_about_given(result)]
 
 
 def conclusion(result: Result) -> str:
@@ -51,9 +53,10 @@ def conclusion(result: Result) -> str:
     if probability >= _PROBABLE:
         return f"This is probably the law: {chance}."
     if chosen.law and (together := _probability_of_law(result)) >= _PROBABLE:
+        open_point = "which coefficients differ" if chosen.by_group else "its constants"
         return (
             f"This is probably the law ({percent(together)}), "
-            f"but the data do not settle its constants: as written, {chance}."
+            f"but the data do not settle {open_point}: as written, {chance}."
         )
     if probability >= 0.5:
         return f"This is the likeliest formula, but the data do not settle it: {chance}."
@@ -93,7 +96,7 @@ def law_title(result: Result) -> str:
     """Return the name of the chosen formula's law. If that is in doubt, it only names a form."""
     if not (law := result.chosen.law):
         return ""
-    if result.is_best and (result.probability or 0) >= 0.5:
+    if result.is_best and max(result.probability or 0, _probability_of_law(result)) >= 0.5:
         return law.name + f" (also {law.also})" * bool(law.also)
     return f"The form of '{law.name}'"
 
@@ -186,7 +189,11 @@ def _about_given(result: Result | DensityResult) -> Iterator[str]:
 
     best = result.ranking[0]
     yield from (f"A guess was left out: {reason}." for reason in result.failed_guesses)
-    for formula in result.ranking if len(result.formulas) > 1 else ():
+    # By group, a form stands once for each choice of the coefficients that differ.
+    firsts = {str(formula.given): formula for formula in reversed(result.ranking)}
+    for formula in result.ranking if len(firsts) > 1 else ():
+        if formula is not firsts[str(formula.given)]:
+            continue
         name = "".join(f"The {role} {text}" for role, text in formula.given.items())
         if name and formula is best:
             yield f"{name} is the best formula."

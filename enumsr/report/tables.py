@@ -84,19 +84,56 @@ def coefficients(result: Result | DensityResult) -> TextTable:
     estimates = law.parameters if law else unsnapped or result.estimates
     names, undetermined = estimates.names, estimates.undetermined
     others = names[:-1] if len(names) <= _MOST_CORRELATED else []
+    units = result.chosen.units.get(estimates.form, {}) if isinstance(result, Result) else {}
     cells = []
     for index, (name, value, error) in enumerate(estimates.items()):
         earlier = estimates.correlations[index][: min(index, len(others))]
         correlations = ["" if other is None else f"{other:+.2f}" for other in earlier]
         correlations += [""] * (len(others) - len(earlier))
         flag = ("sign " * (error is not None) + "not determined") * (name in undetermined)
-        cells.append([name, *_with_error(value, error), *correlations, flag])
+        cells.append(
+            [
+                name,
+                *_with_error(value, error),
+                *[units.get(name, "")] * bool(units),
+                *correlations,
+                flag,
+            ]
+        )
     title = f"Coefficients of {estimates.form}" + ", before snapping" * bool(unsnapped)
     if law and isinstance(result, Result):
         title = f"{law_title(result)}: {estimates.form}" + ", before snapping" * bool(unsnapped)
+    if isinstance(result, Result) and result.chosen.by_group:
+        title += ", in a typical group"
     if isinstance(result, DensityResult) and result.family:
         title = f"Parameters of '{result.family.family}': {estimates.form}"
-    return TextTable(title, ["", "value", "error", *[f"r({name})" for name in others], ""], cells)
+    return TextTable(
+        title,
+        ["", "value", "error", *["unit"] * bool(units), *[f"r({name})" for name in others], ""],
+        cells,
+    )
+
+
+def by_group(result: Result, most: int) -> TextTable:
+    """Return the table of the coefficients that differ, in at most so many groups."""
+    if not ((values := result.chosen.by_group) and values.varying and result.grouping):
+        return TextTable("", [], [])
+    table = values.as_json(result.grouping)
+    cells = [
+        [
+            label,
+            *[
+                " ".join(_with_error(entry["value"], entry["stderr"] or None))
+                for entry in row.values()
+            ],
+        ]
+        for label, row in list(table["values"].items())[:most]
+    ]
+    title = "Coefficients by group"
+    if len(cells) < len(table["values"]):
+        title += f" (the first {len(cells)} of {len(table['values']):,}; --json has all)"
+    cells.append(["spread (sd)", *[f"{spread:.2g}" for spread in values.spreads]])
+    return TextTable(title, [result.grouping.column, *values.varying_names], cells)
 
 
 def families(result: DensityResult, most: int | None = None) -> TextTable:

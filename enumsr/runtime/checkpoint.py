@@ -12,6 +12,7 @@ from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from enumsr.errors import InputError
 from enumsr.expression.encoding import encoded
+from enumsr.grammar.loading import load_grammar
 from enumsr.output_files import FilePath, check_replaceable, write_atomically
 from enumsr.versioned_json import FileFormat, Header
 
@@ -20,6 +21,7 @@ _FORMAT = FileFormat("enumsr checkpoint", VERSION, ". Name another checkpoint, o
 # Between two saves lies a share of the time so far, within bounds in seconds. A longer pause
 # costs less writing, and loses more to a kill.
 _PAUSE_SHARE, _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.2, 1.0, 10.0
+_DEFAULT_GRAMMAR_OF_VERSION_1 = "59138403cb74bf17"  # its digest
 _log = logging.getLogger("enumsr")
 
 
@@ -68,6 +70,8 @@ class Checkpoint:
             file = msgspec.json.decode(content, type=_File)
         if file.checksum != _checksum(file.work, file.work_before, file.states):
             raise _FORMAT.refusal(path, "is damaged: its checksum is wrong")
+        if file.version == 1 and file.search.get("grammar") == _DEFAULT_GRAMMAR_OF_VERSION_1:
+            file.search["grammar"] = load_grammar("default").digest  # which derives all that it did
         for name in self._search | file.search:
             if (stored := file.search.get(name)) != (wanted := self._search.get(name)):
                 values = "" if name in ("data", "grammar") else f" ({stored}, not {wanted})"

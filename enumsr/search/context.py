@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from enumsr.expression.editing import Path
 from enumsr.expression.tree import Node
+from enumsr.fitting.constraints import Constraints
 from enumsr.fitting.fits import Fit, fit_trees
 from enumsr.fitting.kernels.least_squares import Data, Effort
 from enumsr.grammar.membership import membership
@@ -35,6 +36,7 @@ class Problem:
     more_rows: Data  # for symmetries, if `data` has few
     noisy: bool  # whether the best fit so far leaves mostly noise
     form_hole: FormHole | None
+    constraints: Constraints | None = None
 
 
 @dataclass

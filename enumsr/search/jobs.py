@@ -224,7 +224,9 @@ class SearchJob:
 
     def __call__(self, problem: Problem, worker: WorkerContext, /) -> _Report:
         spec, counter = self.spec, WorkCounter(on_charge=worker.check)
-        archive = Archive(len(problem.data.target), self.kept_per_size, spec.bars)
+        archive = Archive(
+            len(problem.data.target), self.kept_per_size, spec.bars, problem.constraints
+        )
         context = SearchContext(problem, archive, worker.cache, counter)
         share = None if spec.seed_share is None else slice(spec.seed_share, None, _SEED_SHARES)
         tables = CompletionTables(context, follows_other_jobs=True)

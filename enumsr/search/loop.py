@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from enumsr.expression.tree import Node
+from enumsr.fitting.constraints import Constraints
 from enumsr.fitting.fits import CAREFUL, QUICK, SCATTERED, THOROUGH
 from enumsr.fitting.kernels.least_squares import Data, Effort
 from enumsr.fitting.likelihoods import Likelihood, Observations
@@ -52,6 +53,7 @@ class Plan:
     first_stage: int = 0  # of `rows.STAGES`
     wrapping: Wrapping | None = None  # only if exhaustive
     sets_outliers_aside: bool = False
+    constraints: Constraints | None = None  # which the formulas that are kept should meet
 
     @property
     def effort(self) -> Effort:
@@ -142,8 +144,11 @@ class Search:
     def _problem_and_archive(self, data: Data) -> tuple[Problem, Archive]:
         plan, more_rows = self._plan, self._rows.more_rows_than(data)
         noisy, hole = self._state.noisy, self._scaling.form_hole
-        problem = Problem(plan.grammar, plan.max_size, plan.memory, data, more_rows, noisy, hole)
-        return problem, Archive(len(data.target), plan.kept_per_size)
+        limits = plan.constraints and self._scaling.constraints(plan.constraints)
+        problem = Problem(
+            plan.grammar, plan.max_size, plan.memory, data, more_rows, noisy, hole, limits
+        )
+        return problem, Archive(len(data.target), plan.kept_per_size, None, limits)
 
     def _begin_at(self, state: LoopState) -> None:
         self._state, plan = state, self._plan
@@ -186,8 +191,11 @@ class Search:
     def outcome(self, most: int | None = None) -> Outcome:
         """Return the archive, with at most so many formulas in its ranking."""
         archive, sentence = self.context.archive, self._scaling.sentence
+        leaders = archive.ranked()[:most]
+        if self._plan.constraints:  # which may exclude all those
+            leaders = [*{id(fit): fit for fit in [*leaders, *archive.allowed()[:most]]}.values()]
         return Outcome(
-            [sentence(fit.tree()) for fit in archive.ranked()[:most]],
+            [sentence(fit.tree()) for fit in leaders],
             [sentence(fit.tree()) for fit in archive.front()],
             archive.best is not None and self._exact_fits.is_law(archive.best),
             self._rows.likelihood,

@@ -3,9 +3,11 @@
 import math
 import numbers
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, ClassVar
+
+import numpy as np
 
 from enumsr.errors import InputError
 from enumsr.grammar.loading import load_grammar
@@ -14,6 +16,8 @@ from enumsr.runtime.memory import Memory
 from enumsr.runtime.runner import Limits
 from enumsr.runtime.work import DEFAULT_BUDGET
 
+Column = str | int
+Bounds = Mapping[Column, tuple[float | None, float | None]]
 Texts = str | Sequence[str] | None
 # These say where a search runs. They never change its result.
 PLACEMENT = ("n_jobs", "scheduler", "checkpoint")
@@ -23,6 +27,32 @@ _MOST_JOBS, _MOST_TOP = 1024, 1000
 def texts_of(given: Texts) -> list[str]:
     """Return the distinct texts of a `form` or `guess` option."""
     return list(dict.fromkeys([given] if isinstance(given, str) else given or ()))
+
+
+def position(column: Column, names: Sequence[str]) -> int:
+    """Return the index of a column, which is given by its name or its index."""
+    if column in names:
+        return names.index(column)
+    if isinstance(column, numbers.Integral) and 0 <= int(column) < len(names):
+        return int(column)
+    raise InputError(f"{column!r} is none of the columns: {', '.join(map(repr, names))}")
+
+
+def box_of(ranges: Bounds, names: Sequence[str]) -> dict[int, tuple[float | None, float | None]]:
+    """Return each column's range by its index, with None for an open side."""
+    box = {}
+    for column, ends in ranges.items():
+        try:
+            low, high = np.array(ends, float).tolist()
+        except (TypeError, ValueError):
+            raise InputError(f"the range of {column!r} must be (low, high)") from None
+        if low > high:
+            raise InputError(f"the range of {column!r} must rise, not {low:g} to {high:g}")
+        box[position(column, names)] = (
+            low if low > -math.inf else None,
+            high if high < math.inf else None,
+        )
+    return box
 
 
 @dataclass(frozen=True)
@@ -41,6 +71,8 @@ class SearchOptions:
     scheduler: Any = None  # an address, or a Dask client
     # If set, `checkpoint` is only the start of the file's name, and the search decides the rest.
     checkpoint_per_search: bool = field(default=False, kw_only=True)
+    # Options that a checkpoint of format 1 lacks. They count only if they are set.
+    ADDED_OPTIONS: ClassVar[tuple[str, ...]] = ()
 
     def __post_init__(self) -> None:
         for name in ("max_size", "budget", "top"):
@@ -61,12 +93,8 @@ class SearchOptions:
             raise InputError(f"the number of jobs must be whole and not 0, not {self.n_jobs!r}")
         if not isinstance(self.grammar, str | os.PathLike):
             raise InputError(f"the grammar must be a name or a path, not {self.grammar!r}")
-        for name, given in (("form", self.form), ("guess", self.guess)):
-            texts = given if isinstance(given, list | tuple) else [given] * (given is not None)
-            if not all(isinstance(text, str) for text in texts):
-                raise InputError(
-                    f"{name} must be a formula's text or a list of such, not {given!r}"
-                )
+        for name in ("form", "guess"):
+            self._check_texts(name, "a formula's text")
         share = self.holdout
         if share is not None and not (isinstance(share, numbers.Real) and 0 < share < 1):
             raise InputError(f"holdout must lie between 0 and 1, such as 0.2, not {share!r}")
@@ -75,6 +103,12 @@ class SearchOptions:
         """Refuse test rows together with a holdout."""
         if has_test and self.holdout:
             raise InputError("give either test rows or a share to hold out, not both")
+
+    def _check_texts(self, name: str, kind: str) -> None:
+        given = getattr(self, name)
+        texts = given if isinstance(given, list | tuple) else [given] * (given is not None)
+        if not all(isinstance(text, str) for text in texts):
+            raise InputError(f"{name} must be {kind} or a list of such, not {given!r}")
 
     def _check_choice(self, name: str, known: Collection[object]) -> None:
         if (value := getattr(self, name)) not in tuple(known):
@@ -95,7 +129,10 @@ class SearchOptions:
         values |= {"form": texts_of(self.form), "guess": texts_of(self.guess)}
         values |= {"grammar": self.loaded_grammar().digest, "memory": self.memory_plan.total}
         values["top"] = self.kept_per_size
-        free = (*PLACEMENT, *Limits._fields, "checkpoint_per_search")
+        free: tuple[str, ...] = (*PLACEMENT, *Limits._fields, "checkpoint_per_search")
+        free += tuple(
+            name for name in self.ADDED_OPTIONS if values[name] == getattr(type(self), name)
+        )
         return {name: str(value) for name, value in values.items() if name not in free}
 
     @property

@@ -8,6 +8,7 @@ from enumsr.expression.canonical import add, multiply
 from enumsr.expression.editing import grafted, of_scaled_variables, part_at, parts
 from enumsr.expression.operators import HOLE
 from enumsr.expression.tree import Node, coefficient, hole, variable
+from enumsr.fitting.constraints import Constraints
 from enumsr.fitting.likelihoods import Gaussian, Observations
 from enumsr.grammar.membership import membership
 from enumsr.grammar.productions import Grammar
@@ -45,6 +46,12 @@ class Scaling:
                 columns=wrapping.solved.columns / self._units[:, None]
             )
             self.form_hole = FormHole(self._path, Gaussian().rough_rows(solved))
+
+    def constraints(self, given: Constraints) -> Constraints:
+        """Return constraints on the user's formula as those on a fitted one."""
+        shift = self._offset * given.weights.sum(axis=1)
+        moved = given._replace(low=given.low - shift, high=given.high - shift)
+        return moved.in_coordinates(0 * self._units, self._units)
 
     def wrapped(self, sentence: Node) -> Node:
         """Return a sentence inside the form, if there is one."""

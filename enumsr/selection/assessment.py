@@ -6,11 +6,13 @@ from typing import NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
 
+from enumsr.expression.dimensions import Dimensions
 from enumsr.expression.editing import Path, part_at, parts
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import COEFFICIENT, POW
 from enumsr.expression.rewriting.identities import normal_form
 from enumsr.expression.tree import Node
+from enumsr.fitting.constraints import Constraints
 from enumsr.fitting.evidence import fit_cost, formula_cost
 from enumsr.fitting.fits import FINAL, fit_trees, norm
 from enumsr.fitting.kernels.least_squares import Data
@@ -32,6 +34,7 @@ _NEARLY_EXACT, _LAST_DIGIT_LOSS, _LAST_DIGIT_STEPS = 1e-13, 1e-30, 6
 _STEPS, _TOLERANCE = 100, 1e-4  # the latter in nats, which is about 1% of a standard error
 # A long approximation creeps along a valley for ever, and gains next to nothing.
 _STEPS_TIMES_SQUARED_SIZE, _FEWEST_STEPS = 16_000, 6
+_CONSTRAINED_STEPS, _MOST_CONSTRAINT_COST = 15, 100.0  # the latter in nats, for a search's formula
 
 Point = TypeVar("Point", bound=Parameters)
 
@@ -118,11 +121,24 @@ class Judge(Protocol):
     def __call__(self, tree: Node, refit: bool = True) -> Assessment | None: ...
 
 
-class Assessor:
-    """Fits and assesses formulas on one table, under one noise model."""
+class Knowledge(NamedTuple):
+    """What is known of a formula beside the rows."""
 
-    def __init__(self, observations: Observations, likelihood: Likelihood) -> None:
+    constraints: Constraints | None = None
+    dimensions: Dimensions | None = None
+
+
+class Assessor:
+    """Fits and assesses formulas on one table, under one noise model.
+
+    Under constraints, a formula that no coefficients can make meet them has no assessment.
+    """
+
+    def __init__(
+        self, observations: Observations, likelihood: Likelihood, knowledge: Knowledge | None = None
+    ) -> None:
         self.observations, self.likelihood = observations, likelihood
+        self.knowledge = knowledge or Knowledge()
         self._objective = TableObjective(observations, likelihood)
         self._data = likelihood.rough_rows(observations)
         self._rmse_weights = np.sqrt(observations.weights / observations.weights.sum())
@@ -138,6 +154,7 @@ class Assessor:
             if fit.loss > _LAST_DIGIT_LOSS and (fit.loss < _NEARLY_EXACT or not is_likeliest):
                 steps = min(max(_STEPS_TIMES_SQUARED_SIZE // tree.size**2, _FEWEST_STEPS), _STEPS)
                 tree = self.likeliest(FreeCoefficients(tree), steps=steps).tree
+            tree = self.constrained(FreeCoefficients(tree), _MOST_CONSTRAINT_COST).tree
         return self.as_it_is(tree)
 
     def rough_rows(self, tree: Node) -> Data:
@@ -155,14 +172,38 @@ class Assessor:
         steps = _LAST_DIGIT_STEPS if is_nearly_exact else steps
         return cast(Point, minimise(objective, start, steps, tolerance)[0].parameters)
 
+    def constrained(self, start: Point, most_cost: float = math.inf) -> Point:
+        """Return the likeliest point near `start` that meets the constraints, or else `start`."""
+        constraints, point, met = self.knowledge.constraints, start, start
+        if constraints is None or not (active := constraints.broken(start.tree)).any():
+            return start
+        for _ in range(_CONSTRAINED_STEPS if constraints.is_fitted[active].all() else 0):
+            linear = self._objective.linearise(self._objective.evaluate(point))
+            found = linear and constraints.step(point.tree, point.mixing, linear, active)
+            if not (linear and found) or found[1] > most_cost:
+                break
+            point = cast(Point, point.moved(found[0]))
+            active |= (broken := constraints.broken(point.tree))
+            if not broken.any():
+                met = point
+                if (
+                    norm(linear.singular * (linear.right @ (found[0] * linear.norms)))
+                    < 0.01 * linear.unit
+                ):
+                    break
+        return met
+
     def as_it_is(self, tree: Node, parameter_map: ParameterMap | None = None) -> Assessment | None:
         """Return the assessment of a formula without refitting it, or None if it is undefined."""
-        observations = self.observations
+        observations, (constraints, dimensions) = self.observations, self.knowledge
         prediction = evaluate(tree, observations.columns)
-        if not np.isfinite(prediction).all():
+        if not np.isfinite(prediction).all() or (constraints and constraints.broken(tree).any()):
             return None
-        regress = partial(self._objective.regress, tree, parameter_map and parameter_map.mixing)
-        linear = regress(observations.target, self.likelihood.wary_spread(observations, prediction))
+        mixing = parameter_map and parameter_map.mixing
+        regress = partial(self._objective.regress, tree, mixing)
+        linear = regress(
+            observations.target, spread := self.likelihood.wary_spread(observations, prediction)
+        )
         if linear is None:
             return None
 
@@ -177,11 +218,18 @@ class Assessor:
         covariance_factor = linear._replace(
             unit=linear.unit * noise.unbiased_scale(rank)
         ).covariance_factor
+        if observations.shifts is not None and rank:
+            moved = filter(None, [regress(prediction + s, spread) for s in observations.shifts])
+            covariance_factor = _widened(covariance_factor, [other.step() for other in moved])
+        fixed = 0
+        if constraints:
+            covariance_factor, fixed = constraints.restricted(tree, mixing, covariance_factor)
         estimates = estimates_of(tree, parameter_map, covariance_factor, linear.determined)
         residual = observations.target - prediction
-        fit = fit_cost(observations, self.likelihood, prediction, noise, rank)
+        fit = fit_cost(observations, self.likelihood, prediction, noise, rank - fixed)
         as_counted = normal_form(tree, observations.columns) if parameter_map else tree
         description = fit.nats + formula_cost(as_counted, observations.columns)
+        description += dimensions.cost(as_counted) if dimensions else 0.0
         spare_rows = rank < len(residual)  # else it could fit anything
         exact = spare_rows and norm(self._data.weights * residual) <= self._rounding
         rmse = norm(self._rmse_weights * residual)
@@ -196,3 +244,10 @@ class Assessor:
             covariance_factor,
             parameter_map,
         )
+
+
+def _widened(covariance_factor: np.ndarray, errors: list[np.ndarray]) -> np.ndarray:
+    """Return the factor of the covariance with these errors added, in as many directions."""
+    scales = row_lengths(covariance_factor).clip(1e-300)[:, None]
+    left, singular, _ = np.linalg.svd(np.column_stack([covariance_factor, *errors]) / scales, False)
+    return np.asarray(scales * (left * singular)[:, : covariance_factor.shape[1]])

@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 from enumsr import InputError, SymbolicDensity, SymbolicRegressor, load
 from enumsr.density.options import DensityOptions
-from enumsr.regression.discovery import Options
+from enumsr.regression.options import Options
 from enumsr.search import loop
 
 A, B = np.random.default_rng(0).normal([[5], [20]], [[1], [3]], (2, 200))

@@ -8,7 +8,8 @@ from enumsr import SymbolicRegressor, load
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.naming import Names
 from enumsr.fitting.observations import observe
-from enumsr.regression.discovery import Options, discover
+from enumsr.regression.discovery import discover
+from enumsr.regression.options import Options
 
 YEARS = np.arange(1995.0, 2019)
 STEPS = np.arange(40.0)

@@ -4,7 +4,8 @@ import pytest
 from enumsr import SymbolicRegressor
 from enumsr.expression.naming import Names, symbols_for
 from enumsr.fitting.observations import observe
-from enumsr.regression.discovery import Options, discover
+from enumsr.regression.discovery import discover
+from enumsr.regression.options import Options
 from tests.reference import NAMES, text_values
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import expit, logit
 
 from enumsr.expression.evaluation import evaluate
-from enumsr.forms.families import SUMMARIES, Family, parsed
+from enumsr.forms.families import SUMMARIES, Family
+from enumsr.forms.parsing import parse_template
 
 INWARD = {"low": 1, "high": -1}  # from an edge towards the sample
 # Within so much of its start a coordinate is free. Beyond, a weak prior keeps it finite where a
@@ -65,7 +66,7 @@ class Coordinates:
             known = summaries(part.values - origin, family.is_discrete)
             self._starts[f"weight{index + 1}"] = part.share
             for name, text in texts.items():
-                self._starts[name] = evaluate(parsed(text, SUMMARIES), known[:, None])[0]
+                self._starts[name] = evaluate(parse_template(text, SUMMARIES), known[:, None])[0]
                 self._units[name] = known[SUMMARIES.index("spread")]
         reaches = [_FREE_REACH_OF_EDGES if n in self.edges else _FREE_REACH for n in self.free]
         self._reaches = np.array(reaches)

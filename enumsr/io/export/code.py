@@ -26,6 +26,7 @@ _RESERVED_IN_C = re.compile(
 )
 _PREFIX = "enumsr_"  # of the helpers that exported code defines
 _ARRAY_FUNCTIONS = {f.name: f.array_function for f in FUNCTIONS.values()} | {"sqrt": "numpy.sqrt"}
+_MORE_ARGUMENTS = {f.name: f.numpy_arguments for f in FUNCTIONS.values()}
 _C_FUNCTIONS = {f.name: f.c or f.name for f in FUNCTIONS.values()} | {"sqrt": "sqrt"}
 
 
@@ -70,6 +71,7 @@ class _CodePrinter(Printer):
 class _NumpyPrinter(_CodePrinter):
     def call(self, name: str, *arguments: Text) -> Text:
         module, _, function = _ARRAY_FUNCTIONS[name].rpartition(".")
+        arguments += tuple(Text(repr(value), ATOM, 1) for value in _MORE_ARGUMENTS.get(name, ()))
         if module == "numpy":
             return super().call(f"np.{function}", *arguments)
         self.definitions[name] = f"from {module} import {function} as {_PREFIX}{name}\n"
@@ -102,13 +104,32 @@ def _density(density: Density, printer: _CodePrinter) -> Text:
 
 def _function(result: Result | DensityResult, printer: _CodePrinter) -> tuple[str, str, list[str]]:
     """Return its name, its expression, and a comment on each column that has another name."""
-    named = zip(printer.names, result.variables.values(), strict=True)
+    named = zip(printer.names[-len(result.variables) :], result.variables.values(), strict=True)
     notes = [
         f"{symbol} is the column {json.dumps(name)}" for symbol, name in named if symbol != name
     ]
     if isinstance(result, Result):
-        return "predict", printer.write(result.chosen.tree).text, notes
+        return "predict", printer.write(result.printed[0]).text, notes + _by_group(result, printer)
     return "density", _density(result.chosen.density, printer).text, notes
+
+
+def _by_group(result: Result, printer: _CodePrinter) -> list[str]:
+    """Return comments with each group's values of the arguments that follow the columns."""
+    if not ((by_group := result.chosen.by_group) and by_group.varying and result.grouping):
+        return []
+    names = ", ".join(printer.names[: -len(result.variables)])
+    labels = [*map(json.dumps, result.grouping.labels), "a new group"]
+    rows = [", ".join(map(repr, row)) for row in by_group.values[:, by_group.varying].tolist()]
+    lines = [f"  {label}: {row}" for label, row in zip(labels, rows, strict=True)]
+    return [f"{names} by {json.dumps(result.grouping.column)}:", *lines]
+
+
+def _symbols(result: Result | DensityResult) -> list[str]:
+    return result.printed[1] if isinstance(result, Result) else [*result.variables]
+
+
+def _columns_first(names: list[str], result: Result | DensityResult) -> list[str]:
+    return names[-len(result.variables) :] + names[: -len(result.variables)]
 
 
 def _arguments(symbols: Sequence[str], is_usable: Callable[[str], bool]) -> list[str]:
@@ -124,8 +145,9 @@ def _arguments(symbols: Sequence[str], is_usable: Callable[[str], bool]) -> list
 
 def python_function(result: Result | DensityResult) -> str:
     """Return the source of a module with the NumPy function `predict` or `density`."""
-    names = _arguments(list(result.variables), lambda name: name not in ("np", "__debug__"))
+    names = _arguments(_symbols(result), lambda name: name not in ("np", "__debug__"))
     function, expression, notes = _function(result, printer := _NumpyPrinter(names))
+    names = _columns_first(names, result)
     arguments = ", ".join(names)
     if isinstance(result, Result) and not result.columns_used:
         expression = f"np.full({names[0]}.shape, {expression}, np.float64)"
@@ -144,13 +166,16 @@ def _is_usable_in_c(name: str) -> bool:
 
 def c_function(result: Result | DensityResult) -> str:
     """Return the source of a C99 file with the function `predict` or `density`."""
-    names = _arguments(list(result.variables), _is_usable_in_c)
+    names = _arguments(_symbols(result), _is_usable_in_c)
     function, expression, notes = _function(result, printer := _CPrinter(names))
+    names = _columns_first(names, result)
     lines = [f"// {note}" for note in notes]
-    lines += [
-        f"(void){name};" for column, name in enumerate(names) if column not in result.columns_used
+    unused = [
+        column for column in range(len(result.variables)) if column not in result.columns_used
     ]
+    lines += [f"(void){names[column]};" for column in unused]
     body = "".join(f"    {line}\n" for line in (*lines, f"return {expression};"))
     arguments = ", ".join(f"double {name}" for name in names)
     helpers = "".join(f"{source}\n" for source in printer.definitions.values())
-    return f"#include <math.h>\n\n{helpers}double {function}({arguments})\n{{\n{body}}}\n"
+    posix = "#define _XOPEN_SOURCE 700\n" * bool(re.search(r"\bj[01]\(", expression))
+    return f"{posix}#include <math.h>\n\n{helpers}double {function}({arguments})\n{{\n{body}}}\n"

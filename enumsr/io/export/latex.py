@@ -16,6 +16,7 @@ from enumsr.io.export.symbols import column_symbols
 from enumsr.regression.result import Result
 
 _FUNCTIONS = {f.name: f.latex for f in FUNCTIONS.values()} | {"sqrt": r"\sqrt{%s}"}
+_GROUP_DIGITS = 4  # of the coefficients that groups share
 _SHORT = 7  # nodes of an exponent
 
 
@@ -109,7 +110,14 @@ def latex_formula(result: Result | DensityResult) -> str:
     """Return the equation's right side, with as many digits as the uncertainties allow."""
     symbols = [symbol for symbol, _ in _columns(result)]
     if isinstance(result, Result):
-        return LatexPrinter(symbols, result.chosen.digits).write(result.chosen.tree).text
+        (tree, words), by_group = result.printed, result.chosen.by_group
+        varying = words[len(result.variables) :]
+        symbols[-1:] = column_symbols(varying, [f"c_{{{k}}}" for k in range(len(varying))])
+        return (
+            LatexPrinter(symbols, _GROUP_DIGITS if by_group else result.chosen.digits)
+            .write(tree)
+            .text
+        )
     density, points = result.chosen.density, result.sample(200, np.random.default_rng(0))
     with np.errstate(all="ignore"):
         digits = digits_for_paper(density, points, result.effective_rows)

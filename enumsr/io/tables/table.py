@@ -30,7 +30,7 @@ class Column:
     place: int
     sheet: Sheet
     rows: np.ndarray
-    elapsed: np.ndarray | None = None  # the values, once the cells are read as times
+    converted: np.ndarray | None = None  # the values, once cells are read as times or labels
     by_mark: dict[str, np.ndarray] = field(default_factory=dict)  # of all the sheet's rows
 
     def _some(self, rows: np.ndarray) -> list[str]:
@@ -45,7 +45,7 @@ class Column:
     @cached_property
     def is_text(self) -> bool:
         """Return whether most cells are words, or dates that are not read as elapsed time."""
-        return self.elapsed is None and 2 * sum(map(is_word, self.sample)) > len(self.sample)
+        return self.converted is None and 2 * sum(map(is_word, self.sample)) > len(self.sample)
 
     @property
     def holds_times(self) -> bool:
@@ -87,7 +87,7 @@ class Column:
     @cached_property
     def rough(self) -> np.ndarray:
         """Return values to judge the column by. A faulty cell is infinite, and raises nothing."""
-        return self._read(self.mark or ".") if self.elapsed is None else self.elapsed
+        return self._read(self.mark or ".") if self.converted is None else self.converted
 
     def refusal(self, cell: str, cause: str) -> InputError:
         """Return an error that names the first row with this cell."""
@@ -96,8 +96,8 @@ class Column:
 
     def values(self, mark_of_others: str | None, notify: Notify) -> np.ndarray:
         """Return the numbers, with NaN where one is missing. Refuse any other cell."""
-        if self.elapsed is not None:
-            return self.elapsed
+        if self.converted is not None:
+            return self.converted
         values = self._read(self.mark or mark_of_others or self._usual_mark())
         for cell in self.sheet.cells(self.place, self.rows[np.isinf(values)][:1]):
             raise self.refusal(cell, _UNCALCULATED if cell.startswith("=") else _NO_NUMBER)
@@ -132,7 +132,7 @@ class Column:
         scale = scale or times.choose_scale(list(read.values()))
         values = dict(zip(read, times.elapsed(list(read.values()), *scale), strict=True))
         elapsed = np.array([values.get(cell, np.nan) for cell in cells])
-        return replace(self, name=times.elapsed_name(self.name, *scale), elapsed=elapsed)
+        return replace(self, name=times.elapsed_name(self.name, *scale), converted=elapsed)
 
 
 @dataclass

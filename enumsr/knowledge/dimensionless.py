@@ -1,0 +1,132 @@
+"""A search in dimensionless groups: by Buckingham's theorem, in fewer variables."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from enumsr.expression.canonical import factors, monomial, multiply, power
+from enumsr.expression.dimensions import Dimensions
+from enumsr.expression.editing import rewrite, with_variables
+from enumsr.expression.evaluation import evaluate
+from enumsr.expression.operators import MUL, NUMBER, POW
+from enumsr.expression.tree import Node, variable
+from enumsr.fitting.fits import norm
+from enumsr.fitting.likelihoods import Gaussian, Observations
+from enumsr.runtime.jobs import Workers
+from enumsr.search.loop import Outcome, Plan, Search
+
+_MOST_COLUMNS, _MOST_IN_GROUP = 14, 5
+_ROWS = 512
+
+
+class Reduction(NamedTuple):
+    """The target is `scale` times a function of `groups`. All are products of powers."""
+
+    scale: Node
+    groups: list[Node]
+
+    def restored(self, tree: Node) -> Node:
+        """Return the formula in the columns, for one in the groups."""
+        return multiply(self.scale, rewrite(with_variables(tree, self.groups), _multiplied_out))
+
+
+def _multiplied_out(node: Node) -> Node:
+    if node.op == POW and node.args[0].op == MUL and node.args[1].op == NUMBER:
+        base, exponent = node.args
+        if exponent.value.is_integer():
+            return multiply(*[power(factor, exponent) for factor in factors(base)])
+    return node
+
+
+def _solutions(
+    columns: np.ndarray, wanted: np.ndarray, among: range | list[int]
+) -> Iterator[np.ndarray]:
+    """Yield the exponents of independent columns whose product has the wanted dimension."""
+    for count in range(min(np.linalg.matrix_rank(columns), _MOST_IN_GROUP) + 1):
+        for chosen in map(list, itertools.combinations(among, count)):
+            some, _, rank, _ = np.linalg.lstsq(columns[chosen].T, wanted)
+            exponents = np.zeros(len(columns))
+            exponents[chosen] = [Fraction(value).limit_denominator(12) for value in some]
+            if rank == count == np.count_nonzero(exponents) and np.allclose(
+                exponents @ columns, wanted
+            ):
+                yield exponents
+
+
+def _product(exponents: np.ndarray) -> Node:
+    return monomial((variable(column), power) for column, power in enumerate(exponents.tolist()))
+
+
+def reduction_of(dimensions: Dimensions, rows: Observations) -> Reduction | None:
+    """Return the simplest groups, or None if the units allow no fewer variables."""
+    columns, rank = (
+        dimensions.columns,
+        np.linalg.matrix_rank(dimensions.columns) if dimensions.columns.size else 0,
+    )
+    if not 0 < rank < len(columns) <= _MOST_COLUMNS:
+        return None
+
+    def is_usable(exponents: np.ndarray, divides: bool = False) -> bool:
+        values = evaluate(_product(exponents), rows.columns)
+        return bool(np.isfinite(values).all() and (values.all() or not divides))
+
+    candidates = []
+    for column, unit in enumerate(np.eye(len(columns))):
+        for others in _solutions(columns, columns[column], range(column)):
+            exponents = unit - others
+            whole = exponents * math.lcm(
+                *[Fraction(e).limit_denominator(12).denominator for e in exponents]
+            )
+            candidates += [*filter(is_usable, [whole.round(), -whole.round()])][:1]
+    groups: list[np.ndarray] = []
+    for exponents in sorted(candidates, key=lambda e: (np.count_nonzero(e), np.abs(e).sum())):
+        if np.linalg.matrix_rank([*groups, exponents]) > len(groups):
+            groups.append(exponents)
+    scales = [
+        e for e in _solutions(columns, dimensions.target, range(len(columns))) if is_usable(e, True)
+    ]
+    if not scales or len(groups) < len(columns) - rank:
+        return None
+    sample = rows.thinned(_ROWS)
+
+    def scatter(exponents: np.ndarray) -> float:
+        """Return how much of the target is left to explain, with a cost for any root."""
+        ratios = np.abs(sample.target / evaluate(_product(exponents), sample.columns))
+        return float(np.log(ratios[ratios > 0]).std() + 0.5 * (exponents % 1).any())
+
+    return Reduction(_product(min(scales, key=scatter)), [*map(_product, groups)])
+
+
+class ReducedSearch(Search):
+    """A search in the groups, whose formulas are given in the columns."""
+
+    def __init__(
+        self, reduction: Reduction, rows: Observations, plan: Plan, workers: Workers
+    ) -> None:
+        self._reduction, self._likelihood = reduction, plan.likelihoods[0]
+        scale = evaluate(reduction.scale, rows.columns)
+        # Dividing the target changes its noise, which tiny error bars carry over as weights.
+        spread = self._likelihood.spread(rows, rows.target) / np.abs(scale)
+        target = rows.target / scale
+        sigma = spread * (1e-12 * norm(target) / norm(spread))
+        groups = np.array([evaluate(group, rows.columns) for group in reduction.groups])
+        plain = replace(
+            plan, likelihoods=[Gaussian()], seeds=(), sets_outliers_aside=False, constraints=None
+        )
+        super().__init__(Observations(groups, target, rows.weights, sigma), plain, workers)
+
+    @property
+    def best(self) -> Node | None:
+        """The best formula so far."""
+        return (tree := super().best) and self._reduction.restored(tree)
+
+    def outcome(self, most: int | None = None) -> Outcome:
+        """Return the archive's formulas."""
+        ranked, front, exact, _ = super().outcome(most)
+        restored = self._reduction.restored
+        return Outcome([*map(restored, ranked)], [*map(restored, front)], exact, self._likelihood)

@@ -1,0 +1,1 @@
+"""One law for several groups of rows, with some coefficients for each group."""

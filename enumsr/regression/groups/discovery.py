@@ -1,0 +1,211 @@
+"""From rows in groups to a ranking of laws that they share.
+
+A quick look finds a formula by which the groups can be aligned. The search runs on the aligned rows,
+and its formulas are then judged as mixed models of the rows as they are.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from enumsr.errors import InputError
+from enumsr.expression.editing import columns_used
+from enumsr.expression.tree import Node
+from enumsr.fitting.likelihoods import Gaussian, Likelihood, Observations
+from enumsr.forms.form import Fitted
+from enumsr.regression.choice import choose
+from enumsr.regression.groups.candidates import (
+    MOST_COEFFICIENTS,
+    Candidate,
+    GroupedFit,
+    GroupJudge,
+    aligned,
+    ranked,
+)
+from enumsr.regression.groups.coefficients import NEW, Grouping
+from enumsr.regression.laws import close_laws
+from enumsr.regression.options import Options
+from enumsr.regression.searching import (
+    OnStep,
+    PreparedTable,
+    Searched,
+    Space,
+    quick_formulas,
+    search_table,
+)
+from enumsr.runtime.runner import Runner
+from enumsr.search.options import texts_of
+from enumsr.selection.ranking import distinct
+
+_MOST_GROUPS = 20_000
+_SCREENED_GROUPS = 24  # on which candidates are compared first
+_FROM_SEARCH, _CHOSEN_FROM, _CHOICES, _FINALISTS = 20, 12, 3, 12
+_FEWEST_ROWS_ALONE = 6  # of a group in which the catalogue's laws are tried
+
+
+class GroupChoice(NamedTuple):
+    """The fits to all groups, best first."""
+
+    ranking: list[GroupedFit]
+    searched: Searched
+
+
+def choose_by_group(
+    problem: PreparedTable,
+    options: Options,
+    symbols: Sequence[str],
+    runner: Runner,
+    on_step: OnStep,
+) -> GroupChoice:
+    """Return the formulas that the groups share, each with the coefficients that differ."""
+    _check_groups(problem.observations)
+    models = _noise_models(problem.likelihoods)
+    judge, searched = GroupJudge(problem.observations, models[0], problem.known), Searched()
+    screen = judge.with_groups(_SCREENED_GROUPS)
+    candidates = given = [Candidate(fitted) for fitted in problem.forms]
+    if not problem.given.replaces_search:
+        finder = _Finder(problem, options, symbols)
+        first = finder.first_fits(screen, given)
+        screen = screen.with_best_noise(first[0], models)
+        leader = ranked(f for entry in first[:3] for f in screen.best_choices(entry, 1)) or first
+        pilot = judge._replace(likelihood=screen.likelihood).refitted(leader[0]) or leader[0]
+        searched, found = finder.search(pilot, runner, on_step)
+        earlier = (
+            []
+            if problem.given.with_holes
+            else [e.candidate._replace(fitted=e.fit.fitted) for e in first[:5]]
+        )
+        candidates = [*given, *found, *earlier]
+    if not (loosest := screen.loosest(candidates)):
+        raise InputError("no formula that was tried could be fitted to the groups")
+    screen = screen.with_best_noise(
+        ranked(screen.best_choices(loosest[0], 1) or loosest)[0], models
+    )
+    finalists = _finalists(screen, screen.loosest(candidates) or loosest, options)
+    judge = judge._replace(likelihood=screen.likelihood)
+    ranking = distinct(
+        (fit for fit in map(judge.refitted, finalists) if fit and judge.is_allowed(fit)), _is_same
+    )
+    if not ranking:
+        raise InputError("no formula that was tried meets the requirements in every group")
+    return GroupChoice(ranking, searched)
+
+
+def without_empty_groups(
+    rows: Observations, test: Observations | None, grouping: Grouping
+) -> tuple[Observations, Observations | None, Grouping]:
+    """Return these with the groups numbered anew. One that has only test rows is a new one."""
+    assert rows.groups is not None
+    present, indices = np.unique(rows.groups), np.full(len(grouping.labels) + 1, NEW)
+    indices[present] = np.arange(len(present))
+    labels = [grouping.labels[index] for index in present]
+    test = test and test._replace(groups=indices[test.groups])
+    return rows._replace(groups=indices[rows.groups]), test, replace(grouping, labels=labels)
+
+
+def _check_groups(rows: Observations) -> None:
+    assert rows.groups is not None
+    if not 2 <= (count := rows.groups.max() + 1) <= _MOST_GROUPS:
+        raise InputError(f"there are {count:,} group(s), and it takes from 2 to {_MOST_GROUPS:,}")
+    if len(rows.target) < 2 * count:
+        raise InputError(
+            f"there are {count:,} groups in {len(rows.target):,} rows, and it takes two rows a group"
+        )
+
+
+def _noise_models(likelihoods: Sequence[Likelihood]) -> list[Likelihood]:
+    """Return those whose spread says all that a mixed model needs."""
+    if any(likelihood.resists_outliers for likelihood in likelihoods):
+        raise InputError("groups cannot be fitted under the robust loss")
+    return (
+        [m for m in likelihoods if not (m.follows_fit or m.scatter is not None)]
+        if not likelihoods[0].follows_fit
+        else [likelihoods[0]]
+    )
+
+
+def _finalists(screen: GroupJudge, loosest: list[GroupedFit], options: Options) -> list[GroupedFit]:
+    """Return the best fits with their varying coefficients chosen, and those of the user's forms."""
+    users = [entry for entry in loosest if entry.candidate.fitted.form.role]
+    if options.shared is not None:
+        return ranked(screen.refitted(e, _not_shared(e.candidate.fitted, options)) for e in users)
+    others = [e for e in loosest if not e.candidate.fitted.form.role and screen.is_allowed(e)]
+    others = distinct(others, _is_same)[:_CHOSEN_FROM]
+    found = distinct(
+        (f for entry in others for f in screen.best_choices(entry, _CHOICES)), _is_same
+    )
+    return found[:_FINALISTS] + [f for entry in users for f in screen.best_choices(entry, _CHOICES)]
+
+
+def _not_shared(fitted: Fitted, options: Options) -> tuple[int, ...]:
+    shared = [name.strip() for text in texts_of(options.shared) for name in text.split(",")]
+    for name in filter(None, shared):
+        if name not in fitted.form.names:
+            raise InputError(f"'{name}' is to be shared, but is no coefficient of {fitted.form}")
+    return tuple(index for index, name in enumerate(fitted.form.names) if name not in shared)
+
+
+def _is_same(first: GroupedFit, second: GroupedFit) -> bool:
+    """Return whether two fits are one model in two spellings. The user's own is always kept."""
+    if first.candidate.fitted.form.role or len(first.fit.varying) != len(second.fit.varying):
+        return False
+    misses = first.fit.prediction - second.fit.prediction
+    residual = second.fit.model.rows.target - second.fit.prediction
+    return bool(misses @ misses < 1e-4 * (residual @ residual))
+
+
+class _Finder:
+    """Finds candidates: the catalogue's laws and the search's formulas."""
+
+    def __init__(self, problem: PreparedTable, options: Options, symbols: Sequence[str]) -> None:
+        self._problem, self._options, self._symbols = problem, options, symbols
+        self._space = Space(options.loaded_grammar(), options.max_size)
+
+    def _of_trees(self, trees: Iterable[Node]) -> list[Candidate]:
+        usable = {
+            tree.key: tree for tree in reversed([*trees]) if 0 < tree.unknowns <= MOST_COEFFICIENTS
+        }
+        return [Candidate.of_tree(tree, self._symbols) for tree in usable.values()]
+
+    def _laws(
+        self, rows: Observations, likelihood: Likelihood, leaders: list[Node]
+    ) -> list[Candidate]:
+        laws = close_laws(self._problem.laws, leaders, self._symbols, rows, likelihood, self._space)
+        return [Candidate(law.fitted, law.law) for law in laws]
+
+    def first_fits(self, screen: GroupJudge, given: list[Candidate]) -> list[GroupedFit]:
+        """Return fits of what suits all rows together, the largest group, and the aligned rows."""
+        rows, candidates = screen.rows, given.copy()
+        assert rows.groups is not None
+        largest = rows.take(rows.groups == np.bincount(rows.groups).argmax())
+        leaders = quick_formulas(rows, screen.likelihood, self._options)
+        leaders = [tree for tree in leaders if columns_used(tree)] or leaders
+        candidates += self._of_trees(leaders) + self._laws(rows, screen.likelihood, leaders)
+        if len(largest.target) >= _FEWEST_ROWS_ALONE and np.ptp(largest.columns, axis=1).all():
+            candidates += self._laws(largest, screen.likelihood, leaders)
+        if not (fits := screen.loosest(candidates)):
+            raise InputError("no formula that was tried could be fitted to the groups")
+        again = self._laws(aligned(fits[0].fit), Gaussian(), [fits[0].fit.fitted.tree, *leaders])
+        return ranked([*fits, *screen.loosest(again)])
+
+    def search(
+        self, pilot: GroupedFit, runner: Runner, on_step: OnStep
+    ) -> tuple[Searched, list[Candidate]]:
+        """Return the search on the rows as the pilot aligns them, and what it found."""
+        rows = aligned(pilot.fit)
+        problem = self._problem._replace(
+            observations=rows, likelihoods=[Gaussian()], sets_outliers_aside=False
+        )
+        searched = search_table(problem, self._options, runner, on_step)
+        if searched.fillings:
+            return searched, [
+                Candidate(filling.fitted) for filling in searched.fillings[:_FROM_SEARCH]
+            ]
+        choice = choose(
+            problem._replace(forms=[], laws=()), searched, self._symbols, _FROM_SEARCH, runner
+        )
+        formulas = [*choice.ranking[:_FROM_SEARCH], *choice.front]
+        trees = [fit.tree for formula in formulas for fit in formula.generalisations[:2]]
+        return searched, self._laws(rows, Gaussian(), trees[:4]) + self._of_trees(trees)
