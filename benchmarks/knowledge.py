@@ -63,7 +63,7 @@ def grouped_table(name, groups, rows, seed):
 
 
 def grouped_run(name, settings):
-    """Return whether the law came back, and whether its varying coefficients can give every group."""
+    """Return whether the law came back, and whether the right coefficients vary."""
     X, y, laws = grouped_table(name, 8, 8, settings.seed)
     model = SymbolicRegressor(by=1, n_jobs=1, budget=settings.budget).fit(X, y)
     (_, low, high, _, varying), by_group = GROUPED[name], model.result_.chosen.by_group
@@ -100,9 +100,8 @@ def groups(settings, pool):
     results = list(pool.map(partial(grouped_run, settings=settings), names))
     for name, (is_law, is_right, formula) in zip(names, results, strict=True):
         print(f"{name} | {'yes' if is_right else 'the law alone' if is_law else 'no'} | {formula}")
-    print(
-        f"The law: {sum(r[0] for r in results)} of {len(names)}. With its varying coefficients: {sum(r[1] for r in results)}."
-    )
+    laws, right = (sum(result[k] for result in results) for k in (0, 1))
+    print(f"The law: {laws} of {len(names)}. With its varying coefficients: {right}.")
 
 
 def many_groups(settings, pool):

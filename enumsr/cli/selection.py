@@ -35,7 +35,7 @@ class Roles(NamedTuple):
     def extras(self, table: Table, grouping: Grouping | None) -> "_Extras":
         """Return the columns that say something of each row, beside its inputs and its target."""
         weights, sigma, trials = (_named(table, name) for name in self[2:5])
-        groups = grouping and as_indices(table.column(grouping.column), grouping)
+        groups = as_indices(table.column(grouping.column), grouping) if grouping else None
         pairs = parse_pairs(tuple(self.sigma_x), "--sigma-x", "x=x_error")
         sigma_x = {name: table.column(bars) for name, bars in pairs.items()}
         return _Extras(weights, sigma, trials, groups, sigma_x)

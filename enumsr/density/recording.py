@@ -217,7 +217,7 @@ def _are_counts(record: Record) -> bool:
 def _rounding_step(exact: Record, is_table: bool, is_censored: bool) -> float | None:
     """Return the step to which values were rounded, if they must be fitted as classes.
 
-    So must a few levels, and a frequency table. Tied values beside censored ones would draw a spike,
+    So must a few levels, and a frequency table. Ties beside censored values would draw a spike,
     and a rounded zero would rule out every density that vanishes there.
     """
     gaps, levels = np.diff(exact.low), len(exact.low)

@@ -154,7 +154,8 @@ def _check_continuous(levels: np.ndarray, counts: np.ndarray, name: str) -> None
     if len(levels) <= MOST_LEVELS:
         raise InputError(
             f"column '{name}' is discrete: it has only {len(levels)} distinct value(s), "
-            "so it has no density. Leave it out or, if it stands for classes, give their edges (--bins)"
+            "so it has no density. "
+            "Leave it out or, if it stands for classes, give their edges (--bins)"
         )
     neighbours = np.maximum(np.r_[counts[1], counts[:-1]], np.r_[counts[1:], counts[-2]])
     for index in np.flatnonzero((counts > 0.02 * counts.sum() + 10) & (counts > 10 * neighbours)):

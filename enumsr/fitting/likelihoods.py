@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -178,7 +178,7 @@ class Likelihood:
         if observations.sigma is None:
             return None
         copies = observations.rows / float(observations.weights.sum())
-        squares = ((observations.target - prediction) / observations.sigma) ** 2
+        squares = replace(self, scatter=None).standardised(observations, prediction) ** 2
         return min(copies * float(observations.weights @ squares), 1e308), observations.rows
 
     def tested(self, observations: Observations, prediction: np.ndarray, fit: Projection) -> Noise:
@@ -233,7 +233,10 @@ class Relative(Gaussian):
 
 
 class LogNormal(Gaussian):
-    """Normal noise in the target's logarithm. The formula is then the target's median."""
+    """Normal noise in the target's logarithm. The formula is then the target's median.
+
+    An error bar is taken as a share of its row's value, which is the error of its logarithm.
+    """
 
     name = "lognormal"
     follows_fit = is_in_logs = True
@@ -242,23 +245,28 @@ class LogNormal(Gaussian):
 
     @classmethod
     def candidates(cls, observations: Observations) -> list[Likelihood]:
-        refuse_error_bars(observations, cls.name)
         if (least := observations.target.min()) <= 0:
             raise InputError(f"the {cls.name} loss needs a positive target, which holds {least:g}")
-        return [cls()]
+        return [cls()] if observations.sigma is None else [cls(), cls(0.0, scatter=0.0)]
 
     @property
     def is_constant(self) -> bool:
         return False
 
+    def _widths(self, observations: Observations) -> np.ndarray:
+        """Return each row's standard deviation in logarithms, up to a common factor."""
+        if observations.sigma is None:
+            return np.ones(len(observations.target))
+        return np.asarray(np.hypot(observations.sigma / observations.target, self.scatter or 0))
+
     def spread(self, observations: Observations, level: np.ndarray) -> np.ndarray:
-        return np.abs(level)
+        return np.asarray(np.abs(level) * self._widths(observations))
 
     def stabilised(self, values: np.ndarray) -> np.ndarray:
         return np.asarray(np.log(values))
 
     def standardised(self, observations: Observations, prediction: np.ndarray) -> np.ndarray:
-        return np.asarray(np.log(observations.target / prediction))
+        return np.asarray(np.log(observations.target / prediction) / self._widths(observations))
 
     def assess(self, observations: Observations, prediction: np.ndarray) -> Noise:
         counts, target = observations.weights, observations.target
@@ -267,8 +275,10 @@ class LogNormal(Gaussian):
         total = float(counts.sum())
         misfit = norm(np.sqrt(counts / total) * self.standardised(observations, prediction))
         misfit = max(misfit, math.sqrt(EXACT_LOSS))
-        cost = float(counts @ np.log(target)) + total * (0.5 + math.log(_ROOT_TWO_PI * misfit))
-        return Noise(cost, misfit, observations.rows)
+        base = float(counts @ np.log(target * self._widths(observations) * _ROOT_TWO_PI))
+        if observations.sigma is None or self.scatter:
+            return Noise(base + total * (0.5 + math.log(misfit)), misfit, observations.rows)
+        return given_or_wider(base, total, misfit, observations.rows)
 
     def residuals(
         self, observations: Observations, prediction: np.ndarray, scale: float | np.ndarray
@@ -277,7 +287,7 @@ class LogNormal(Gaussian):
         is_positive, target = prediction > 0, observations.target
         level = np.where(is_positive, prediction, target)
         residual = np.where(is_positive, level * np.log(target / level), target - prediction)
-        return residual, scale * level
+        return residual, scale * self.spread(observations, level)
 
     def rough_rows(self, observations: Observations, level: np.ndarray | None = None) -> Data:
         """Return the rows with weights under which least squares has this model's gradient."""

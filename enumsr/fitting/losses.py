@@ -17,6 +17,7 @@ from enumsr.fitting.likelihoods import (
 __all__ = ["LOSSES", "Automatic", "likelihoods_for"]
 
 _MANY_ZEROS = 0.1  # of the rows
+_LARGE_BARS = 0.05  # of the values. Smaller ones give the same fit in logarithms.
 
 
 class Automatic(Likelihood):
@@ -30,7 +31,9 @@ class Automatic(Likelihood):
         if observations.trials is not None:
             return [Binomial()]
         if observations.sigma is not None:  # the size of a scatter is fitted later
-            return [Gaussian(), Gaussian(scatter=0.0), Gaussian(noise_floor=0.0, scatter=0.0)]
+            normal = [Gaussian(), Gaussian(scatter=0.0), Gaussian(noise_floor=0.0, scatter=0.0)]
+            is_rough = target.min() > 0 and np.median(observations.sigma / target) > _LARGE_BARS
+            return [*normal, *(LogNormal.candidates(observations) if is_rough else ())]
         floors = noise_floors(observations)
         if np.mean(target == 0) > _MANY_ZEROS:  # under a low floor, they would outweigh all else
             floors[-1] = floors[0]

@@ -1,7 +1,7 @@
 """Which noise model explains a table best, and which of its rows are gross outliers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from operator import attrgetter
 from typing import NamedTuple
@@ -14,8 +14,8 @@ from enumsr.expression.editing import columns_used
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.tree import Node, coefficient
 from enumsr.fitting.counts import Poisson
-from enumsr.fitting.evidence import fit_cost, formula_cost
-from enumsr.fitting.fits import STEADY, fit_trees
+from enumsr.fitting.evidence import either, fit_cost, formula_cost
+from enumsr.fitting.fits import STEADY, fit_trees, norm
 from enumsr.fitting.likelihoods import Gaussian, Likelihood, Noise, Observations
 from enumsr.fitting.outliers import confirmed, outliers_cost, suspects
 
@@ -65,9 +65,18 @@ class NoiseJudge:
     """Refits formulas under each noise model, and compares the evidence."""
 
     def __init__(
-        self, rows: Observations, likelihoods: Sequence[Likelihood], current: int | None = None
+        self,
+        rows: Observations,
+        likelihoods: Sequence[Likelihood],
+        current: int | None = None,
+        law_costs: Mapping[Node, float] | None = None,
     ) -> None:
-        """If a search runs under the `current` model, another must beat it by a margin."""
+        """If a search runs under the `current` model, another must beat it by a margin.
+
+        `law_costs` holds fitted laws, which compete too, with the catalogue's prior for each.
+        """
+        self._laws = list(law_costs or ())
+        self._law_costs = {tree.key: cost for tree, cost in (law_costs or {}).items()}
         self._rows, self._likelihoods, self._current = rows, likelihoods, current
         self._no_rows = np.zeros(len(rows.target), bool)
 
@@ -77,6 +86,8 @@ class NoiseJudge:
         models = range(len(self._likelihoods))
         plain = [[self.explanation(tree, k, self._no_rows) for tree in trees] for k in models]
         found = [explanation for of_model in plain for explanation in of_model]
+        laws = [tree for tree in self._laws if tree not in trees]
+        found += [self.explanation(tree, k, self._no_rows) for tree in laws for k in models]
         continuous = [k for k in models if not self._likelihoods[k].is_for_counts]
         if with_outliers and trees and continuous:
             # Outliers favour the wrong model, so constant noise gets a try beside the best one.
@@ -99,14 +110,16 @@ class NoiseJudge:
     def explanation(self, tree: Node, model: int, outliers: np.ndarray) -> Explanation:
         """Return the description under one noise model, refitted without the outliers."""
         rows, kept = self._rows, self._rows.take(~outliers)
+        as_law = self._law_costs.get(tree.key, math.inf)
         tree, likelihood = _refitted(tree, kept, self._likelihoods[model])
         prediction = evaluate(tree, rows.columns)
         noise, length = likelihood.assess(kept, prediction[~outliers]), math.inf
         is_finite = np.isfinite([noise.negative_log_likelihood, prediction.sum()]).all()
-        if is_finite and self._is_plausible(likelihood, noise):
+        if is_finite and self._is_plausible(likelihood, noise, prediction):
             spread = noise.scale * likelihood.spread(rows, prediction)
             length = fit_cost(kept, likelihood, prediction[~outliers], noise, tree.unknowns).nats
-            length += formula_cost(tree, rows.columns) + self._model_cost(likelihood)
+            length += either(formula_cost(tree, rows.columns), as_law)
+            length += self._model_cost(likelihood)
             length += outliers_cost(rows, prediction, spread, outliers)
             length -= _SWITCHING_COST * (model == self._current)
         return Explanation(length, tree, model, likelihood, outliers)
@@ -131,19 +144,43 @@ class NoiseJudge:
                     found[key] = self.explanation(tree, model, outliers)
         return list(found.values())
 
-    def _is_plausible(self, likelihood: Likelihood, noise: Noise) -> bool:
+    def _is_plausible(self, likelihood: Likelihood, noise: Noise, prediction: np.ndarray) -> bool:
         """Return whether a model may describe noise of this size, if there are others."""
         if all(type(other) is type(likelihood) for other in self._likelihoods):
             return True
+        has_bars = self._rows.sigma is not None
+        may_be_logs = has_bars and any(other.is_in_logs for other in self._likelihoods)
+        if may_be_logs and likelihood.is_in_logs != bars_follow_values(self._rows, prediction):
+            return False
         if isinstance(likelihood, Poisson):
             return noise.residuals is None  # else they scatter more than counts do
-        return likelihood.noise_floor is None or noise.scale < _MOST_RELATIVE_NOISE
+        return (
+            likelihood.noise_floor is None
+            or likelihood.scatter is not None
+            or noise.scale < _MOST_RELATIVE_NOISE
+        )
 
     def _model_cost(self, likelihood: Likelihood) -> float:
         floor = likelihood.noise_floor
         has_floor = floor and floor > np.quantile(np.abs(self._rows.target), 0.25)
         extras = _SCATTER_COST * bool(likelihood.scatter) + _FLOOR_COST * bool(has_floor)
         return likelihood.cost + extras
+
+
+def bars_follow_values(rows: Observations, prediction: np.ndarray) -> bool:
+    """Return whether the error bars are shares of the measured values, and not of the true ones.
+
+    As normal errors they would give low values too much weight, and pull the fit down.
+    """
+    assert rows.sigma is not None
+    if not prediction.min() > 0:
+        return False
+    design = np.column_stack([np.ones(len(prediction)), np.log(prediction)])
+    logs = np.log(np.column_stack([rows.target, rows.sigma]))
+    misses, bars = (logs - design @ np.linalg.lstsq(design, logs)[0]).T
+    slope = bars @ misses / (misses @ misses)
+    error = norm(bars - slope * misses) / norm(misses) / math.sqrt(max(len(misses) - 3, 1))
+    return bool(slope > max(0.25, 3 * error))
 
 
 def _refitted(tree: Node, rows: Observations, likelihood: Likelihood) -> tuple[Node, Likelihood]:

@@ -1,8 +1,8 @@
 """Errors in the inputs, by regression calibration.
 
 Noise spreads an input out, which flattens any slope on it. So each value gives way to the mean of
-its true value, given the value and the column's distribution. What stays unknown of it becomes noise
-in the target, in proportion to the formula's slope.
+its true value, given the value and the column's distribution. What stays unknown of it becomes
+noise in the target, in proportion to the formula's slope.
 """
 
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ class _TrueValues(NamedTuple):
 def _true_values(
     values: np.ndarray, errors: np.ndarray, others: np.ndarray, name: str
 ) -> _TrueValues:
-    """Return the posterior under a normal prior, or a log-normal one, around a plane in `others`."""
+    """Return the posterior under a normal or log-normal prior around a plane in `others`."""
     in_logs = (
         values.min() > 0
         and np.median(errors / values) < 0.5
@@ -88,11 +88,13 @@ class Calibration:
         """Return the table with calibrated inputs, and no allowance for their noise."""
         return self._rows._replace(columns=self._columns, sigma_x=None)
 
-    def under(self, pilot: Node) -> Observations:
-        """Return the table in which error bars and target allow for this formula's slope and bend."""
+    def under(self, pilot: Node, in_logs: bool = False) -> Observations:
+        """Return the table whose error bars and target allow for a formula's slope and bend."""
         rows, centre = self.rough, evaluate(pilot, self._columns)
         variance = (_LEAST_BAR * rows.target.std()) ** 2 if rows.sigma is None else rows.sigma**2
         target, shifts = rows.target, []
+        # In logarithms a bar counts as a share of the measured value, and the formula is a median.
+        stretch = np.nan_to_num(rows.target / centre, posinf=0, neginf=0) ** 2 if in_logs else 1
         for column, true in self._true.items():
             is_moved = (np.arange(len(self._columns)) == column)[:, None]
             below, above = (
@@ -102,7 +104,8 @@ class Calibration:
             below, above = np.where(np.isfinite([below, above]), [below, above], [-above, -below])
             below, above = np.nan_to_num([below, above], posinf=0, neginf=0)
             bend = (below + above) / 6
-            target, variance = target - bend, variance + (below**2 + above**2) / 6 - bend**2
+            variance = variance + stretch * ((below**2 + above**2) / 6 - bend**2)
+            target = target if in_logs else target - bend
             shifts += [*(true.shifts * np.nan_to_num((above - below) / np.ptp(true.nodes, axis=0)))]
         sigma = np.sqrt(np.broadcast_to(variance, target.shape))
         return rows._replace(target=target, sigma=sigma, steps=None, shifts=np.array(shifts))

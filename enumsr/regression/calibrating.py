@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 from enumsr.errors import InputError
-from enumsr.fitting.likelihoods import Gaussian, Likelihood, Observations
+from enumsr.expression.evaluation import evaluate
+from enumsr.fitting.likelihoods import Gaussian, LogNormal, Observations
 from enumsr.fitting.losses import Automatic, likelihoods_for
+from enumsr.fitting.noise_choice import bars_follow_values
 from enumsr.knowledge.input_errors import Calibration
 from enumsr.regression.options import Options
 from enumsr.regression.result import Result
@@ -14,25 +16,29 @@ from enumsr.regression.searching import PreparedTable, quick_formulas, with_fitt
 def calibrated(problem: PreparedTable, calibration: Calibration, options: Options) -> PreparedTable:
     """Return the problem with the inputs' errors in the target's, by the slopes of a first fit."""
     rows, has_bars = calibration.rough, problem.observations.sigma is not None
-    if options.loss not in (Automatic.name, Gaussian.name) or rows.trials is not None:
-        raise InputError(
-            "errors in the inputs take normal noise in the target: drop the loss or the trials"
-        )
-    likelihoods: list[Likelihood] = [Gaussian()]
+    if (
+        options.loss not in (Automatic.name, Gaussian.name, LogNormal.name)
+        or rows.trials is not None
+    ):
+        raise InputError("errors in the inputs take normal or log-normal noise in the target")
     if problem.given.replaces_search:
         for _ in range(2):
-            rows = calibration.under(
-                with_fitted_forms(problem._replace(observations=rows, likelihoods=likelihoods))
-                .forms[0]
-                .tree
-            )
+            first = with_fitted_forms(problem._replace(observations=rows, likelihoods=[Gaussian()]))
+            rows = calibration.under(pilot := first.forms[0].tree)
     else:
-        rows = calibration.under(quick_formulas(rows, Gaussian(), options)[0])
+        pilot = quick_formulas(rows, Gaussian(), options)[0]
+    level = evaluate(pilot, rows.columns)
+    may_be_logs = has_bars and any(model.is_in_logs for model in problem.likelihoods)
+    in_logs = options.loss == LogNormal.name or (
+        may_be_logs and bars_follow_values(calibration.rough, level)
+    )
+    rows = calibration.under(pilot, in_logs)
+    models = likelihoods_for(LogNormal.name if in_logs else Automatic.name, rows)
+    models = [model for model in models if model.is_in_logs == in_logs]
+    if has_bars and options.loss == Gaussian.name:
+        models = models[:1]
     # Without error bars, all of the target's own noise is a scatter.
-    likelihoods = likelihoods_for(options.loss if has_bars else Automatic.name, rows)[
-        0 if has_bars else 1 :
-    ]
-    return problem._replace(observations=rows, likelihoods=likelihoods)
+    return problem._replace(observations=rows, likelihoods=models if has_bars else models[1:])
 
 
 def with_input_errors(result: Result, given: Observations) -> Result:

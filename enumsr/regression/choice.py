@@ -17,7 +17,7 @@ from enumsr.forms.holes import Filling, tidied
 from enumsr.knowledge.known import Known
 from enumsr.regression.extensions import additive_formulas, with_narrow_peaks
 from enumsr.regression.groups.labels import without_bends_through_labels
-from enumsr.regression.laws import Candidate, assessed_laws, close_laws, with_laws
+from enumsr.regression.laws import Candidate, assessed_laws, close_laws, law_cost, with_laws
 from enumsr.regression.noise import SettledNoise, noise_of_exact_fit, settle_noise, trees_of_forms
 from enumsr.regression.probabilities import RIVAL_REACH
 from enumsr.regression.searching import Branch, PreparedTable, Searched, sample_of
@@ -111,9 +111,10 @@ def _noise_and_laws(
         return noise, []
     rows, leaders = noise.kept(table), [*filter(None, [noise.tree]), *leaders]
     candidates = close_laws(prepared.laws, leaders, symbols, rows, noise.likelihood, searched.space)
-    if candidates and not is_exact:
-        trees = [candidate.fitted.tree for candidate in candidates[:_NOISE_LEADERS]]
-        noise = noise if noise.is_separated else settle_noise(prepared, [leaders[0], *trees])
+    if candidates and not (is_exact or noise.is_separated):
+        # A law that trails under this noise model may lead under another.
+        costs = {c.fitted.tree: law_cost(c.law, c.fitted.tree, rows.columns) for c in candidates}
+        noise = settle_noise(prepared, [leaders[0], *[*costs][:_NOISE_LEADERS]], costs)
     return noise, candidates
 
 
@@ -237,9 +238,8 @@ def _assessed_form(form: Fitted, noise: SettledNoise, assess: Assessor, known: K
         free := assess_form(form, Assessor(assess.observations, assess.likelihood))
     ):
         broken = [r.text for r in known.requirements if known.only(r).verdicts(free.tree) is None]
-        raise InputError(
-            f"{form.form} breaks '{(broken or ['a requirement'])[0]}', and no nearby coefficients mend that"
-        )
+        what = f"'{broken[0]}'" if broken else "a requirement"
+        raise InputError(f"{form.form} breaks {what}, and no nearby coefficients mend that")
     low, high = assess.likelihood.limits
     beyond = " or outside 0 to 1" if high == 1 else " or negative" * (low == 0)
     raise InputError(f"{form.form} is undefined{beyond} on some row, at its best fit")

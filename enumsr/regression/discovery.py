@@ -78,7 +78,9 @@ def discover(
         else:
             searched = search_table(problem, options, runner, on_step)
             if calibration and searched.branches and (leader := searched.best):
-                problem = problem._replace(observations=calibration.under(leader))
+                problem = problem._replace(
+                    observations=calibration.under(leader, problem.likelihoods[0].is_in_logs)
+                )
             result = _chosen(problem, searched, names, test, options, runner, labels or {})
         result = with_input_errors(result, table) if calibration else result
         return _with_known(result, known, symbols)

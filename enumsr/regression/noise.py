@@ -1,6 +1,6 @@
 """Settling a table's noise model and its outliers, given some formulas that fit it well."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -38,11 +38,13 @@ class SettledNoise(NamedTuple):
         return rows.take(~self.outliers) if self.outliers.any() else rows
 
 
-def settle_noise(prepared: PreparedTable, trees: Sequence[Node]) -> SettledNoise:
+def settle_noise(
+    prepared: PreparedTable, trees: Sequence[Node], law_costs: Mapping[Node, float] | None = None
+) -> SettledNoise:
     """Return the noise model and the outliers that give one of the trees the best evidence."""
     table, first = prepared.observations, prepared.likelihoods[0]
     if not isinstance(first, Binomial):
-        return _settled(table, prepared.likelihoods, trees, prepared.sets_outliers_aside)
+        return _settled(table, prepared.likelihoods, trees, prepared.sets_outliers_aside, law_costs)
     # A density of 0s and 1s cannot be compared with their probability, so no other model is tried.
     is_separated = any(separates(evaluate(tree, table.columns), table) for tree in trees)
     return SettledNoise(first, np.zeros(len(table.target), bool), None, is_separated)
@@ -66,11 +68,18 @@ def noise_of_exact_fit(
 
 
 def _settled(
-    table: Observations, models: Sequence[Likelihood], trees: Sequence[Node], with_outliers: bool
+    table: Observations,
+    models: Sequence[Likelihood],
+    trees: Sequence[Node],
+    with_outliers: bool,
+    law_costs: Mapping[Node, float] | None = None,
 ) -> SettledNoise:
     no_rows, judged = np.zeros(len(table.target), bool), table.thinned(_JUDGED_ROWS)
     has_choice = with_outliers or len(models) > 1
-    if not (best := has_choice and NoiseJudge(judged, models).best(trees, with_outliers)):
+    if not (
+        best := has_choice
+        and NoiseJudge(judged, models, None, law_costs).best(trees, with_outliers)
+    ):
         return SettledNoise(models[0], no_rows)
     likelihood, tree = best.likelihood, best.tree
     if len(judged.target) == len(table.target):

@@ -161,7 +161,7 @@ def search_table(
 
 
 def quick_formulas(rows: Observations, likelihood: Likelihood, options: Options) -> list[Node]:
-    """Return the leaders and the front of a short search, best first, for a first look at a table."""
+    """Return the leaders and the front of a short search, best first, for a first look."""
     plan = Plan(
         options.loaded_grammar(), [likelihood], options.memory_plan, max_size=options.max_size
     )

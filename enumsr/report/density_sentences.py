@@ -47,7 +47,7 @@ def _about_recording(result: DensityResult) -> Iterator[str]:
     if recording.is_discrete:
         yield "The values are taken as counts, and the formula is their probability (--discrete)."
     if recording.step:
-        yield f"The values are taken as rounded to steps of {recording.step:g}, and fitted as classes."
+        yield f"The values are taken as rounded to {recording.step:g}, and fitted as classes."
     if share := recording.censored:
         count = round(share * result.effective_rows)
         yield f"{count:,} values ({share:.0%}) are censored: each is only a lower limit."

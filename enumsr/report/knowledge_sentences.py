@@ -13,13 +13,11 @@ def about_knowledge(result: Result) -> Iterator[str]:
     yield from _about_groups(result)
     yield from _about_requirements(result)
     if result.has_input_errors:
-        yield "The fit allows for the errors of the inputs: the formula is one of their true values."
+        yield "The fit allows for the errors of the inputs: the formula takes their true values."
     if result.column_units:
         names = [*result.variables, result.target or "y"]
-        units = ", ".join(
-            f"{n} in {unit}" for n, unit in zip(names, result.column_units, strict=True)
-        )
-        yield f"Units: {units.replace(' in dimensionless', ' a pure number')}."
+        pairs = zip(result.column_units, names, strict=True)
+        yield f"Units: {', '.join(f'{unit} for {name}' for unit, name in pairs)}."
 
 
 def _about_groups(result: Result) -> Iterator[str]:

@@ -134,7 +134,9 @@ def _about_structure(result: Result) -> str:
 def _about_noise(result: Result) -> Iterator[str]:
     """Yield the noise model, unless it is constant and normal, and the test of a known noise."""
     chosen, chi2, likelihood = result.chosen, result.chosen.chi2, result.likelihood
-    if likelihood.is_in_logs:
+    if likelihood.is_in_logs and chi2:
+        yield "The fit is in logarithms, with each error bar as a share of its value."
+    elif likelihood.is_in_logs:
         factor = f"a factor of {math.exp(chosen.noise):.3g}"
         size = factor if chosen.noise > _LARGE_SHARE else f"{100 * chosen.noise:.2g}%"
         yield f"The noise is log-normal: rows scatter by {size} about the formula, their median."

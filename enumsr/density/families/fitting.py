@@ -133,7 +133,7 @@ class FamilyFitter:
         return self._minimised(likelihood, start, edge_cost, _TOLERANCE)
 
     def _fit_to_counts(self, family: Family) -> FamilyFit | None:
-        """Return the fit with its edges at the extreme counts, or with the best number of trials."""
+        """Return the fit with its edges at the extreme counts, or its best number of trials."""
         edges = {name: side for name, side in family.kinds.items() if side in INWARD}
         known = {n: self._known[s] for n, s in edges.items() if math.isfinite(self._known[s])}
         fixed = {name: self._extremes[side] for name, side in edges.items()} | known

@@ -111,13 +111,10 @@ def latex_formula(result: Result | DensityResult) -> str:
     symbols = [symbol for symbol, _ in _columns(result)]
     if isinstance(result, Result):
         (tree, words), by_group = result.printed, result.chosen.by_group
-        varying = words[len(result.variables) :]
-        symbols[-1:] = column_symbols(varying, [f"c_{{{k}}}" for k in range(len(varying))])
-        return (
-            LatexPrinter(symbols, _GROUP_DIGITS if by_group else result.chosen.digits)
-            .write(tree)
-            .text
-        )
+        varying = words[: -len(result.variables)]
+        symbols[:0] = column_symbols(varying, [f"c_{{{k}}}" for k in range(len(varying))])
+        printer = LatexPrinter(symbols, _GROUP_DIGITS if by_group else result.chosen.digits)
+        return printer.write(tree).text
     density, points = result.chosen.density, result.sample(200, np.random.default_rng(0))
     with np.errstate(all="ignore"):
         digits = digits_for_paper(density, points, result.effective_rows)

@@ -95,7 +95,7 @@ class GroupJudge(NamedTuple):
     def refitted(
         self, entry: GroupedFit, varying: tuple[int, ...] | None = None
     ) -> GroupedFit | None:
-        """Return the fit to these rows, with coefficients that differ by factors if that is better."""
+        """Return the fit to these rows, with coefficients that differ by factors if better."""
         candidate = entry.candidate._replace(fitted=entry.fit.fitted)
         varying = entry.fit.varying if varying is None else varying
         values = entry.fit.model.values(entry.fit.typical + entry.fit.effects)

@@ -65,7 +65,7 @@ class GroupCoefficients:
         return [self.names[index] for index in self.varying]
 
     def tree(self, columns: int) -> Node:
-        """Return the formula with the shared values, in the coefficients that differ and the columns.
+        """Return the formula in the columns and the coefficients that differ.
 
         Those coefficients are the first variables, so that they are printed first.
         """

@@ -1,7 +1,7 @@
 """From rows in groups to a ranking of laws that they share.
 
-A quick look finds a formula by which the groups can be aligned. The search runs on the aligned rows,
-and its formulas are then judged as mixed models of the rows as they are.
+A quick look finds a formula by which the groups can be aligned. The search runs on the aligned
+rows, and its formulas are then judged as mixed models of the rows as they are.
 """
 
 from collections.abc import Iterable, Sequence
@@ -61,7 +61,7 @@ def choose_by_group(
 ) -> GroupChoice:
     """Return the formulas that the groups share, each with the coefficients that differ."""
     _check_groups(problem.observations)
-    models = _noise_models(problem.likelihoods)
+    models = _noise_models(problem.likelihoods, problem.observations)
     judge, searched = GroupJudge(problem.observations, models[0], problem.known), Searched()
     screen = judge.with_groups(_SCREENED_GROUPS)
     candidates = given = [Candidate(fitted) for fitted in problem.forms]
@@ -111,23 +111,22 @@ def _check_groups(rows: Observations) -> None:
         raise InputError(f"there are {count:,} group(s), and it takes from 2 to {_MOST_GROUPS:,}")
     if len(rows.target) < 2 * count:
         raise InputError(
-            f"there are {count:,} groups in {len(rows.target):,} rows, and it takes two rows a group"
+            f"there are {count:,} groups in {len(rows.target):,} rows, and it takes two rows each"
         )
 
 
-def _noise_models(likelihoods: Sequence[Likelihood]) -> list[Likelihood]:
+def _noise_models(likelihoods: Sequence[Likelihood], rows: Observations) -> list[Likelihood]:
     """Return those whose spread says all that a mixed model needs."""
     if any(likelihood.resists_outliers for likelihood in likelihoods):
         raise InputError("groups cannot be fitted under the robust loss")
-    return (
-        [m for m in likelihoods if not (m.follows_fit or m.scatter is not None)]
-        if not likelihoods[0].follows_fit
-        else [likelihoods[0]]
-    )
+    plain = [model for model in likelihoods[1:] if not model.follows_fit and model.scatter is None]
+    if not rows.target.all():  # under a low floor, a formula gains most by hitting exact zeros
+        plain = [model for model in plain if model.noise_floor is None]
+    return [likelihoods[0], *plain * (not likelihoods[0].follows_fit)]
 
 
 def _finalists(screen: GroupJudge, loosest: list[GroupedFit], options: Options) -> list[GroupedFit]:
-    """Return the best fits with their varying coefficients chosen, and those of the user's forms."""
+    """Return the best fits and the user's forms, with their varying coefficients chosen."""
     users = [entry for entry in loosest if entry.candidate.fitted.form.role]
     if options.shared is not None:
         return ranked(screen.refitted(e, _not_shared(e.candidate.fitted, options)) for e in users)

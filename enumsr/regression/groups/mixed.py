@@ -1,7 +1,7 @@
 """A nonlinear mixed-effects model: a form whose coefficients may differ from group to group.
 
-A group's coefficients scatter normally about typical ones, so a small group borrows from the others.
-The fit and its marginal likelihood are by repeated linearisation, after Lindstrom and Bates.
+A group's coefficients scatter normally about typical ones, so a small group borrows from the
+others. Fit and marginal likelihood are by repeated linearisation, after Lindstrom and Bates.
 """
 
 import itertools
@@ -141,7 +141,7 @@ class MixedModel:
         self, coordinates: np.ndarray, effects: np.ndarray, ratios: np.ndarray, weights: np.ndarray
     ) -> float:
         """Return the squares of the weighted residuals and of the effects, which a fit lowers."""
-        misfit = norm(weights * (self.rows.target - self.predict(coordinates))) ** 2
+        misfit = np.sum((weights * (self.rows.target - self.predict(coordinates))) ** 2)
         squares = misfit + np.sum(effects**2 / np.where(ratios > 0, ratios, 1))
         return float(max(squares, len(weights) * (_LEAST_NOISE * self._size) ** 2))
 
