@@ -49,6 +49,7 @@ NUMBER: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?/
 %ignore /\s+/
 """
 _TARGET = variable(MOST_VARIABLES - 1)
+_BASES = {1 / math.log(base): base for base in (2, 10)}  # by a logarithm's factor
 _INVERSES = {EXP: LOG, SIN: ASIN, COS: ACOS, TAN: ATAN, SINH: ASINH}
 _INVERSES |= {inverse: op for op, inverse in _INVERSES.items()}
 _TYPOGRAPHY = str.maketrans("−×·÷", "-**/")
@@ -120,7 +121,12 @@ class _Reader:
                 problem = "the left side must hold the target once, in functions with an inverse"
                 raise self.error(f"{problem}, as in log(y) or 1/y", 0)
             others = [arg for arg in left.args if arg is not holders[0]]
-            if left.op == ADD:
+            if left.op == MUL and holders[0].op == LOG and others[-1].value in _BASES:
+                right = power(
+                    number(_BASES[others[-1].value]), multiply(right, *map(invert, others[:-1]))
+                )
+                holders = [*holders[0].args]
+            elif left.op == ADD:
                 right = add(right, *map(negate, others))
             elif left.op == MUL:
                 right = multiply(right, *map(invert, others))

@@ -139,7 +139,11 @@ def _factor(node: Node, parent: str, width: str) -> Structure:
         kind, parts = "variable", [Structure([], [inner[0].index], _number_cost(scale))]
     else:
         kind = FUNCTIONS[base.op].name if base.op in FUNCTIONS else "bracket"
-        parts = [_sum(arg, kind, width) for arg in (base.args if base.op in FUNCTIONS else [base])]
+        inside = base.args if base.op in FUNCTIONS else [base]
+        varying = [arg for arg in inside if not is_scalar(arg)] or inside[:1]
+        parts = [_sum(arg, kind, width) for arg in varying]
+        # A second argument is as often a constant as not.
+        parts.append(Structure([], [], math.log(2) * (len(inside) - 1)))
     nats = steepness_cost(exponent)
     if exponent.op == NUMBER:
         power = _EXPONENTS.get(exponent.value, "number")

@@ -2,8 +2,8 @@
 
 import math
 
-from enumsr.expression.canonical import split_scale
-from enumsr.expression.operators import ADD, FUNCTIONS, MUL, POW
+from enumsr.expression.operators import FUNCTIONS, MUL, POW
+from enumsr.expression.rewriting.identities import scales_freely
 from enumsr.expression.tree import Node
 from enumsr.fitting.fits import Fit
 from enumsr.fitting.likelihoods import EXACT_LOSS
@@ -34,9 +34,5 @@ def spelling_adjustment(tree: Node) -> float:
         if node.op in FUNCTIONS:
             nats += FUNCTIONS[node.op].cost - NATS_PER_COMPLEXITY
         elif node.op in (MUL, POW):
-            nats -= _SPARE_SCALE * sum(map(_scales_freely, node.args))
+            nats -= _SPARE_SCALE * sum(map(scales_freely, node.args))
     return nats
-
-
-def _scales_freely(part: Node) -> bool:
-    return part.op == ADD and all(split_scale(term)[0].unknowns for term in part.args)

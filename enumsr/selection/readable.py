@@ -7,15 +7,18 @@ import numpy as np
 from enumsr.expression.canonical import (
     add,
     apply,
+    factors,
     is_scalar,
     multiply,
+    negate,
     power,
     split_power,
     split_scale,
+    terms,
 )
-from enumsr.expression.editing import grafted, part_at, parts, rewrite
-from enumsr.expression.operators import ADD, COEFFICIENT, EXP, MUL, POW, VARIABLE
-from enumsr.expression.tree import MINUS_ONE, ONE, Node, branch, coefficient
+from enumsr.expression.editing import grafted, part_at, parts, rewrite, scale_terms
+from enumsr.expression.operators import ADD, COEFFICIENT, EXP, MAX, MIN, MUL, POW, VARIABLE
+from enumsr.expression.tree import MINUS_ONE, ONE, ZERO, Node, branch, coefficient
 from enumsr.selection.assessment import Assessment, estimates_of
 
 _FACTOR_OF_BASE = (0, 1)  # the path from (x*c)**n to c
@@ -25,9 +28,9 @@ _STEEP = 3  # a fixed power from which its factor is no longer readable
 def with_midpoints(tree: Node) -> Node:
     """Return the tree with each sigmoid as 1/(1 + (x50/x)**n) or 1/(1 + exp(k*(x - x50))).
 
-    It is the same function, with no more coefficients.
+    A kink becomes level + slope*max(x - x0, 0). It is the same function, with no more coefficients.
     """
-    rewritten = rewrite(tree, _with_midpoint)
+    rewritten = rewrite(tree, lambda node: _with_threshold(_with_midpoint(node)))
     return rewritten if rewritten.unknowns <= tree.unknowns else tree
 
 
@@ -36,11 +39,11 @@ def _with_midpoint(node: Node) -> Node:
     if exponent.value >= 0 or base.op != ADD or len(base.args) != 2:
         return node
     term, level = base.args
-    scale, factors = split_scale(term)
-    if not is_scalar(level) or len(factors) != 1 or not level.value * scale.value > 0:
+    scale, others = split_scale(term)
+    if not is_scalar(level) or len(others) != 1 or not level.value * scale.value > 0:
         return node
     ratio = scale.value / level.value
-    if (step := _as_step(factors[0], ratio)) is None:
+    if (step := _as_step(others[0], ratio)) is None:
         return node
     front = coefficient(float(np.float64(level.value) ** exponent.value))
     bracket = power(add(step, ONE), exponent)
@@ -59,6 +62,27 @@ def _as_step(factor: Node, ratio: float) -> Node | None:
         shifted = add(inside[0], coefficient(math.log(ratio) / rate.value))
         return apply(EXP, multiply(shifted, rate))
     return None
+
+
+def _with_threshold(node: Node) -> Node:
+    """Return the greater of a line and a level by the place where they meet."""
+    scale, others = split_scale(node)
+    is_sum = len(others) == 1 and others[0].op == ADD
+    if is_sum and any(part.op == MAX for term in others[0].args for part in factors(term)):
+        return scale_terms(others[0], scale)
+    if node.op != MAX or not node.unknowns:
+        return node
+    line, level = sorted(node.args, key=is_scalar)
+    slope, inside = split_scale(terms(line)[0])
+    offset = add(*terms(line)[1:])
+    if [part.op for part in inside] != [VARIABLE] or not (is_scalar(level) and is_scalar(offset)):
+        return node
+    if not offset.value:
+        place = coefficient(level.value / slope.value)
+        return multiply(apply(MAX if slope.value > 0 else MIN, inside[0], place), slope)
+    place = coefficient((offset.value - level.value) / abs(slope.value))
+    hinge = apply(MAX, add(inside[0] if slope.value > 0 else negate(inside[0]), place), ZERO)
+    return add(multiply(hinge, coefficient(abs(slope.value))), level)
 
 
 def with_scales_as_divisors(fit: Assessment) -> Assessment:

@@ -22,7 +22,7 @@ from enumsr.expression.canonical import (
 )
 from enumsr.expression.editing import rewrite, scale_terms
 from enumsr.expression.evaluation import evaluate
-from enumsr.expression.operators import ADD, COS, EXP, FUNCTIONS, LOG, MUL, POW, SIN
+from enumsr.expression.operators import ADD, COS, EXP, FUNCTIONS, LOG, MAX, MIN, MUL, POW, SIN
 from enumsr.expression.tree import ONE, ZERO, Node, coefficient, number
 
 _SAMPLE_ROWS = 4096  # that suffice to judge a part's sign or size
@@ -179,6 +179,31 @@ def with_unit_term(bracket: Node, exponent: Node, rest: Node, which: int) -> Nod
     return multiply(rest, outer_scale, power(add(*inside), exponent))
 
 
+def scales_freely(part: Node) -> bool:
+    """Return whether a sum, a maximum or a minimum takes up any positive factor in front of it."""
+    inside = [term for arg in part.args for term in terms(arg)]
+    return part.op in (ADD, MAX, MIN) and all(split_scale(term)[0].unknowns for term in inside)
+
+
+def _with_unit_slope(product: Node) -> Node:
+    """Return c*max(c*u, c) as c*max(u, c) or c*max(-u, c)."""
+    for factor in product.args:
+        if factor.op != ADD and scales_freely(factor):
+            sloped = min(factor.args, key=is_scalar)
+            first, *others = terms(sloped)
+            slope, body = split_scale(first)
+            if 0 < (unit := abs(slope.value)) < math.inf:
+                shrink = coefficient(1 / unit)
+                line = add(
+                    multiply(*body, number(slope.value / unit)),
+                    *[multiply(t, shrink) for t in others],
+                )
+                args = [line if arg is sloped else scale_terms(arg, shrink) for arg in factor.args]
+                rest = [part for part in product.args if part is not factor]
+                return multiply(*rest, apply(factor.op, *args), coefficient(unit))
+    return product
+
+
 def without_spare_scales(tree: Node, columns: np.ndarray) -> Node:
     """Return the tree with c*(c*a + c*b) as c*(a + c*b), where a is the largest term."""
 
@@ -191,6 +216,6 @@ def without_spare_scales(tree: Node, columns: np.ndarray) -> Node:
                 ]
                 if 0 < max(sizes) < math.inf:
                     return rule(with_unit_term(bracket, exponent, rest, int(np.argmax(sizes))))
-        return node
+        return _with_unit_slope(node) if node.op == MUL and split_scale(node)[0].unknowns else node
 
     return rewrite(tree, rule)
