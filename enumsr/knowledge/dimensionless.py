@@ -5,42 +5,21 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from fractions import Fraction
-from typing import NamedTuple
 
 import numpy as np
 
-from enumsr.expression.canonical import factors, monomial, multiply, power
+from enumsr.expression.canonical import monomial
 from enumsr.expression.dimensions import Dimensions
-from enumsr.expression.editing import rewrite, with_variables
 from enumsr.expression.evaluation import evaluate
-from enumsr.expression.operators import MUL, NUMBER, POW
 from enumsr.expression.tree import Node, variable
 from enumsr.fitting.fits import norm
 from enumsr.fitting.likelihoods import Gaussian, Observations
 from enumsr.runtime.jobs import Workers
 from enumsr.search.loop import Outcome, Plan, Search
+from enumsr.search.seeds.symmetries import Reduction
 
 _MOST_COLUMNS, _MOST_IN_GROUP = 14, 5
 _ROWS = 512
-
-
-class Reduction(NamedTuple):
-    """The target is `scale` times a function of `groups`. All are products of powers."""
-
-    scale: Node
-    groups: list[Node]
-
-    def restored(self, tree: Node) -> Node:
-        """Return the formula in the columns, for one in the groups."""
-        return multiply(self.scale, rewrite(with_variables(tree, self.groups), _multiplied_out))
-
-
-def _multiplied_out(node: Node) -> Node:
-    if node.op == POW and node.args[0].op == MUL and node.args[1].op == NUMBER:
-        base, exponent = node.args
-        if exponent.value.is_integer():
-            return multiply(*[power(factor, exponent) for factor in factors(base)])
-    return node
 
 
 def _solutions(
@@ -99,17 +78,29 @@ def reduction_of(dimensions: Dimensions, rows: Observations) -> Reduction | None
         ratios = np.abs(sample.target / evaluate(_product(exponents), sample.columns))
         return float(np.log(ratios[ratios > 0]).std() + 0.5 * (exponents % 1).any())
 
-    return Reduction(_product(min(scales, key=scatter)), [*map(_product, groups)])
+    scale = _product(min(scales, key=scatter))
+    reduced = sample.target / evaluate(scale, sample.columns)
+
+    def upright(exponents: np.ndarray) -> Node:
+        """Return a group or its inverse: that along which the target runs straighter."""
+        signs = (1, -1) if np.count_nonzero(exponents) > 1 and is_usable(-exponents) else (1,)
+        ways = [_product(sign * exponents) for sign in signs]
+        slopes = [np.corrcoef(evaluate(way, sample.columns), reduced)[0, 1] for way in ways]
+        return ways[int(np.abs(np.nan_to_num(slopes)).argmax())]
+
+    return Reduction(scale, [*map(upright, groups)])
 
 
 class ReducedSearch(Search):
     """A search in the groups, whose formulas are given in the columns."""
 
+    share = 3.0  # most laws are dimensionally sound
+
     def __init__(
         self, reduction: Reduction, rows: Observations, plan: Plan, workers: Workers
     ) -> None:
         self._reduction, self._likelihood = reduction, plan.likelihoods[0]
-        scale = evaluate(reduction.scale, rows.columns)
+        scale = evaluate(reduction.factor, rows.columns)
         # Dividing the target changes its noise, which tiny error bars carry over as weights.
         spread = self._likelihood.spread(rows, rows.target) / np.abs(scale)
         target = rows.target / scale
@@ -120,13 +111,16 @@ class ReducedSearch(Search):
         )
         super().__init__(Observations(groups, target, rows.weights, sigma), plain, workers)
 
+    def _restored(self, tree: Node) -> Node:
+        return self._reduction.restored(tree)[-1]
+
     @property
     def best(self) -> Node | None:
         """The best formula so far."""
-        return (tree := super().best) and self._reduction.restored(tree)
+        return (tree := super().best) and self._restored(tree)
 
     def outcome(self, most: int | None = None) -> Outcome:
         """Return the archive's formulas."""
         ranked, front, exact, _ = super().outcome(most)
-        restored = self._reduction.restored
+        restored = self._restored
         return Outcome([*map(restored, ranked)], [*map(restored, front)], exact, self._likelihood)

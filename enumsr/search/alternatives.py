@@ -1,4 +1,4 @@
-"""Several searches for one target, which share the work evenly."""
+"""Several searches for one target, which share the work."""
 
 from collections.abc import Sequence
 
@@ -35,7 +35,7 @@ class Alternatives:
 
     def step(self) -> None:
         waiting = [search for search in self.searches if not search.ending]
-        min(waiting, key=lambda search: search.work).step()
+        min(waiting, key=lambda search: search.work / search.share).step()
 
     def states(self) -> list[SearchState | None]:
         return [state for search in self.searches for state in search.states()]

@@ -81,6 +81,8 @@ class Outcome(NamedTuple):
 class Search:
     """A `Task`, whose course depends on nothing but the observations and the plan."""
 
+    share = 1.0  # of the work, beside other searches for the same target
+
     def __init__(self, observations: Observations, plan: Plan, workers: Workers) -> None:
         self._plan, keeps_level = plan, plan.likelihoods[0].follows_fit
         self._scaling = scaling = Scaling(observations, plan.grammar, keeps_level, plan.wrapping)

@@ -9,7 +9,7 @@ import numpy as np
 from enumsr.expression.editing import coefficient_values, with_coefficients
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.naming import coefficient_names
-from enumsr.expression.printing import FormPrinter
+from enumsr.expression.printing import FormPrinter, printed_size
 from enumsr.expression.rewriting.identities import normal_form
 from enumsr.expression.tree import Node
 from enumsr.fitting.evidence import either, formula_cost
@@ -48,6 +48,11 @@ class GroupedFit(NamedTuple):
     fit: MixedFit
     description_length: float
 
+    @property
+    def size(self) -> int:
+        """The number of nodes in the printed formula."""
+        return printed_size(self.fit.fitted.tree)
+
 
 class GroupJudge(NamedTuple):
     """Fits candidates to some groups of rows, under one noise model."""
@@ -60,10 +65,8 @@ class GroupJudge(NamedTuple):
         """Return the judge of at most so many of the groups."""
         assert self.rows.groups is not None
         stride = math.ceil((self.rows.groups.max() + 1) / most)
-        rows = self.rows.take(self.rows.groups % stride == 0)
-        return self._replace(
-            rows=rows._replace(groups=self.rows.groups[self.rows.groups % stride == 0] // stride)
-        )
+        renumbered = self.rows._replace(groups=self.rows.groups // stride)
+        return self._replace(rows=renumbered.take(self.rows.groups % stride == 0))
 
     def model(self, candidate: Candidate, in_logs: Iterable[int] | None = None) -> MixedModel:
         """Return a candidate's model. By default, a law's positive parameters differ by factors."""

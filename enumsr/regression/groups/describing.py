@@ -28,6 +28,7 @@ from enumsr.selection.rivals import MOST_RIVALS
 from enumsr.selection.uncertainty import errors_in_interval
 
 _DIGITS = 5
+_FRONT_REACH = 3.0  # nats by which a larger formula on the front may trail the best
 
 
 def _root(covariance: np.ndarray) -> np.ndarray:
@@ -88,9 +89,8 @@ def _describe(
     test_rmse = math.nan
     if test and test.groups is not None:
         test_rmse = _rmse(test, by_group.predict(test.columns, test.groups))
-    is_far = np.abs(rows.columns).min(axis=1) > np.ptp(
-        rows.columns, axis=1
-    )  # so that digits cancel
+    # Digits cancel in columns that are far from zero.
+    is_far = np.abs(rows.columns).min(axis=1) > np.ptp(rows.columns, axis=1)
     return replace(
         typical,
         formula=Printer(words).write(tree).text,
@@ -121,19 +121,18 @@ def grouped_result(
         has_structure = bool(_describe(best, 0, symbols, None).structure)
         chance = chance_of_a_law(_typical(best, aligned(best.fit)), rows.columns, has_structure)
     shares = chance * softmax([-entry.description_length / TEMPERATURE for entry in ranking])
-    rivals = [(e, p) for e, p in zip(ranking, shares.tolist(), strict=True) if p > shares[0] / 100]
+    weighted = list(zip(ranking, shares.tolist(), strict=True))
+    rivals = [(entry, share) for entry, share in weighted if share > shares[0] / 100][:MOST_RIVALS]
+    if not any(entry.candidate.law for entry, _ in rivals):  # readers will ask how a known law does
+        rivals += [(entry, share) for entry, share in weighted if entry.candidate.law][:1]
+    likely = best.description_length + _FRONT_REACH
     front = front_through_best(
-        [
-            entry
-            for entry in ranking
-            if entry.description_length < best.description_length + 3
-            or printed_size(entry.fit.fitted.tree) < printed_size(best.fit.fitted.tree)
-        ],
-        lambda entry: printed_size(entry.fit.fitted.tree),
+        [entry for entry in ranking if entry.description_length < likely or entry.size < best.size],
+        lambda entry: entry.size,
         lambda entry: _rmse(entry.fit.model.rows, entry.fit.prediction),
     )
     users = [entry for entry in ranking if entry.candidate.fitted.form.role]
-    layout = Layout(ranking, front, users, rivals[:MOST_RIVALS] if rivals[1:] else [], top)
+    layout = Layout(ranking, front, users, rivals if rivals[1:] else [], top)
     return Result(
         variables=dict(zip(symbols, names.columns, strict=True)),
         formulas=[_describe(entry, row, symbols, test) for entry, row in layout.numbered],

@@ -131,11 +131,17 @@ def _finalists(screen: GroupJudge, loosest: list[GroupedFit], options: Options) 
     if options.shared is not None:
         return ranked(screen.refitted(e, _not_shared(e.candidate.fitted, options)) for e in users)
     others = [e for e in loosest if not e.candidate.fitted.form.role and screen.is_allowed(e)]
-    others = distinct(others, _is_same)[:_CHOSEN_FROM]
+    others = distinct(others, _is_same)
     found = distinct(
-        (f for entry in others for f in screen.best_choices(entry, _CHOICES)), _is_same
+        (f for entry in others[:_CHOSEN_FROM] for f in screen.best_choices(entry, _CHOICES)),
+        _is_same,
     )
-    return found[:_FINALISTS] + [f for entry in users for f in screen.best_choices(entry, _CHOICES)]
+    # The likeliest law and the shorter formulas are shown too, however far they trail.
+    law = [entry for entry in others if entry.candidate.law][:1]
+    shorter = [e for k, e in enumerate(others) if k and e.size < min(o.size for o in others[:k])]
+    shown = [f for entry in law + shorter for f in screen.best_choices(entry, 1)]
+    given = [f for entry in users for f in screen.best_choices(entry, _CHOICES)]
+    return found[:_FINALISTS] + shown + given
 
 
 def _not_shared(fitted: Fitted, options: Options) -> tuple[int, ...]:
@@ -206,5 +212,6 @@ class _Finder:
             problem._replace(forms=[], laws=()), searched, self._symbols, _FROM_SEARCH, runner
         )
         formulas = [*choice.ranking[:_FROM_SEARCH], *choice.front]
-        trees = [fit.tree for formula in formulas for fit in formula.generalisations[:2]]
+        # A snapped constant depends on the units, and must not save a coefficient here.
+        trees = [fit.tree for f in formulas for fit in f.generalisations[1:] or [f]]
         return searched, self._laws(rows, Gaussian(), trees[:4]) + self._of_trees(trees)
