@@ -25,7 +25,7 @@ def test_each_command_prints_what_the_tutorial_shows(folder):
         output = subprocess.check_output(command, shell=True, cwd=folder, env=environment).decode()
         for line in shown:
             assert line.removesuffix("...").replace(" ", "") in output.replace(" ", "")
-    assert "This is row 2." in (folder / "hyperbola.html").read_text()
+    assert "This is row 2." in (folder / "power.html").read_text()
 
 
 def test_the_python_version(folder, monkeypatch):

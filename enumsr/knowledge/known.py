@@ -61,6 +61,10 @@ class Known:
         """Return the same with these requirements alone."""
         return replace(self, requirements=requirements)
 
+    def is_proved(self, requirement: Requirement, tree: Node) -> bool:
+        """Return whether interval arithmetic shows that the formula meets a requirement."""
+        return verdict(tree, requirement, self.region, self.scale) == "proved"
+
     def verdicts(self, tree: Node) -> list[str] | None:
         """Return "proved" or "sampled" for each requirement, or None if the formula breaks one."""
         verdicts = []

@@ -36,6 +36,8 @@ from enumsr.search.options import box_of, texts_of
 from enumsr.search.running import running
 from enumsr.selection.rivals import MOST_RIVALS
 
+_MOST_PROOFS = 50  # groups
+
 
 def discover(
     observations: Observations,
@@ -144,8 +146,16 @@ def _with_known(result: Result, known: Known, symbols: Sequence[str]) -> Result:
     """Return the result with how each formula meets the requirements, and with units."""
 
     def completed(formula: Formula) -> Formula:
-        verdicts = known.verdicts(formula.tree) or ["sampled"] * len(known.requirements)
-        verdicts = ["sampled"] * len(verdicts) if formula.by_group else verdicts
+        trees, by_group = [formula.tree], formula.by_group
+        if by_group:  # which takes a proof for each group
+            is_few = len(by_group.values) <= _MOST_PROOFS and formula is result.chosen
+            trees = [
+                by_group.tree_of(k, len(symbols)) for k in range(len(by_group.values) * is_few)
+            ]
+        verdicts = [
+            "proved" if trees and all(known.is_proved(r, tree) for tree in trees) else "sampled"
+            for r in known.requirements
+        ]
         tables = filter(
             None,
             [formula.law.parameters if formula.law else None, formula.unsnapped, formula.estimates],

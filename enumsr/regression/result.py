@@ -249,8 +249,12 @@ class Result(Findings[Formula]):
         members = [by_group for r in rivals if (by_group := self.formulas[r.row - 1].by_group)]
         centres = np.array([member.predict(columns, groups) for member in members])
         errors = np.array([member.stderr(columns, groups) for member in members])
+        # If groups differ by factors, so does a new one, unless the value is near a zero.
+        in_logs = members[0].by_factors & (groups == NEW) & (errors < centres).all(axis=0)
+        centres, errors = np.where(in_logs, [np.log(centres), errors / centres], [centres, errors])
         weights = [rival.probability for rival in rivals]
-        return mixture_interval(centres, errors, weights, level, self.estimates.freedom)
+        ends = mixture_interval(centres, errors, weights, level, self.estimates.freedom)
+        return np.where(in_logs, np.exp(ends), ends)
 
     def _reach_of_noise(self, columns: np.ndarray, values: np.ndarray, level: float) -> np.ndarray:
         """Return half the width of the interval that holds a new row's noise."""

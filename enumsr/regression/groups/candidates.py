@@ -126,12 +126,13 @@ class GroupJudge(NamedTuple):
         if not self.known.requirements:
             return True
         fit, constraints = entry.fit, self.known.knowledge.constraints
-        trees = (
-            Fitted(fit.fitted.form, values).tree
-            for values in fit.model.values(fit.typical + fit.effects)
-        )
-        is_met = constraints and not any(constraints.broken(tree).any() for tree in trees)
-        return bool(is_met and self.known.verdicts(fit.fitted.tree))
+        assert constraints
+        values = fit.model.values(np.vstack([fit.typical + fit.effects, fit.typical]))
+        trees = [Fitted(fit.fitted.form, own).tree for own in values]
+        if any(constraints.broken(tree).any() for tree in trees):
+            return False
+        extremes = {*values.argmin(axis=0).tolist(), *values.argmax(axis=0).tolist()}
+        return all(self.known.verdicts(trees[group]) for group in extremes)
 
 
 def ranked(entries: Iterable[GroupedFit | None]) -> list[GroupedFit]:

@@ -58,6 +58,7 @@ class GroupCoefficients:
     values: np.ndarray  # (groups + 1, names)
     covariance_factors: np.ndarray  # (groups + 1, names, names)
     spreads: list[float]  # the standard deviation between groups of each that varies
+    by_factors: bool  # whether all that vary are log-normal
 
     @property
     def varying_names(self) -> list[str]:
@@ -74,6 +75,11 @@ class GroupCoefficients:
             leaves[index] = variable(place)
         inputs = [variable(len(self.varying) + column) for column in range(columns)]
         return with_variables(self.template, [*inputs, *leaves])
+
+    def tree_of(self, group: int, columns: int) -> Node:
+        """Return the formula of one group."""
+        leaves = [*map(variable, range(columns)), *map(coefficient, self.values[group])]
+        return with_variables(self.template, leaves)
 
     def _values(self, columns: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
         values = values_on(self.template, [*columns, *coefficients.T])

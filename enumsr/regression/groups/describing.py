@@ -9,12 +9,12 @@ from scipy.special import softmax
 
 from enumsr.errors import InputError
 from enumsr.expression.naming import Names
-from enumsr.expression.printing import Printer, printed_size, to_text
+from enumsr.expression.printing import Printer, printed_size, rounded, to_text
 from enumsr.fitting.fits import norm
 from enumsr.fitting.likelihoods import Gaussian, Observations
 from enumsr.regression.describing import Describer, share_explained
 from enumsr.regression.groups.candidates import GroupedFit, aligned
-from enumsr.regression.groups.coefficients import GroupCoefficients
+from enumsr.regression.groups.coefficients import NEW, GroupCoefficients
 from enumsr.regression.groups.discovery import GroupChoice
 from enumsr.regression.groups.mixed import MixedFit
 from enumsr.regression.laws import law_cost
@@ -27,7 +27,7 @@ from enumsr.selection.ranking import front_through_best
 from enumsr.selection.rivals import MOST_RIVALS
 from enumsr.selection.uncertainty import errors_in_interval
 
-_DIGITS = 5
+_FEWEST_DIGITS, _ROUNDING = 4, 0.03  # and how far rounding may move a fit, in units of its residual
 _FRONT_REACH = 3.0  # nats by which a larger formula on the front may trail the best
 
 
@@ -50,8 +50,15 @@ def _coefficients(fit: MixedFit) -> GroupCoefficients:
     spreads = scale * np.sqrt(fit.ratios) * np.abs(model.slopes(fit.typical))
     varying = list(fit.varying)
     values = model.values(coordinates)
+    by_factors = bool(varying and model.in_logs[varying].all())
     return GroupCoefficients(
-        form.template, [*form.names], varying, values, factors, spreads[varying].tolist()
+        form.template,
+        [*form.names],
+        varying,
+        values,
+        factors,
+        spreads[varying].tolist(),
+        by_factors,
     )
 
 
@@ -79,6 +86,19 @@ def _rmse(rows: Observations, prediction: np.ndarray) -> float:
     return norm(np.sqrt(rows.weights / rows.weights.sum()) * (rows.target - prediction))
 
 
+def _digits(fit: MixedFit, by_group: GroupCoefficients) -> int | None:
+    """Return how many digits of the shared coefficients reproduce the fit."""
+    rows, is_own = fit.model.rows, np.isin(range(len(by_group.names)), by_group.varying)
+    assert rows.groups is not None
+    for digits in range(_FEWEST_DIGITS, 16):
+        shared = [float(rounded(value, digits)) for value in by_group.values[NEW]]
+        short = replace(by_group, values=np.where(is_own, by_group.values, shared))
+        change = norm(short.predict(rows.columns, rows.groups) - fit.prediction)
+        if change <= _ROUNDING * norm(rows.target - fit.prediction):
+            return digits
+    return None
+
+
 def _describe(
     entry: GroupedFit, row: int, symbols: Sequence[str], test: Observations | None
 ) -> Formula:
@@ -89,12 +109,10 @@ def _describe(
     test_rmse = math.nan
     if test and test.groups is not None:
         test_rmse = _rmse(test, by_group.predict(test.columns, test.groups))
-    # Digits cancel in columns that are far from zero.
-    is_far = np.abs(rows.columns).min(axis=1) > np.ptp(rows.columns, axis=1)
     return replace(
         typical,
         formula=Printer(words).write(tree).text,
-        rounded=to_text(tree, words, _DIGITS + 3 * int(is_far.any())),
+        rounded=to_text(tree, words, _digits(fit, by_group)),
         size=printed_size(tree),
         rmse=_rmse(rows, fit.prediction),
         test_rmse=test_rmse if math.isfinite(test_rmse) else None,

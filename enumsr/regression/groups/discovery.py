@@ -158,7 +158,7 @@ def _is_same(first: GroupedFit, second: GroupedFit) -> bool:
         return False
     misses = first.fit.prediction - second.fit.prediction
     residual = second.fit.model.rows.target - second.fit.prediction
-    return bool(misses @ misses < 1e-4 * (residual @ residual))
+    return bool(misses @ misses < max(1e-4, 0.1 / len(misses)) * (residual @ residual))
 
 
 class _Finder:
