@@ -6,6 +6,7 @@ import itertools
 import numpy as np
 import sympy
 from hypothesis import strategies as st
+from scipy import special
 
 from enumsr.expression.canonical import add, apply, invert, multiply, negate, power
 from enumsr.expression.editing import with_scalars
@@ -51,8 +52,14 @@ def tree(text):
 def text_values(text, symbols, columns):
     """A printed formula's values, the way a user gets them through SymPy."""
     known = {name: sympy.Symbol(name) for name in symbols}
-    expression = sympy.parse_expr(text, {"cbrt": sympy.Function("cbrt"), **known})
-    function = sympy.lambdify(list(known.values()), expression, [{"cbrt": np.cbrt}, "numpy"])
+    foreign = {
+        "cbrt": np.cbrt,
+        "j0": special.j0,
+        "j1": special.j1,
+        "step": lambda x: 1.0 * (x >= 0),
+    }
+    expression = sympy.parse_expr(text, {name: sympy.Function(name) for name in foreign} | known)
+    function = sympy.lambdify(list(known.values()), expression, [foreign, "scipy", "numpy"])
     with np.errstate(all="ignore"):
         return np.broadcast_to(function(*columns), len(columns[0]))
 

@@ -9,7 +9,7 @@ from enumsr.expression.canonical import is_scalar
 from enumsr.expression.operators import ABS, ADD, CBRT, MAX, MIN, MUL, NUMBER, POW, VARIABLE
 from enumsr.expression.tree import Node
 
-_FIRST_CONSTANT, _FURTHER_CONSTANT = 4.0, 0.5  # nats
+_FURTHER_CONSTANT = 0.5  # nats
 _MOST_OPTIONS = 6
 
 Exponents = tuple[float, ...]
@@ -30,6 +30,7 @@ class Dimensions(NamedTuple):
 
     columns: np.ndarray  # (columns, base dimensions)
     target: np.ndarray
+    first_cost: float = 4.0  # nats, of the first constant with dimensions
 
     def constants(self, tree: Node) -> int:
         """Return how many constants need dimensions. One that happens to be 1 counts too."""
@@ -38,7 +39,7 @@ class Dimensions(NamedTuple):
     def cost(self, tree: Node) -> float:
         """Return the nats by which those constants make a formula less probable."""
         count = self.constants(tree)
-        return _FIRST_CONSTANT + _FURTHER_CONSTANT * (count - 1) if count else 0.0
+        return self.first_cost + _FURTHER_CONSTANT * (count - 1) if count else 0.0
 
     def _options(self, node: Node) -> _Options:
         none = _key(0 * self.target)

@@ -8,18 +8,21 @@ from fractions import Fraction
 
 import numpy as np
 
-from enumsr.expression.canonical import monomial
+from enumsr.expression.canonical import monomial, multiply
 from enumsr.expression.dimensions import Dimensions
 from enumsr.expression.evaluation import evaluate
-from enumsr.expression.tree import Node, variable
+from enumsr.expression.tree import Node, coefficient, variable
 from enumsr.fitting.fits import norm
 from enumsr.fitting.likelihoods import Gaussian, Observations
+from enumsr.grammar.prior import structure_cost
 from enumsr.runtime.jobs import Workers
 from enumsr.search.loop import Outcome, Plan, Search
 from enumsr.search.seeds.symmetries import Reduction
 
 _MOST_COLUMNS, _MOST_IN_GROUP = 14, 5
 _ROWS = 512
+_ODDS_OF_SOUND = 0.2  # that a law needs no constant with dimensions, where that is possible
+_COSTS = (1.0, 12.0)  # the least and the most nats for the first such constant
 
 
 def _solutions(
@@ -39,6 +42,25 @@ def _solutions(
 
 def _product(exponents: np.ndarray) -> Node:
     return monomial((variable(column), power) for column, power in enumerate(exponents.tolist()))
+
+
+def sound_products(dimensions: Dimensions) -> list[Node]:
+    """Return the products of powers that have the target's dimension, the likeliest first."""
+    count = len(dimensions.columns)
+    if count > _MOST_COLUMNS or not dimensions.columns.size:
+        return []
+    solutions = _solutions(dimensions.columns, dimensions.target, range(count))
+    products = [multiply(_product(exponents), coefficient(1.0)) for exponents in solutions]
+    return sorted(products, key=lambda product: structure_cost(product, count))
+
+
+def with_prior_odds(dimensions: Dimensions, simplest: Node) -> Dimensions:
+    """Return the dimensions with the cost by which sound formulas get a fixed share of the prior.
+
+    The less probable the `simplest` of them is by its structure alone, the more they all gain.
+    """
+    nats = structure_cost(simplest, len(dimensions.columns)) + math.log(_ODDS_OF_SOUND)
+    return dimensions._replace(first_cost=float(np.clip(nats, *_COSTS)))
 
 
 def reduction_of(dimensions: Dimensions, rows: Observations) -> Reduction | None:

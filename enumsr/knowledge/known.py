@@ -9,6 +9,7 @@ import numpy as np
 from enumsr.expression.dimensions import Dimensions
 from enumsr.expression.tree import Node
 from enumsr.fitting.constraints import Constraints
+from enumsr.knowledge.dimensionless import sound_products, with_prior_odds
 from enumsr.knowledge.proofs import verdict
 from enumsr.knowledge.requirements import Requirement
 from enumsr.knowledge.sampling import constraints_of
@@ -16,6 +17,7 @@ from enumsr.knowledge.units import Units
 from enumsr.selection.assessment import Knowledge
 
 _SEARCH_POINTS, _FIT_POINTS = 24, 240  # for each requirement
+_PRODUCTS = 4
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,15 @@ class Known:
     @cached_property
     def dimensions(self) -> Dimensions | None:
         """The dimensions of the columns, if their units are known."""
-        return self.units.dimensions if self.units else None
+        if not self.units:
+            return None
+        simplest, dimensions = self.sound_products[:1], self.units.dimensions
+        return with_prior_odds(dimensions, *simplest) if simplest else dimensions
+
+    @cached_property
+    def sound_products(self) -> list[Node]:
+        """The likeliest few products of powers that have the target's dimension."""
+        return sound_products(self.units.dimensions)[:_PRODUCTS] if self.units else []
 
     @cached_property
     def knowledge(self) -> Knowledge:

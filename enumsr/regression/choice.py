@@ -66,6 +66,9 @@ def choose(
     for branch, outcome in zip(searched.branches, outcomes, strict=True):
         formulas += _tidied_sentences(branch, outcome, searched, assess_table, top, runner)
     if searched.space:
+        sound = [t for t in prepared.known.sound_products if searched.space.holds(t, table.columns)]
+        fits = filter(None, map(assess_table, sound))
+        formulas = _distinct([*formulas, *[readable(f, assess_table, None) for f in fits]])
         laws = assessed_laws(candidates, assess_table)
         formulas = _distinct(with_laws(formulas, laws, is_same))
         formulas = well_supported(formulas, assess_table)

@@ -100,7 +100,7 @@ class GroupCoefficients:
 
     def as_json(self, grouping: Grouping) -> dict[str, Any]:
         """Return what `--json` prints under `by`."""
-        errors = np.linalg.norm(self.covariance_factors, axis=2)
+        errors = np.hypot.reduce(self.covariance_factors, axis=2, initial=0)
         values = {
             label: {
                 self.names[k]: {"value": float(row[k]), "stderr": float(stderrs[k])}

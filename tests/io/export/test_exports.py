@@ -51,6 +51,7 @@ def any_result():
 @given(trees)
 @example(tree("cbrt(x - 2)*y"))
 @example(tree("max(x, 2*y)/min(0.5, tan(z))"))
+@example(tree("erf(x) + j0(y)*j1(z) + step(x - 0.01)"))
 @example(tree("-2.5"))
 @example(tree("1/3"))
 @example(tree("(x - 2)**3/(2/3 - y)**-2"))
