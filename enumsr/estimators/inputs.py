@@ -55,9 +55,14 @@ def split_groups(X: Any, by: str | int | None) -> tuple[Any, list[str], Grouping
         place = position(by, [f"x{k}" for k in range(array.shape[1] if array.ndim == 2 else 0)])
         name, cells, rest = f"x{place}", array[:, place], np.delete(array, place, axis=1)
     labels = list(map(label_text, cells.tolist()))
-    if missing := {"", "nan", "None", "<NA>", "NaT"} & set(labels):
-        raise InputError(f"row {labels.index(min(missing))} has no group in the column {name!r}")
     return rest, labels, Grouping(str(name), in_order(labels), place)
+
+
+def check_labelled(labels: list[str], grouping: Grouping) -> None:
+    """Refuse rows to fit that have no group."""
+    if missing := {"", "nan", "None", "<NA>", "NaT"} & set(labels):
+        row = labels.index(min(missing))
+        raise InputError(f"row {row} has no group in the column {grouping.column!r}")
 
 
 def per_row(values: Any, name: str, rows: int) -> np.ndarray | None:

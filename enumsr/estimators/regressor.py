@@ -12,7 +12,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from enumsr.errors import InputError
 from enumsr.estimators.base import SymbolicEstimator, with_shared_docs
-from enumsr.estimators.inputs import as_test_pair, per_row, split_groups
+from enumsr.estimators.inputs import (
+    as_table,
+    as_test_pair,
+    check_labelled,
+    column_labels,
+    per_row,
+    split_groups,
+)
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.naming import Names
 from enumsr.fitting.likelihoods import Observations
@@ -133,6 +140,8 @@ class SymbolicRegressor(RegressorMixin, TableEstimator):
         }
         test = as_test_pair(test, X_val, y_val)
         X, labels, grouping = split_groups(X, self.by)
+        if grouping:
+            check_labelled(labels, grouping)
         with self._fitting(X) as table:
             X, y = validate_data(self, table, y, dtype=np.float64, y_numeric=True)
             self._grouping, extras = grouping, (sample_weight, sigma, trials)
@@ -165,9 +174,10 @@ class SymbolicRegressor(RegressorMixin, TableEstimator):
         check_is_fitted(self, "n_features_in_")
         if not (grouping := self._grouping):
             return self._columns(X), None
-        X, labels, _ = split_groups(
-            X, grouping.column if grouping.position is None else grouping.position
-        )
+        if grouping.position is None and not column_labels(as_table(X)):
+            raise InputError(f"X needs column names, to find its groups in {grouping.column!r}")
+        by = grouping.column if grouping.position is None else grouping.position
+        X, labels, _ = split_groups(X, by)
         if (new := (groups := grouping.indices(labels)) == NEW).any():
             warnings.warn(about_new_groups(int(new.sum()), grouping), stacklevel=3)
         return self._columns(X), groups

@@ -17,7 +17,7 @@ import numpy as np
 # so they never change. A function's opcode needs a name only if some rule is about that function.
 COEFFICIENT, NUMBER, VARIABLE, HOLE, ADD, MUL, POW = range(7)
 EXP, LOG, SIN, COS, TANH, ASIN, ACOS, ATAN, ASINH, CBRT, ABS, TAN, SINH, COSH = range(7, 21)
-MAX, MIN = 21, 22
+MAX, MIN, STEP_FUNCTION = 21, 22, 26
 
 # Where starting values put an argument: over some turns, some e-foldings, a bend at zero, above
 # zero, around zero, within -1 to 1, or across the other argument. See `fitting/kernels/starts.py`.
@@ -133,7 +133,7 @@ FUNCTIONS: dict[int, Function] = {
     25: Function(
         "erf", lambda x: (math.erf(x), 2 / np.sqrt(np.pi) * np.exp(-x * x)), STEP, 7, ODD,
         numpy="scipy.special.erf"),
-    26: Function(
+    STEP_FUNCTION: Function(
         "step", lambda x: (1.0 if x >= 0 else 0.0 if x < 0 else np.nan, 0.0), STEP, 7,
         latex=r"\Theta", numpy="numpy.heaviside", numpy_arguments=(1.0,),
         c="x >= 0 ? 1.0 : x < 0 ? 0.0 : NAN", sympy=lambda sympy, x: sympy.Heaviside(x, 1)),

@@ -46,7 +46,7 @@ def witnesses(leaders: Sequence[Node], front: Sequence[Node]) -> list[Node]:
 
     The leaders may spend a term on an outlier, so shorter formulas are among them.
     """
-    shorter = [*front[1 : 1 + _SHORT_WITNESSES], *(less_a_term(leaders[0]) if leaders else ())]
+    shorter = [*front[1 : 1 + _SHORT_WITNESSES], *[t for top in leaders for t in less_a_term(top)]]
     return list({tree.key: tree for tree in [*leaders, *shorter, *leaders]}.values())
 
 

@@ -46,11 +46,20 @@ class Given(NamedTuple):
         return done
 
 
-def given_forms(options: SearchOptions, symbols: Sequence[str], others: Sequence[str]) -> Given:
-    """Return the options' forms and guesses, parsed. `others` are the unused columns."""
+def given_forms(
+    options: SearchOptions, symbols: Sequence[str], others: Sequence[str], is_negative: bool = False
+) -> Given:
+    """Return the options' forms and guesses, parsed. `others` are the unused columns.
+
+    `is_negative` says that of the target.
+    """
     rules = options.loaded_grammar().names if options.form else ()
-    forms = [parse_form(text, symbols, others, rules) for text in texts_of(options.form)]
-    forms += [parse_form(text, symbols, others) for text in texts_of(options.guess)]
+    forms = [
+        parse_form(text, symbols, others, rules, is_negative) for text in texts_of(options.form)
+    ]
+    forms += [
+        parse_form(text, symbols, others, (), is_negative) for text in texts_of(options.guess)
+    ]
     with_holes = [form for form in forms if form.holes]
     if len(with_holes) > 1:
         raise InputError("only one form may have holes")

@@ -85,6 +85,7 @@ class _Reader:
         self._text, self._symbols, self._others = text, list(symbols), list(others)
         self.names: list[str] = []
         self.holes: list[str] = []
+        self.takes_root = False  # whether solving for the target chose a sign
         self.is_solved = False  # whether the left side was a function of the target
         self._targets: set[str] = set()  # its names, while that side is read
 
@@ -132,6 +133,7 @@ class _Reader:
                 right = multiply(right, *map(invert, others))
             elif left.op == POW and holders[0] is left.args[0]:
                 right = power(right, invert(others[0]))
+                self.takes_root |= holders[0] is _TARGET and others[0].value % 2 == 0
             elif left.op == POW:
                 right = multiply(apply(LOG, right), invert(apply(LOG, others[0])))
             else:
@@ -206,17 +208,23 @@ class _Reader:
 
 
 def parse_form(
-    text: str, symbols: Sequence[str], other_columns: Sequence[str], rules: Sequence[str] = ()
+    text: str,
+    symbols: Sequence[str],
+    other_columns: Sequence[str],
+    rules: Sequence[str] = (),
+    is_negative: bool = False,
 ) -> Form:
     """Return the form in a text. `rules` may fill a hole; without any, the form is a guess.
 
     A left side may be a function of the target, which is `y` or the first of `other_columns`.
+    An even power of a target that `is_negative` is solved by the negative root.
     """
     if len(text) > _MOST_CHARACTERS:
         raise InputError(f"the formula has more than {_MOST_CHARACTERS} characters")
     others = [symbols_for([name])[0] for name in other_columns if re.search(_NAME, name)]
     reader = _Reader(text, symbols, others)
     template = reader.tree(rules)
+    template = negate(template) if reader.takes_root and is_negative else template
     if len(reader.names) > _MOST_NAMES or len(reader.holes) > _MOST_HOLES:
         raise InputError(f"a form takes up to {_MOST_NAMES} coefficients and {_MOST_HOLES} holes")
     used = columns_used(template)

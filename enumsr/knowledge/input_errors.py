@@ -5,14 +5,12 @@ its true value, given the value and the column's distribution. What stays unknow
 noise in the target, in proportion to the formula's slope.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from enumsr.errors import InputError
-from enumsr.expression.evaluation import evaluate
-from enumsr.expression.tree import Node
 from enumsr.fitting.likelihoods import Observations
 
 _LOG_MARGIN = 5.0  # nats by which a column must be more normal in logarithms, to be taken so
@@ -26,15 +24,29 @@ class _TrueValues(NamedTuple):
 
     centres: np.ndarray
     nodes: np.ndarray  # (2, rows): the outer nodes of each one's distribution
-    shifts: (
-        np.ndarray
-    )  # (2, rows): errors of all centres together, as the distribution is estimated
+    shifts: np.ndarray  # (2, rows): errors of all centres at once, from that of the distribution
 
 
-def _true_values(
-    values: np.ndarray, errors: np.ndarray, others: np.ndarray, name: str
-) -> _TrueValues:
-    """Return the posterior under a normal or log-normal prior around a plane in `others`."""
+def _plane(
+    x: np.ndarray, others: list[np.ndarray], groups: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Return the weighted least-squares fit of x, with an intercept for each group."""
+    totals, roots = np.bincount(groups, weights), np.sqrt(weights)
+    centred = np.array(
+        [c - (np.bincount(groups, weights * c) / totals)[groups] for c in [x, *others]]
+    )
+    slopes = np.linalg.lstsq((centred[1:] * roots).T, centred[0] * roots)[0]
+    return np.asarray(x - centred[0] + slopes @ centred[1:])
+
+
+def _true_values(rows: Observations, column: int, name: str) -> _TrueValues:
+    """Return the posterior under a normal or log-normal prior.
+
+    That lies around a plane in the other columns, with a level for each group.
+    """
+    assert rows.sigma_x is not None
+    values, errors = rows.columns[column], rows.sigma_x[column]
+    groups = np.zeros(len(values), int) if rows.groups is None else rows.groups
     in_logs = (
         values.min() > 0
         and np.median(errors / values) < 0.5
@@ -44,13 +56,12 @@ def _true_values(
         )
     )
     x, noise = (np.log(values), (errors / values) ** 2) if in_logs else (values, errors**2)
-    design = np.vstack([np.ones(len(x)), *[(c - c.mean()) / (c.std() or 1) for c in others]]).T
-    spare = max(len(x) - design.shape[1], 1)
+    others = [c / (c.std() or 1) for c in np.delete(rows.columns, column, 0)]
+    spare = max(len(x) - len(others) - groups.max() - 1, 1)
     variance = total = x.var()
     for _ in range(30):  # Fisher scoring for the variance of the true values
         precisions = 1 / (variance + noise)
-        roots = np.sqrt(precisions)
-        mean = design @ np.linalg.lstsq(design * roots[:, None], x * roots)[0]
+        mean = _plane(x, others, groups, precisions)
         excess = (x - mean) ** 2 * len(x) / spare - noise
         variance = max(float(np.average(excess, weights=precisions**2)), 1e-9 * total)
     shares = variance / (variance + noise)
@@ -74,9 +85,7 @@ class Calibration:
         assert rows.sigma_x is not None
         self._rows, self._columns = rows, rows.columns.copy()
         self._true = {
-            column: _true_values(
-                rows.columns[column], errors, np.delete(rows.columns, column, 0), names[column]
-            )
+            column: _true_values(rows, column, names[column])
             for column, errors in enumerate(rows.sigma_x)
             if errors.any()
         }
@@ -88,9 +97,11 @@ class Calibration:
         """Return the table with calibrated inputs, and no allowance for their noise."""
         return self._rows._replace(columns=self._columns, sigma_x=None)
 
-    def under(self, pilot: Node, in_logs: bool = False) -> Observations:
+    def under(
+        self, pilot: Callable[[np.ndarray], np.ndarray], in_logs: bool = False
+    ) -> Observations:
         """Return the table whose error bars and target allow for a formula's slope and bend."""
-        rows, centre = self.rough, evaluate(pilot, self._columns)
+        rows, centre = self.rough, pilot(self._columns)
         variance = (_LEAST_BAR * rows.target.std()) ** 2 if rows.sigma is None else rows.sigma**2
         target, shifts = rows.target, []
         # In logarithms a bar counts as a share of the measured value, and the formula is a median.
@@ -98,7 +109,7 @@ class Calibration:
         for column, true in self._true.items():
             is_moved = (np.arange(len(self._columns)) == column)[:, None]
             below, above = (
-                evaluate(pilot, np.where(is_moved, x, self._columns)) - centre for x in true.nodes
+                pilot(np.where(is_moved, x, self._columns)) - centre for x in true.nodes
             )
             # Where a node lies outside the formula's domain, the other one stands in for it.
             below, above = np.where(np.isfinite([below, above]), [below, above], [-above, -below])

@@ -68,10 +68,10 @@ def _parsed(text: str, symbols: Sequence[str], target: str) -> Requirement:
     pairs = [pair.split("=") for pair in (parts.get("at") or "").split(",") if pair]
     at = {column(name): float(value) for name, value in pairs}
     sign, limit = parts["sign"] or "", float(parts["limit"] or 0)
-    if not math.isfinite(limit) or (not at and sign[:1] not in ("<", ">")):
-        raise InputError(
-            f"the requirement '{text}' needs a finite bound, or a place. Write it like {_EXAMPLES}"
-        )
+    if not math.isfinite(limit):
+        raise InputError(f"the requirement '{text}' needs a finite bound")
+    if not at and sign[:1] not in ("<", ">"):
+        raise InputError(f"'{text}' must be an inequality, or name a place, as in {_EXAMPLES}")
     low, high = (
         limit if sign[:1] in (">", "=") else -math.inf,
         limit if sign[:1] in ("<", "=") else math.inf,
@@ -102,8 +102,12 @@ def region_of(columns: np.ndarray, bounds: Mapping[int, Any]) -> np.ndarray:
 def check_consistent(requirements: Sequence[Requirement], region: np.ndarray) -> None:
     """Refuse requirements that no function meets, and name the fewest that contradict."""
     for column in range(region.shape[1]):
+        (low, high), margin = region[:, column], 2 * _OFF_ZERO * np.ptp(region[:, column])
+        along = [r for r in requirements if set(r.at) <= {column}]
+        along = [r for r in along if r.column == column or not r.order]
+        # Beyond the region, only a limit is taken to continue what holds within it.
         along = [
-            r for r in requirements if set(r.at) <= {column} and (r.column == column or not r.order)
+            r for r in along if r.is_limit or low - margin <= r.at.get(column, low) <= high + margin
         ]
         if len(along) > 1 and not _is_feasible(along, column, region[:, column]):
             for requirement in along.copy():
@@ -116,10 +120,7 @@ def check_consistent(requirements: Sequence[Requirement], region: np.ndarray) ->
 
 
 def _is_feasible(requirements: Sequence[Requirement], column: int, ends: np.ndarray) -> bool:
-    """Return whether values at some places along a column can meet them, by linear programming.
-
-    The inequalities are taken to hold out to any place that another requirement names.
-    """
+    """Return whether values at some places along a column can meet them, by linear programming."""
     from scipy.optimize import linprog  # slow to import
 
     span = ends[1] - ends[0]

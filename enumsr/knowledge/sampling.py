@@ -11,7 +11,7 @@ from enumsr.knowledge.requirements import Requirement
 _STENCILS = np.array([[0, 1, 0], [-0.5, 0, 0.5], [1, -2, 1]])  # by the order of the derivative
 _FINE_STEPS = (0.0, 1e-6, 3e-4)  # of the region's width
 _COARSE_STEP = 0.05  # which spans a jump or a kink
-_FAR, _FARTHER, _SETTLED = 1e20, 1e25, 1e-4  # widths, and the change between them in a finite limit
+_FAR, _FARTHER, _SETTLED = 1e20, 1e25, 5e-3  # widths, and the change between them in a finite limit
 _MOST_CORNER_COLUMNS = 6
 
 

@@ -45,7 +45,9 @@ def _parsed(text: str) -> Any:
         re.sub(r"(?<=[a-zA-Z\d])\.(?=[a-zA-Z])", "*", plain),
     )
     try:
-        return registry.parse_units("" if plain in ("-", "1") else plain)
+        unit = registry.parse_units("" if plain in ("-", "1") else plain)
+        registry.get_dimensionality(unit)  # which a product with a logarithmic unit lacks
+        return unit
     except Exception:  # pint's parser raises many kinds, among them its tokeniser's
         return None
 
@@ -69,9 +71,9 @@ class Units(NamedTuple):
                 raise InputError(
                     f"units: {key!r} is none of the columns {', '.join(filter(None, headers))}"
                 )
-            if not isinstance(text, str) or _parsed(text) is None:
+            if _parsed(str(text)) is None:
                 raise InputError(f"the unit {text!r} of '{key}' is unknown")
-            texts[found[0]] = text
+            texts[found[0]] = str(text)
         brackets = [header[len(without_unit(header)) :].strip()[1:-1].strip() for header in headers]
         in_headers = {
             k: _IN_HEADERS.get(b, b) for k, b in enumerate(brackets) if b and k not in texts

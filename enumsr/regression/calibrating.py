@@ -1,6 +1,10 @@
 """A table whose inputs have errors: its preparation, and what its result says of them."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+
+import numpy as np
 
 from enumsr.errors import InputError
 from enumsr.expression.evaluation import evaluate
@@ -8,12 +12,15 @@ from enumsr.fitting.likelihoods import Gaussian, LogNormal, Observations
 from enumsr.fitting.losses import Automatic, likelihoods_for
 from enumsr.fitting.noise_choice import bars_follow_values
 from enumsr.knowledge.input_errors import Calibration
+from enumsr.regression.groups.discovery import first_grouped_fit
 from enumsr.regression.options import Options
 from enumsr.regression.result import Result
 from enumsr.regression.searching import PreparedTable, quick_formulas, with_fitted_forms
 
 
-def calibrated(problem: PreparedTable, calibration: Calibration, options: Options) -> PreparedTable:
+def calibrated(
+    problem: PreparedTable, calibration: Calibration, options: Options, symbols: Sequence[str]
+) -> PreparedTable:
     """Return the problem with the inputs' errors in the target's, by the slopes of a first fit."""
     rows, has_bars = calibration.rough, problem.observations.sigma is not None
     if (
@@ -21,13 +28,9 @@ def calibrated(problem: PreparedTable, calibration: Calibration, options: Option
         or rows.trials is not None
     ):
         raise InputError("errors in the inputs take normal or log-normal noise in the target")
-    if problem.given.replaces_search:
-        for _ in range(2):
-            first = with_fitted_forms(problem._replace(observations=rows, likelihoods=[Gaussian()]))
-            rows = calibration.under(pilot := first.forms[0].tree)
-    else:
-        pilot = quick_formulas(rows, Gaussian(), options)[0]
-    level = evaluate(pilot, rows.columns)
+    for _ in range(1 + problem.given.replaces_search):  # a form is cheap to fit again
+        rows = calibration.under(pilot := _first_fit(problem, rows, options, symbols))
+    level = pilot(rows.columns)
     may_be_logs = has_bars and any(model.is_in_logs for model in problem.likelihoods)
     in_logs = options.loss == LogNormal.name or (
         may_be_logs and bars_follow_values(calibration.rough, level)
@@ -39,6 +42,18 @@ def calibrated(problem: PreparedTable, calibration: Calibration, options: Option
         models = models[:1]
     # Without error bars, all of the target's own noise is a scatter.
     return problem._replace(observations=rows, likelihoods=models if has_bars else models[1:])
+
+
+def _first_fit(
+    problem: PreparedTable, rows: Observations, options: Options, symbols: Sequence[str]
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Return a least-squares fit to the rows, as a function of their columns."""
+    first = with_fitted_forms(problem._replace(observations=rows, likelihoods=[Gaussian()]))
+    if rows.groups is not None:
+        return partial(first_grouped_fit(first, options, symbols).at, groups=rows.groups)
+    if problem.given.replaces_search:
+        return partial(evaluate, first.forms[0].tree)
+    return partial(evaluate, quick_formulas(rows, Gaussian(), options)[0])
 
 
 def with_input_errors(result: Result, given: Observations) -> Result:

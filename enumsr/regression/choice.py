@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from enumsr.errors import InputError
 from enumsr.expression.printing import printed_size
 from enumsr.expression.rewriting.aliases import rows_showing_grids, with_slowest_waves
@@ -15,6 +17,7 @@ from enumsr.forms.fitting import assess_form, search_values
 from enumsr.forms.form import Fitted
 from enumsr.forms.holes import Filling, tidied
 from enumsr.knowledge.known import Known
+from enumsr.knowledge.sampling import sample_points
 from enumsr.regression.extensions import additive_formulas, with_narrow_peaks
 from enumsr.regression.groups.labels import without_bends_through_labels
 from enumsr.regression.laws import Candidate, assessed_laws, close_laws, law_cost, with_laws
@@ -22,6 +25,7 @@ from enumsr.regression.noise import SettledNoise, noise_of_exact_fit, settle_noi
 from enumsr.regression.probabilities import RIVAL_REACH
 from enumsr.regression.searching import Branch, PreparedTable, Searched, sample_of
 from enumsr.regression.shrinkage import shrunk_linear_model
+from enumsr.regression.singularities import singular_parts
 from enumsr.regression.support import well_supported, without_unsupported_poles
 from enumsr.regression.waves import has_uncounted_turns, with_free_phases
 from enumsr.runtime.runner import Runner
@@ -40,6 +44,7 @@ _RESPELLING_GAIN = 30.0  # nats that a shorter spelling may save
 _RESPELLED_LEADERS, _RESPELLED_SIZE = 3, 30  # a larger formula is respelled only if it leads
 _SAME_FIT = 0.05  # nats of likelihood within which two fits of one formula are listed once
 _FRONT_REACH = math.log(20)  # nats by which a larger formula on the front may trail the best
+_POLE_POINTS = 1000
 _NOISE_LEADERS = 4  # formulas of each kind that judge the noise models
 
 
@@ -242,6 +247,12 @@ def _assessed_form(form: Fitted, noise: SettledNoise, assess: Assessor, known: K
     ):
         broken = [r.text for r in known.requirements if known.only(r).verdicts(free.tree) is None]
         what = f"'{broken[0]}'" if broken else "a requirement"
+        points = sample_points(known.region, _POLE_POINTS)
+        peak = float(np.abs(assess.observations.target).max())
+        if next(singular_parts(free.tree, points, peak), None):
+            raise InputError(
+                f"{form.form} has a singularity where {what} must hold. Narrow that by --bounds"
+            )
         raise InputError(f"{form.form} breaks {what}, and no nearby coefficients mend that")
     low, high = assess.likelihood.limits
     beyond = " or outside 0 to 1" if high == 1 else " or negative" * (low == 0)

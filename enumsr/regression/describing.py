@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -128,13 +129,15 @@ class Describer:
             nodes = [node for node in fit.tree.walk() if node.op == COEFFICIENT]
             places = {id(node): index for index, node in enumerate(nodes)}
             order = [places[id(node)] for node in printer.coefficients]
-        return Coefficients.of(
+        fixed = [name for name, k in zip(names, order, strict=True) if fit.estimates[k].is_fixed]
+        estimates = Coefficients.of(
             form,
             {name: fit.estimates[index].value for name, index in zip(names, order, strict=True)},
             self._covariance_factor(fit)[order],
             [fit.estimates[index].determined for index in order],
             fit.noise.freedom(fit.rank),
         )
+        return replace(estimates, fixed=fixed)
 
     def _digits_needed(self, fit: Assessment) -> int:
         """Return the digits at which rounding moves the predictions little beside the residual."""

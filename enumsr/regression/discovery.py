@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from enumsr.errors import InputError
+from enumsr.expression.evaluation import evaluate
 from enumsr.expression.naming import Names, symbols_for
 from enumsr.fitting.likelihoods import Observations
 from enumsr.fitting.losses import LOSSES, Automatic, likelihoods_for
@@ -54,7 +57,8 @@ def discover(
     """
     symbols = symbols_for(names.columns, names.target)
     target = symbols_for([names.target or "y"])[0]
-    given = given_forms(options, symbols, [names.target or "y", *names.others])
+    is_negative = bool(np.median(observations.target) < 0)
+    given = given_forms(options, symbols, [names.target or "y", *names.others], is_negative)
     options.check_test(test is not None)
     known = _known(observations, names, symbols, target, options)
     if options.holdout:
@@ -69,7 +73,7 @@ def discover(
         is_automatic = options.loss == Automatic.name
         problem = PreparedTable(table, likelihoods, given, [], laws, is_automatic, known)
         calibration = None if table.sigma_x is None else Calibration(table, names.columns)
-        problem = calibrated(problem, calibration, options) if calibration else problem
+        problem = calibrated(problem, calibration, options, symbols) if calibration else problem
         problem = with_fitted_forms(problem)
         if isinstance(labels, Grouping):
             by_group = choose_by_group(problem, options, symbols, runner, on_step)
@@ -80,9 +84,10 @@ def discover(
         else:
             searched = search_table(problem, options, runner, on_step)
             if calibration and searched.branches and (leader := searched.best):
-                problem = problem._replace(
-                    observations=calibration.under(leader, problem.likelihoods[0].is_in_logs)
+                rows = calibration.under(
+                    partial(evaluate, leader), problem.likelihoods[0].is_in_logs
                 )
+                problem = problem._replace(observations=rows)
             result = _chosen(problem, searched, names, test, options, runner, labels or {})
         result = with_input_errors(result, table) if calibration else result
         return _with_known(result, known, symbols)
@@ -100,6 +105,8 @@ def _known(
         for k, v in (options.bounds or {}).items()
     }
     region = region_of(rows.columns, box_of(by_header, names.columns))
+    if any(np.isinf(np.array(ends, float)).any() for ends in by_header.values()):
+        raise InputError("bounds must be finite. For infinity, require a limit: y(x=inf) >= 0")
     check_consistent(requirements, region)
     scale = float(np.ptp(rows.target) or np.abs(rows.target).max() or 1)
     return Known(requirements, region, scale, units)

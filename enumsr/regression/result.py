@@ -233,7 +233,8 @@ class Result(Findings[Formula]):
         errors = errors_in_interval(level, freedom)
         if self.chosen.by_group:
             low, high = self._interval_in_groups(columns, groups, level)
-            return np.array([values - low, high - values]).clip(0) / (values if in_logs else 1)
+            ends = np.log(np.clip([low, high], 1e-300, None)) if in_logs else (low, high)
+            return np.array([centre - ends[0], ends[1] - centre]).clip(0)
         if self.average and self.is_best:
             low, high = averaged_interval(self.average, columns, level, freedom, in_logs)
             return np.array([centre - low, high - centre]).clip(0)
@@ -249,12 +250,10 @@ class Result(Findings[Formula]):
         members = [by_group for r in rivals if (by_group := self.formulas[r.row - 1].by_group)]
         centres = np.array([member.predict(columns, groups) for member in members])
         errors = np.array([member.stderr(columns, groups) for member in members])
-        # If groups differ by factors, so does a new one, unless the value is near a zero.
-        in_logs = members[0].by_factors & (groups == NEW) & (errors < centres).all(axis=0)
-        centres, errors = np.where(in_logs, [np.log(centres), errors / centres], [centres, errors])
-        weights = [rival.probability for rival in rivals]
-        ends = mixture_interval(centres, errors, weights, level, self.estimates.freedom)
-        return np.where(in_logs, np.exp(ends), ends)
+        weights, freedom = [rival.probability for rival in rivals], self.estimates.freedom
+        ends = mixture_interval(centres, errors, weights, level, freedom)
+        of_new = members[0].interval_of_new(columns, errors_in_interval(level, freedom))
+        return np.where(groups == NEW, of_new, ends)
 
     def _reach_of_noise(self, columns: np.ndarray, values: np.ndarray, level: float) -> np.ndarray:
         """Return half the width of the interval that holds a new row's noise."""

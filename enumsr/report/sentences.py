@@ -166,7 +166,9 @@ def _about_noise(result: Result) -> Iterator[str]:
         return
     errors = "error bars" if result.has_error_bars else "counts"
     yield test + f": the formula or the {errors} are wrong" * (chi2.p_value < _REJECTED) + "."
-    if chosen.estimates.freedom is not None and not likelihood.resists_outliers:
+    if chosen.by_group:
+        yield f"All errors are scaled by {chosen.noise:.3g}, to match the residual."
+    elif chosen.estimates.freedom is not None and not likelihood.resists_outliers:
         yield f"So all errors are scaled up by {chosen.noise:.3g}."
 
 

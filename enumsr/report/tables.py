@@ -9,6 +9,7 @@ from enumsr.regression.result import Result
 from enumsr.report.sentences import law_title, percent
 
 _MOST_CORRELATED = 10  # coefficients, up to which their correlations are shown
+_WIDE = 0.5  # a spread in logarithms, from which it is given as a factor
 
 
 class TextTable(NamedTuple):
@@ -91,15 +92,11 @@ def coefficients(result: Result | DensityResult) -> TextTable:
         correlations = ["" if other is None else f"{other:+.2f}" for other in earlier]
         correlations += [""] * (len(others) - len(earlier))
         flag = ("sign " * (error is not None) + "not determined") * (name in undetermined)
-        cells.append(
-            [
-                name,
-                *_with_error(value, error),
-                *[units.get(name, "")] * bool(units),
-                *correlations,
-                flag,
-            ]
-        )
+        if name in estimates.fixed:
+            value, error = value * (abs(value) > (error or 0)), None
+            flag = "fixed by a requirement"
+        unit = [units.get(name, "")] * bool(units)
+        cells.append([name, *_with_error(value, error), *unit, *correlations, flag])
     title = f"Coefficients of {estimates.form}" + ", before snapping" * bool(unsnapped)
     if law and isinstance(result, Result):
         title = f"{law_title(result)}: {estimates.form}" + ", before snapping" * bool(unsnapped)
@@ -132,7 +129,13 @@ def by_group(result: Result, most: int) -> TextTable:
     title = "Coefficients by group"
     if len(cells) < len(table["values"]):
         title += f" (the first {len(cells)} of {len(table['values']):,}; --json has all)"
-    cells.append(["spread (sd)", *[f"{spread:.2g}" for spread in values.spreads]])
+    spreads = [
+        f"a factor of {math.exp(min(share, 700)):.2g}"
+        if index in values.in_logs and (share := spread / abs(values.values[-1, index])) > _WIDE
+        else f"{spread:.2g}"
+        for index, spread in zip(values.varying, values.spreads, strict=True)
+    ]
+    cells.append(["spread (sd)", *spreads])
     return TextTable(title, [result.grouping.column, *values.varying_names], cells)
 
 

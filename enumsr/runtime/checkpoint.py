@@ -70,8 +70,9 @@ class Checkpoint:
             file = msgspec.json.decode(content, type=_File)
         if file.checksum != _checksum(file.work, file.work_before, file.states):
             raise _FORMAT.refusal(path, "is damaged: its checksum is wrong")
-        if file.version == 1 and file.search.get("grammar") == _DEFAULT_GRAMMAR_OF_VERSION_1:
-            file.search["grammar"] = load_grammar("default").digest  # which derives all that it did
+        was_default = file.search.get("grammar") == _DEFAULT_GRAMMAR_OF_VERSION_1
+        if was_default and self._search.get("grammar") == load_grammar("default").digest:
+            file.search["grammar"] = self._search["grammar"]  # which derives all that it did
         for name in self._search | file.search:
             if (stored := file.search.get(name)) != (wanted := self._search.get(name)):
                 values = "" if name in ("data", "grammar") else f" ({stored}, not {wanted})"

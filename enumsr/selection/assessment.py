@@ -46,6 +46,7 @@ class Estimate(NamedTuple):
     value: float
     stderr: float  # over the directions that the data determine
     determined: bool  # False if other coefficients can make up for any change in it
+    is_fixed: bool = False  # by a requirement
 
 
 class Assessment(NamedTuple):
@@ -221,10 +222,18 @@ class Assessor:
         if observations.shifts is not None and rank:
             moved = filter(None, [regress(prediction + s, spread) for s in observations.shifts])
             covariance_factor = _widened(covariance_factor, [other.step() for other in moved])
-        fixed = 0
+        fixed, free_errors = 0, row_lengths(covariance_factor).tolist()
         if constraints:
             covariance_factor, fixed = constraints.restricted(tree, mixing, covariance_factor)
         estimates = estimates_of(tree, parameter_map, covariance_factor, linear.determined)
+        estimates = (
+            [
+                estimate._replace(is_fixed=estimate.stderr < 1e-6 * error)
+                for estimate, error in zip(estimates, free_errors, strict=True)
+            ]
+            if fixed
+            else estimates
+        )
         residual = observations.target - prediction
         fit = fit_cost(observations, self.likelihood, prediction, noise, rank - fixed)
         as_counted = normal_form(tree, observations.columns) if parameter_map else tree

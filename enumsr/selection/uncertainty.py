@@ -3,7 +3,7 @@
 import math
 import numbers
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -75,6 +75,8 @@ class Coefficients:
     stderrs: list[float | None]  # None if other coefficients can make up for any change
     correlations: list[list[float | None]]
     freedom: int | None
+    fixed: list[str] = field(default_factory=list)  # by a requirement
+    keep_sign: list[str] = field(default_factory=list)  # since they were fitted in logarithms
 
     @classmethod
     def of(
@@ -105,7 +107,12 @@ class Coefficients:
     @property
     def undetermined(self) -> list[str]:
         """The names that the data leave free, or do not even give the sign of."""
-        return [name for name, value, error in self.items() if error is None or error > abs(value)]
+        signed = {*self.fixed, *self.keep_sign}
+        return [
+            name
+            for name, value, error in self.items()
+            if error is None or (error > abs(value) and name not in signed)
+        ]
 
     def intervals(self, level: float = 0.95) -> dict[str, tuple[float, float] | None]:
         """Return each one's confidence interval, or None if it has no error."""

@@ -25,8 +25,8 @@ def test_lark_still_exposes_its_rules_as_plain_bnf():
     ("text", "message"),
     [
         (
-            'start: c "*" f -> mul\nf: "erf(" x ")" -> erf',
-            "rule 'f' uses the unknown operator 'erf'",
+            'start: c "*" f -> mul\nf: "zeta(" x ")" -> zeta',
+            "rule 'f' uses the unknown operator 'zeta'",
         ),
         ('start: c "*" f -> mul\nf: "log(" x ")"', "rule 'f' has an alternative with \"log"),
         ('start: c "*" x', "rule 'start' has an alternative with 2 operands and no alias"),

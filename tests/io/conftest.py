@@ -2,7 +2,7 @@ import pytest
 
 from enumsr.cli.selection import Roles, select
 from enumsr.io.tables.reading import read_table
-from enumsr.search.options import SearchOptions
+from enumsr.regression.options import Options
 
 
 @pytest.fixture
@@ -11,7 +11,7 @@ def read(tmp_path):
         path, notices = tmp_path / "table", []
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         table = read_table(str(path), notices.append, sheet)
-        rows, names = select(table, Roles(**roles), SearchOptions(), notices.append)
+        rows, names, *_ = select(table, Roles(**roles), Options(), notices.append)
         rows = rows.take(rows.labels.argsort())
         values = [*rows.columns.tolist(), rows.target.tolist()]
         return [*names.columns, names.target], values, " ".join(notices)

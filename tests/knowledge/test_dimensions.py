@@ -55,6 +55,7 @@ def test_headers_are_read_as_people_write_them():
 
 def test_missing_and_unknown_units(caplog):
     assert units_of("t (s)", "y") is None
+    assert units_of("d (km)", "G (dB/km)") is None
     assert units_of("t (s)", "y (m)", given="off") is None
     with caplog.at_level(logging.INFO, "enumsr"):
         assert units_of("t (s)", "y (arb. units)") is None

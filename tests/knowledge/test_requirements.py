@@ -41,7 +41,7 @@ def test_requirements_are_read(text, expected):
     [
         ("rising", "cannot read"),
         ("dy/dq >= 0", "'q' is none"),
-        ("y = 1", "finite bound, or a place"),
+        ("y = 1", "an inequality, or name a place"),
     ],
 )
 def test_a_bad_requirement_names_its_fault(text, message):
@@ -95,6 +95,7 @@ def test_derivatives_match_differences(text):
         ("x**2 - 2*x + 1.001", "y >= 0", "proved"),
         ("erf(x)", "dy/dx >= 0", "sampled"),
         ("2 - exp(-x)", "y(x=inf) = 2", "sampled"),
+        ("1 + (x + 1)**-0.15", "y(x=inf) finite", "sampled"),
         ("log(1 + x)", "y(x=inf) finite", None),
         ("-1/(x - 2.0001)", "dy/dx >= 0", None),
         ("1 - 2*exp(-1e11*(x - 1.23456)**2)", "y >= 0", None),  # between all sample points
@@ -139,3 +140,19 @@ def test_no_chosen_formula_breaks_a_requirement_on_a_million_points(law, orders,
     for order in orders:
         signed = np.diff(values, order) * (-1 if order == 2 else 1)
         assert signed.min() >= -1e-13 * np.abs(values).max()
+
+
+def test_an_equality_fixes_a_coefficient():
+    x = np.linspace(1, 5, 20)
+    y = np.random.default_rng(0).normal(2 * x, 0.3)
+    estimates = fit(x, y, form="a + b*x0", require="y(x=0) = 0").result_.estimates
+    assert (estimates.fixed, estimates.undetermined) == (["a"], [])
+
+
+def test_what_lies_beyond_the_region():
+    check_consistent(parsed("y >= 0", "y(x=-10) = -13"), REGION)
+    x = np.linspace(1, 5, 20)
+    with pytest.raises(InputError, match="must be finite"):
+        fit(x, x, form="a*x0", require="y >= 0", bounds={0: (0, np.inf)})
+    with pytest.raises(InputError, match="has a singularity"):
+        fit(x, (6 - x) ** -2.0, form="a/(c - x0)**2", require="y >= 0")

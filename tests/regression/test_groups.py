@@ -131,3 +131,42 @@ def test_bad_groupings_are_refused(table, settings, message):
     X = table[["t", "y" if settings["by"] == "y" else "run"]]
     with pytest.raises(InputError, match=message):
         SymbolicRegressor(form="a*exp(-k*t)", **settings).fit(X, table["y"].to_numpy())
+
+
+def test_errors_in_x_are_corrected_within_each_group():
+    generator = np.random.default_rng(0)
+    groups = np.repeat(np.arange(6), 150)
+    x = 10 * groups + generator.normal(0, 1, 900)
+    y = 2 * x + generator.normal(0, 9, 6)[groups] + generator.normal(0, 0.3, 900)
+    X = np.c_[x + generator.normal(0, 0.6, 900), groups]
+    model = SymbolicRegressor(form="a*x0 + b", by=1, shared="a").fit(
+        X, y, sigma=0.3, sigma_x={0: 0.6}
+    )
+    assert model.coefficients_["a"]["value"] == pytest.approx(2, abs=0.12)
+    assert model.result_.chosen.chi2.p_value > 0.001
+
+
+def test_a_misfit_to_error_bars_shows_in_chi_squared():
+    X, y, _ = lines(0, 12, 8)
+    model = SymbolicRegressor(form="a + b*x0", by=1)
+    assert 0.01 < model.fit(X, y, sigma=1.0).result_.chosen.chi2.p_value < 0.99
+    assert model.fit(X, y, sigma=0.3).result_.chosen.chi2.p_value < 1e-9
+
+
+def test_a_requirement_that_rules_out_the_best_fit_has_a_cost(table):
+    model = SymbolicRegressor(form="a*exp(-k*t)", by="run", require="y <= 14")
+    assert model.fit(table[["t", "run"]], table["y"]).result_.requirement_costs["y <= 14"] > 20
+
+
+def test_groups_that_differ_by_decades_keep_their_sign():
+    X = np.c_[np.tile(np.arange(1.0, 7), 4), np.repeat(np.arange(4), 6)]
+    y = X[:, 0] * 10 ** (X[:, 1] - 2) * np.random.default_rng(0).normal(1, 0.01, 24)
+    model = SymbolicRegressor(form="a*x0", by=1).fit(X, y)
+    with pytest.warns(UserWarning, match="new group"):
+        ((low, high),) = model.predict_interval([[1, np.nan]])
+    assert 0 <= low < 0.01 and high > 10 and not model.result_.estimates.undetermined
+
+
+def test_the_place_of_a_jump_is_refused(table):
+    with pytest.raises(InputError, match="place of the jump"):
+        SymbolicRegressor(form="a + b*step(t - c)", by="run").fit(table[["t", "run"]], table["y"])

@@ -55,6 +55,7 @@ def test_a_jump_is_placed_between_its_rows():
         ("log(y)", np.exp),
         ("log10(y)", lambda v: 10**v),
         ("1/y", np.reciprocal),
+        ("y**2", lambda v: -np.sqrt(v)),
         ("y**2 - 1", lambda v: np.sqrt(v + 1)),
     ],
 )

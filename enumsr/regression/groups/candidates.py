@@ -13,13 +13,14 @@ from enumsr.expression.printing import FormPrinter, printed_size
 from enumsr.expression.rewriting.identities import normal_form
 from enumsr.expression.tree import Node
 from enumsr.fitting.evidence import either, formula_cost
-from enumsr.fitting.likelihoods import Likelihood, Observations
+from enumsr.fitting.likelihoods import Gaussian, Likelihood, Observations
 from enumsr.forms.catalogue import Law
 from enumsr.forms.form import Fitted, Form
 from enumsr.forms.parsing import parse_template
 from enumsr.knowledge.known import Known
 from enumsr.regression.groups.mixed import MixedFit, MixedModel
 from enumsr.regression.laws import law_cost
+from enumsr.selection.assessment import Assessor
 from enumsr.selection.ranking import by_description_length
 
 MOST_COEFFICIENTS = 7  # of a search's formula
@@ -53,6 +54,15 @@ class GroupedFit(NamedTuple):
         """The number of nodes in the printed formula."""
         return printed_size(self.fit.fitted.tree)
 
+    @property
+    def is_determined(self) -> bool:
+        """Whether the rows determine every coefficient, so that none only cancels another."""
+        fitted = self.fit.fitted
+        typical = Assessor(aligned(self.fit), Gaussian()).as_it_is(
+            fitted.tree, fitted.parameter_map
+        )
+        return bool(typical and all(estimate.determined for estimate in typical.estimates))
+
 
 class GroupJudge(NamedTuple):
     """Fits candidates to some groups of rows, under one noise model."""
@@ -64,9 +74,11 @@ class GroupJudge(NamedTuple):
     def with_groups(self, most: int) -> "GroupJudge":
         """Return the judge of at most so many of the groups."""
         assert self.rows.groups is not None
-        stride = math.ceil((self.rows.groups.max() + 1) / most)
-        renumbered = self.rows._replace(groups=self.rows.groups // stride)
-        return self._replace(rows=renumbered.take(self.rows.groups % stride == 0))
+        count = self.rows.groups.max() + 1
+        # At random, since every second or third group may be a control.
+        chosen = np.sort(np.random.default_rng(0).permutation(count)[:most])
+        renumbered = self.rows._replace(groups=np.searchsorted(chosen, self.rows.groups))
+        return self._replace(rows=renumbered.take(np.isin(self.rows.groups, chosen)))
 
     def model(self, candidate: Candidate, in_logs: Iterable[int] | None = None) -> MixedModel:
         """Return a candidate's model. By default, a law's positive parameters differ by factors."""

@@ -58,7 +58,7 @@ class GroupCoefficients:
     values: np.ndarray  # (groups + 1, names)
     covariance_factors: np.ndarray  # (groups + 1, names, names)
     spreads: list[float]  # the standard deviation between groups of each that varies
-    by_factors: bool  # whether all that vary are log-normal
+    in_logs: list[int]  # those that differ by factors, and so keep their sign
 
     @property
     def varying_names(self) -> list[str]:
@@ -97,6 +97,17 @@ class GroupCoefficients:
             for direction in np.moveaxis(self.covariance_factors, 2, 0)
         ]
         return row_lengths(np.transpose(moved)) / _STEP
+
+    def interval_of_new(self, columns: np.ndarray, errors: float) -> np.ndarray:
+        """Return a new group's interval. Its coefficients move too far for a linearisation."""
+        typical, steps = self.values[NEW], errors * self.covariance_factors[NEW].T
+        steps, is_log = np.vstack([steps, -steps]), np.isin(range(len(typical)), self.in_logs)
+        moved = np.where(is_log, typical * np.exp(steps / typical), typical + steps)
+        centre = self._values(columns, typical[None])
+        changes = np.array([self._values(columns, values[None]) - centre for values in moved])
+        changes = np.nan_to_num(changes).reshape(2, len(typical), -1)
+        down, up = changes.min(axis=0).clip(max=0), changes.max(axis=0).clip(min=0)
+        return np.array([centre - row_lengths(down.T), centre + row_lengths(up.T)])
 
     def as_json(self, grouping: Grouping) -> dict[str, Any]:
         """Return what `--json` prints under `by`."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import chdtrc, softmax
 
 from enumsr.errors import InputError
 from enumsr.expression.naming import Names
@@ -19,7 +19,7 @@ from enumsr.regression.groups.discovery import GroupChoice
 from enumsr.regression.groups.mixed import MixedFit
 from enumsr.regression.laws import law_cost
 from enumsr.regression.probabilities import TEMPERATURE, chance_of_a_law
-from enumsr.regression.result import Formula, Result
+from enumsr.regression.result import ChiSquared, Formula, Result
 from enumsr.regression.searching import PreparedTable
 from enumsr.selection.assessment import Assessment, Assessor, LawFit, estimates_of
 from enumsr.selection.findings import Layout
@@ -50,15 +50,9 @@ def _coefficients(fit: MixedFit) -> GroupCoefficients:
     spreads = scale * np.sqrt(fit.ratios) * np.abs(model.slopes(fit.typical))
     varying = list(fit.varying)
     values = model.values(coordinates)
-    by_factors = bool(varying and model.in_logs[varying].all())
+    in_logs = np.flatnonzero(model.in_logs).tolist()
     return GroupCoefficients(
-        form.template,
-        [*form.names],
-        varying,
-        values,
-        factors,
-        spreads[varying].tolist(),
-        by_factors,
+        form.template, [*form.names], varying, values, factors, spreads[varying].tolist(), in_logs
     )
 
 
@@ -86,6 +80,14 @@ def _rmse(rows: Observations, prediction: np.ndarray) -> float:
     return norm(np.sqrt(rows.weights / rows.weights.sum()) * (rows.target - prediction))
 
 
+def _chi_squared(fit: MixedFit) -> ChiSquared | None:
+    """Return the test against error bars or the noise of counts, if there are any."""
+    if not (pearson := fit.model.likelihood.chi_squared(fit.model.rows, fit.prediction)):
+        return None
+    value, freedom = pearson[0], max(round(pearson[1] - fit.solved.parameters), 1)
+    return ChiSquared(value, freedom, float(chdtrc(freedom, value)))
+
+
 def _digits(fit: MixedFit, by_group: GroupCoefficients) -> int | None:
     """Return how many digits of the shared coefficients reproduce the fit."""
     rows, is_own = fit.model.rows, np.isin(range(len(by_group.names)), by_group.varying)
@@ -109,15 +111,18 @@ def _describe(
     test_rmse = math.nan
     if test and test.groups is not None:
         test_rmse = _rmse(test, by_group.predict(test.columns, test.groups))
+    estimates = replace(typical.estimates, keep_sign=[by_group.names[k] for k in by_group.in_logs])
     return replace(
         typical,
+        estimates=estimates,
+        law=typical.law and replace(typical.law, parameters=estimates),
         formula=Printer(words).write(tree).text,
         rounded=to_text(tree, words, _digits(fit, by_group)),
         size=printed_size(tree),
         rmse=_rmse(rows, fit.prediction),
         test_rmse=test_rmse if math.isfinite(test_rmse) else None,
         r2=share_explained(rows, fit.model.likelihood, fit.prediction),
-        chi2=None,
+        chi2=_chi_squared(fit),
         negative_log_likelihood=fit.noise.negative_log_likelihood,
         noise=fit.noise.unbiased_scale(len(fit.typical)),
         by_group=by_group,
@@ -133,7 +138,7 @@ def grouped_result(
     top: int,
 ) -> Result:
     """Return all that is reported of the groups' laws."""
-    (ranking, searched), rows = choice, problem.observations
+    (ranking, searched, costs), rows = choice, problem.observations
     best, likelihood, chance = ranking[0], ranking[0].fit.model.likelihood, 1.0
     if searched.task:
         has_structure = bool(_describe(best, 0, symbols, None).structure)
@@ -165,6 +170,7 @@ def grouped_result(
         has_error_bars=rows.sigma is not None,
         has_trials=rows.trials is not None,
         outliers=[],
+        requirement_costs=costs,
         probability=rivals[0][1] if searched.task else None,
         none_of_these=1 - chance if searched.task else None,
     )

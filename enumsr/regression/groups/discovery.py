@@ -12,9 +12,10 @@ import numpy as np
 
 from enumsr.errors import InputError
 from enumsr.expression.editing import columns_used
+from enumsr.expression.operators import STEP_FUNCTION
 from enumsr.expression.tree import Node
 from enumsr.fitting.likelihoods import Gaussian, Likelihood, Observations
-from enumsr.forms.form import Fitted
+from enumsr.forms.form import Form
 from enumsr.regression.choice import choose
 from enumsr.regression.groups.candidates import (
     MOST_COEFFICIENTS,
@@ -25,6 +26,7 @@ from enumsr.regression.groups.candidates import (
     ranked,
 )
 from enumsr.regression.groups.coefficients import NEW, Grouping
+from enumsr.regression.groups.mixed import MixedFit
 from enumsr.regression.laws import close_laws
 from enumsr.regression.options import Options
 from enumsr.regression.searching import (
@@ -50,6 +52,7 @@ class GroupChoice(NamedTuple):
 
     ranking: list[GroupedFit]
     searched: Searched
+    requirement_costs: dict[str, float]
 
 
 def choose_by_group(
@@ -61,6 +64,7 @@ def choose_by_group(
 ) -> GroupChoice:
     """Return the formulas that the groups share, each with the coefficients that differ."""
     _check_groups(problem.observations)
+    _check_no_jump([fitted.form for fitted in problem.forms])
     models = _noise_models(problem.likelihoods, problem.observations)
     judge, searched = GroupJudge(problem.observations, models[0], problem.known), Searched()
     screen = judge.with_groups(_SCREENED_GROUPS)
@@ -78,19 +82,43 @@ def choose_by_group(
             else [e.candidate._replace(fitted=e.fit.fitted) for e in first[:5]]
         )
         candidates = [*given, *found, *earlier]
-    if not (loosest := screen.loosest(candidates)):
-        raise InputError("no formula that was tried could be fitted to the groups")
+    loosest = _fitted(screen, candidates)
     screen = screen.with_best_noise(
         ranked(screen.best_choices(loosest[0], 1) or loosest)[0], models
     )
     finalists = _finalists(screen, screen.loosest(candidates) or loosest, options)
     judge = judge._replace(likelihood=screen.likelihood)
-    ranking = distinct(
-        (fit for fit in map(judge.refitted, finalists) if fit and judge.is_allowed(fit)), _is_same
-    )
-    if not ranking:
+    fits = ranked(map(judge.refitted, finalists))
+    fits = [f for f in fits if f.candidate.fitted.form.role or f.is_determined] or fits
+    if not (ranking := distinct((f for f in fits if judge.is_allowed(f)), _is_same)):
         raise InputError("no formula that was tried meets the requirements in every group")
-    return GroupChoice(ranking, searched)
+    costs = {
+        requirement.text: next(
+            filter(judge._replace(known=judge.known.only(requirement)).is_allowed, fits)
+        ).description_length
+        - fits[0].description_length
+        for requirement in judge.known.requirements
+    }
+    return GroupChoice(ranking, searched, costs)
+
+
+def first_grouped_fit(problem: PreparedTable, options: Options, symbols: Sequence[str]) -> MixedFit:
+    """Return the best fit that a quick look finds, with every coefficient differing."""
+    _check_groups(problem.observations)
+    judge = GroupJudge(problem.observations, problem.likelihoods[0], problem.known)
+    candidates = [Candidate(fitted) for fitted in problem.forms]
+    if not problem.given.replaces_search:
+        first = _Finder(problem, options, symbols).first_fits(
+            judge.with_groups(_SCREENED_GROUPS), candidates
+        )
+        candidates = [entry.candidate._replace(fitted=entry.fit.fitted) for entry in first[:3]]
+    return _fitted(judge, candidates)[0].fit
+
+
+def _fitted(judge: GroupJudge, candidates: list[Candidate]) -> list[GroupedFit]:
+    if not (fits := judge.loosest(candidates)):
+        raise InputError("no formula that was tried could be fitted to the groups")
+    return fits
 
 
 def without_empty_groups(
@@ -115,6 +143,17 @@ def _check_groups(rows: Observations) -> None:
         )
 
 
+def _check_no_jump(forms: Sequence[Form]) -> None:
+    """Refuse a coefficient inside a step: the fit has no slope by it to follow."""
+    for form in forms:
+        steps = [node for node in form.template.walk() if node.op == STEP_FUNCTION]
+        if any(column >= len(form.symbols) for step in steps for column in columns_used(step)):
+            raise InputError(
+                f"with groups, the place of the jump in {form} must be a number. "
+                "To fit it, write a steep tanh in place of the step"
+            )
+
+
 def _noise_models(likelihoods: Sequence[Likelihood], rows: Observations) -> list[Likelihood]:
     """Return those whose spread says all that a mixed model needs."""
     if any(likelihood.resists_outliers for likelihood in likelihoods):
@@ -129,27 +168,31 @@ def _finalists(screen: GroupJudge, loosest: list[GroupedFit], options: Options) 
     """Return the best fits and the user's forms, with their varying coefficients chosen."""
     users = [entry for entry in loosest if entry.candidate.fitted.form.role]
     if options.shared is not None:
-        return ranked(screen.refitted(e, _not_shared(e.candidate.fitted, options)) for e in users)
-    others = [e for e in loosest if not e.candidate.fitted.form.role and screen.is_allowed(e)]
-    others = distinct(others, _is_same)
+        varying = _not_shared([entry.candidate.fitted.form for entry in users], options)
+        return ranked(map(screen.refitted, users, varying))
+    free = [e for e in loosest if not e.candidate.fitted.form.role and e.is_determined]
+    others = distinct((entry for entry in free if screen.is_allowed(entry)), _is_same)
     found = distinct(
         (f for entry in others[:_CHOSEN_FROM] for f in screen.best_choices(entry, _CHOICES)),
         _is_same,
     )
-    # The likeliest law and the shorter formulas are shown too, however far they trail.
+    # The likeliest law and the shorter formulas are shown too, however far they trail. The best
+    # of all shows what the requirements cost.
     law = [entry for entry in others if entry.candidate.law][:1]
     shorter = [e for k, e in enumerate(others) if k and e.size < min(o.size for o in others[:k])]
-    shown = [f for entry in law + shorter for f in screen.best_choices(entry, 1)]
+    shown = [f for entry in law + shorter + free[:1] for f in screen.best_choices(entry, 1)]
     given = [f for entry in users for f in screen.best_choices(entry, _CHOICES)]
     return found[:_FINALISTS] + shown + given
 
 
-def _not_shared(fitted: Fitted, options: Options) -> tuple[int, ...]:
+def _not_shared(forms: Sequence[Form], options: Options) -> list[tuple[int, ...]]:
+    """Return the coefficients that differ, in each form."""
     shared = [name.strip() for text in texts_of(options.shared) for name in text.split(",")]
     for name in filter(None, shared):
-        if name not in fitted.form.names:
-            raise InputError(f"'{name}' is to be shared, but is no coefficient of {fitted.form}")
-    return tuple(index for index, name in enumerate(fitted.form.names) if name not in shared)
+        if not any(name in form.names for form in forms):
+            listed = " or ".join(map(str, forms))
+            raise InputError(f"'{name}' is to be shared, but is no coefficient of {listed}")
+    return [tuple(k for k, name in enumerate(f.names) if name not in shared) for f in forms]
 
 
 def _is_same(first: GroupedFit, second: GroupedFit) -> bool:
@@ -190,8 +233,7 @@ class _Finder:
         candidates += self._of_trees(leaders) + self._laws(rows, screen.likelihood, leaders)
         if len(largest.target) >= _FEWEST_ROWS_ALONE and np.ptp(largest.columns, axis=1).all():
             candidates += self._laws(largest, screen.likelihood, leaders)
-        if not (fits := screen.loosest(candidates)):
-            raise InputError("no formula that was tried could be fitted to the groups")
+        fits = _fitted(screen, candidates)
         again = self._laws(aligned(fits[0].fit), Gaussian(), [fits[0].fit.fitted.tree, *leaders])
         return ranked([*fits, *screen.loosest(again)])
 

@@ -37,6 +37,7 @@ class _Linearised(NamedTuple):
     log_volume: float  # what integrating the effects out adds to the cost
     typical_covariance: np.ndarray  # these two for noise of size 1
     covariances: np.ndarray
+    parameters: float  # how many values the data determine, among the typical ones and the effects
 
 
 class MixedFit(NamedTuple):
@@ -59,6 +60,12 @@ class MixedFit(NamedTuple):
     def prediction(self) -> np.ndarray:
         """The formula's value on each row, with its group's coefficients."""
         return self.model.predict(self.typical + self.effects)
+
+    def at(self, columns: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """Return the formula's values at other points, each with its group's coefficients."""
+        own = self.model.values(self.typical + self.effects)[groups]
+        values = values_on(self.model.start.form.template, [*columns, *own.T])
+        return np.broadcast_to(values, groups.shape)
 
     @property
     def fitted(self) -> Fitted:
@@ -219,8 +226,9 @@ class MixedModel:
         log_volume -= np.linalg.slogdet(normal.sum(axis=0) + ridge)[1]
         covariances = own + np.swapaxes(pooling, 1, 2) @ covariance @ pooling
         better = np.where(ratios > 0, better.clip(*_RATIOS), 0.0)
+        count = len(ratios) + float(determined.sum())
         return _Linearised(
-            effects, shift[:, 0], better, squares, log_volume / 2, covariance, covariances
+            effects, shift[:, 0], better, squares, log_volume / 2, covariance, covariances, count
         )
 
     def best_fits(self) -> list[MixedFit]:
