@@ -86,8 +86,6 @@ class NoiseJudge:
         models = range(len(self._likelihoods))
         plain = [[self.explanation(tree, k, self._no_rows) for tree in trees] for k in models]
         found = [explanation for of_model in plain for explanation in of_model]
-        laws = [tree for tree in self._laws if tree not in trees]
-        found += [self.explanation(tree, k, self._no_rows) for tree in laws for k in models]
         continuous = [k for k in models if not self._likelihoods[k].is_for_counts]
         if with_outliers and trees and continuous:
             # Outliers favour the wrong model, so constant noise gets a try beside the best one.
@@ -103,8 +101,14 @@ class NoiseJudge:
                 tree = min(trimmed, key=_length).tree
                 trimmed += [e for k in continuous for e in self._without_outliers([tree], k)]
             found += trimmed
-        best = min(found, key=_length, default=None)
-        return best if best and best.description_length < math.inf else None
+        if (best := min(found, key=_length, default=None)) is None:
+            return None
+        # The other laws have a say in the noise model, but none may bend to an outlier.
+        laws = [tree for tree in self._laws if tree not in trees]
+        allowed = continuous if best.outliers.any() else models
+        others = [self.explanation(tree, k, best.outliers) for tree in laws for k in allowed]
+        best = min([best, *others], key=_length)
+        return best if best.description_length < math.inf else None
 
     @np.errstate(all="ignore")
     def explanation(self, tree: Node, model: int, outliers: np.ndarray) -> Explanation:
