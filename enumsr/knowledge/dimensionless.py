@@ -8,16 +8,21 @@ from fractions import Fraction
 
 import numpy as np
 
-from enumsr.expression.canonical import monomial, multiply
+from enumsr.expression.canonical import invert, monomial, multiply
 from enumsr.expression.dimensions import Dimensions
+from enumsr.expression.editing import with_variables
 from enumsr.expression.evaluation import evaluate
-from enumsr.expression.tree import Node, coefficient, variable
+from enumsr.expression.tree import ONE, Node, coefficient, variable
 from enumsr.fitting.fits import norm
 from enumsr.fitting.likelihoods import Gaussian, Observations
+from enumsr.grammar.membership import membership
 from enumsr.grammar.prior import structure_cost
+from enumsr.grammar.productions import Grammar
+from enumsr.grammar.shapes import shapes_of
 from enumsr.runtime.jobs import Workers
 from enumsr.search.loop import Outcome, Plan, Search
 from enumsr.search.seeds.symmetries import Reduction
+from enumsr.search.tuning import FINE
 
 _MOST_COLUMNS, _MOST_IN_GROUP = 14, 5
 _ROWS = 512
@@ -113,6 +118,20 @@ def reduction_of(dimensions: Dimensions, rows: Observations) -> Reduction | None
     return Reduction(scale, [*map(upright, groups)])
 
 
+def _seeds(groups: int, grammar: Grammar) -> list[Node]:
+    """Return the shapes of a lone group and of its inverse, times their powers.
+
+    The factor in front of a reduction is known only up to such a power.
+    """
+    ways = [variable(0), invert(variable(0))] if groups == 1 else []
+    shapes = [shape for shape in shapes_of(grammar, FINE.shapes) if shape.unknowns]
+    seeds = [
+        multiply(with_variables(shape, [argument]), front, coefficient())
+        for shape, argument, front in itertools.product(shapes, ways, [ONE, *ways])
+    ]
+    return list(filter(None, map(membership(grammar).admit, seeds)))
+
+
 class ReducedSearch(Search):
     """A search in the groups, whose formulas are given in the columns."""
 
@@ -129,7 +148,11 @@ class ReducedSearch(Search):
         sigma = spread * (1e-12 * norm(target) / norm(spread))
         groups = np.array([evaluate(group, rows.columns) for group in reduction.groups])
         plain = replace(
-            plan, likelihoods=[Gaussian()], seeds=(), sets_outliers_aside=False, constraints=None
+            plan,
+            likelihoods=[Gaussian()],
+            seeds=_seeds(len(groups), plan.grammar),
+            sets_outliers_aside=False,
+            constraints=None,
         )
         super().__init__(Observations(groups, target, rows.weights, sigma), plain, workers)
 

@@ -33,7 +33,13 @@ from enumsr.search.loop import Outcome
 from enumsr.selection.assessment import Assessment, Assessor
 from enumsr.selection.ranking import distinct, front_through_best, merge_given
 from enumsr.selection.readable import with_scales_as_divisors
-from enumsr.selection.tidying import prune, readable, respelled, with_free_exponents
+from enumsr.selection.tidying import (
+    prune,
+    readable,
+    respelled,
+    with_free_exponents,
+    with_pure_numbers,
+)
 
 # Time against the chance that tidying lifts a formula from far down to first place.
 _CONTENDERS = 30  # formulas that are tidied beyond those to be shown
@@ -158,10 +164,18 @@ def _tidied_sentences(
     size_left = branch.coordinates.size_left(searched.max_size)
 
     def finished(formula: Assessment) -> Assessment:
-        formula = with_free_exponents(readable(formula, assess_all, size_left), assess_all)
-        return branch.coordinates.in_users_columns(formula)
+        formula = readable(formula, assess_all, size_left)
+        if branch.coordinates.are_the_users and _is_sound(formula, assess_all):
+            formula = with_pure_numbers(formula, assess_all)
+        return branch.coordinates.in_users_columns(with_free_exponents(formula, assess_all))
 
     return runner.map(finished, best)
+
+
+def _is_sound(formula: Assessment, assess: Assessor) -> bool:
+    """Return whether the units are known, and the formula needs no constant with dimensions."""
+    dimensions = assess.knowledge.dimensions
+    return bool(dimensions and not dimensions.constants((formula.unsnapped or formula).tree))
 
 
 def _contenders(outcome: Outcome, table: Observations, assess: Assessor, top: int) -> list[Node]:

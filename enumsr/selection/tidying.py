@@ -37,6 +37,7 @@ from enumsr.selection.readable import with_midpoints
 _MOST_SIGMAS = 5.0  # no saving in description length makes up for a larger move
 _SNAP_MARGIN = 3.0  # nats that a snap must save; about one constant in fifty then snaps by chance
 _MOST_SNAP_LOSS = 3.0  # nats of likelihood that a snap may cost
+_FIXING_COST = 0.7  # nats, since a pure number in a law is as often fitted as not
 
 # Time, against the chance of missing a shorter formula.
 _TRIES = 4  # of one round's likeliest simplifications
@@ -187,13 +188,13 @@ def respelled(pruned: Assessment, assess: Judge) -> Assessment:
     return other if other and other.exact >= pruned.exact else pruned
 
 
-def _snap(current: Assessment, assess: Judge) -> Assessment:
+def _snap(current: Assessment, assess: Judge, margin: float = _SNAP_MARGIN) -> Assessment:
     """Fix one constant after another, the clearest first, while the data allow."""
     while True:
         snaps = []
         for estimate in current.estimates:
             nearest = _nearest_constant(estimate, not is_exponent(current.tree, estimate.path))
-            if nearest and nearest[1] > _SNAP_MARGIN:
+            if nearest and nearest[1] > margin:
                 snaps.append((nearest[1], estimate.path, nearest[0]))
         for _, path, value in sorted(snaps, reverse=True)[:2]:
             trial = assess(replace(current.tree, path, number(value)))
@@ -229,6 +230,20 @@ def readable(pruned: Assessment, assess: Judge, max_size: int | None) -> Assessm
     return _snap(general, assess)._replace(
         description_length=pruned.description_length, unsnapped=general
     )
+
+
+def with_pure_numbers(formula: Assessment, assess: Judge) -> Assessment:
+    """Return the fit with simple constants, if that shortens its description.
+
+    It is for a formula whose constants have no dimensions, so that no change of units alters them.
+    """
+    general = formula.unsnapped or formula
+    with np.errstate(all="ignore"):
+        plain = _snap(general, assess, margin=0.0)
+    length = plain.description_length + _FIXING_COST * (general.rank - plain.rank)
+    if formula.exact or length >= formula.description_length:
+        return formula
+    return plain._replace(description_length=length, unsnapped=general)
 
 
 def with_free_exponents(formula: Assessment, assess: Judge) -> Assessment:

@@ -82,3 +82,21 @@ def test_units_decide_where_the_rows_cannot():
     model = SymbolicRegressor(budget=3000, n_jobs=1).fit(table, pd.Series(period, name="T (s)"))
     on_the_moon = model.predict(pd.DataFrame({"L (m)": [1], "g (m/s^2)": [1.62]}))
     assert on_the_moon == pytest.approx(2 * np.pi / np.sqrt(1.62), rel=0.02)
+
+
+def test_a_pure_number_counts_as_evidence_only_with_units():
+    generator = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"t (s)": generator.uniform(1, 5, 25), "v (m/s)": generator.uniform(1, 5, 25)}
+    )
+    distance = pd.Series(table.prod(axis=1) * generator.normal(1, 0.1, 25), name="s (m)")
+    models = [SymbolicRegressor(budget=1000, n_jobs=1, units=units) for units in ("auto", "off")]
+    known, unknown = (model.fit(table, distance).result_.chosen for model in models)
+    assert known.formula == "t*v" and known.description_length < unknown.description_length - 1
+
+
+def test_a_law_in_one_group_is_found_at_once():
+    a, b, c, d = np.random.default_rng(0).uniform(1, 4, (4, 100))
+    table = pd.DataFrame({"a (J)": a, "b (K)": b, "c (J/K)": c, "d (m)": d})
+    force = pd.Series(a / d / (np.exp(0.3 * a / (b * c)) + 2), name="F (N)")
+    assert SymbolicRegressor(budget=2500, n_jobs=1).fit(table, force).result_.chosen.exact
