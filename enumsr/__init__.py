@@ -1,4 +1,4 @@
-"""Find the formula behind a table or a sample, by deterministic grammar enumeration."""
+"""Find the formula behind a table, a sample or a time series, by deterministic grammar enumeration."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -9,13 +9,22 @@ if TYPE_CHECKING:
     from enumsr.estimators.classifier import SymbolicClassifier
     from enumsr.estimators.density import SymbolicDensity
     from enumsr.estimators.loading import load
+    from enumsr.estimators.ode import SymbolicODE
     from enumsr.estimators.regressor import SymbolicRegressor
 
-__all__ = ["InputError", "SymbolicClassifier", "SymbolicDensity", "SymbolicRegressor", "load"]
+__all__ = [
+    "InputError",
+    "SymbolicClassifier",
+    "SymbolicDensity",
+    "SymbolicODE",
+    "SymbolicRegressor",
+    "load",
+]
 
 _MODULES = {
     "SymbolicClassifier": "classifier",
     "SymbolicDensity": "density",
+    "SymbolicODE": "ode",
     "SymbolicRegressor": "regressor",
     "load": "loading",
 }

@@ -101,7 +101,7 @@ class SymbolicEstimator(BaseEstimator):
         settings = replay_settings(result, self.get_params(), type(self)().get_params())
         changed = [f"{name}={value!r}" for name, value in settings.items()]
         given = [name for name, value in arguments.items() if value is not None]
-        given = [name if name in ("X", "y") else f"{name}={name}" for name in given]
+        given = [name if name in ("X", "y", "t") else f"{name}={name}" for name in given]
         return Origin(f"{type(self).__name__}({', '.join(changed)}).fit({', '.join(given)})")
 
     def _set_result(self, result: Any, data: Any, origin: Origin) -> Self:

@@ -43,10 +43,14 @@ def fit_cost(
     weights = np.sqrt(rows.weights) * (spread.min() / spread)
     mean = float(np.average(prediction, weights=weights**2))
     signal = norm(weights * (prediction - mean)) / spread.min() / scale
-    shapes = max(rank - 1, 0)  # every formula has an overall level or scale
-    g = min(signal, 1e150) ** 2 / max(shapes, 1) / (1 + rank / spare)
-    occam = 0.5 * shapes * math.log(max(g, _LEAST_SIGNAL))
+    occam = occam_cost(signal / math.sqrt(1 + rank / spare), max(rank - 1, 0))  # but for a level
     return FitCost((least if matches else max(cost, least)) + fitted_noise + occam, matches)
+
+
+def occam_cost(signal: float, parameters: int) -> float:
+    """Return the nats for parameters that share a signal of so many standard errors."""
+    g = min(signal, 1e150) ** 2 / max(parameters, 1)
+    return 0.5 * parameters * math.log(max(g, _LEAST_SIGNAL))
 
 
 def _cost_of_digits(rows: Observations, prediction: np.ndarray) -> tuple[float, bool]:

@@ -93,6 +93,8 @@ def fit_trees(
     """
     if not trees:
         return []
+    if not data.columns.flags.c_contiguous:  # for which the kernel would be compiled again
+        data = data._replace(columns=np.ascontiguousarray(data.columns))
     programs, tape, by_node = Programs.of(trees), empty_tape(trees), _ALL_FREE
     if len(parameters):
         by_node = np.full(len(tape), FIXED)

@@ -1,7 +1,7 @@
 """A fit's derivatives on all rows, by SVD: for the optimiser's steps and for standard errors."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -80,9 +80,16 @@ def linearise(
 
     It is by the tree's coefficients or, given their derivatives `mixing`, by other parameters.
     """
+    return linearised(
+        np.vstack([jacobian if mixing is None else mixing.T @ jacobian, residual])
+        for jacobian, residual in _blocks(tree, data, row_map)
+    )
+
+
+def linearised(blocks: Iterable[np.ndarray]) -> Linearised | None:
+    """Return the same from blocks of rows, each the Jacobian above the residual."""
     triangles = []
-    for jacobian, residual in _blocks(tree, data, row_map):
-        matrix = np.vstack([jacobian if mixing is None else mixing.T @ jacobian, residual])
+    for matrix in blocks:
         if not np.isfinite(matrix).all():
             return None
         triangles.append(triangular_factor(matrix.T))

@@ -10,6 +10,7 @@ from enumsr.fitting.kernels.screening import normalise_rows
 
 _DEPENDENT = 1e-13  # a candidate with less of its square outside the picked ones is passed over
 _NO_RESIDUAL = 1e-22  # of the target's square
+_YIELDED = 3  # subsets of each size
 _DROPPED_SINGLY = 24  # terms. Above this, several go at a time.
 
 
@@ -68,3 +69,35 @@ def backward_elimination(candidates: np.ndarray, target: np.ndarray) -> Iterator
         harm = solution**2 / np.sum(inverse**2, axis=1)
         count = 1 + max(0, len(kept) - _DROPPED_SINGLY) // 8
         kept = np.delete(kept, np.argsort(harm, kind="stable")[:count])
+
+
+def best_subsets(
+    candidates: np.ndarray, target: np.ndarray, prices: np.ndarray, most: int, width: int
+) -> Iterator[Subset]:
+    """Yield the best few subsets of each size, by a beam search of this width.
+
+    A subset is scored by the logarithm of its loss, plus the `prices` of its candidates.
+    """
+    design = np.vstack([candidates, target])
+    lengths = normalise_rows(design)
+    design = np.ascontiguousarray(triangular_factor(design.T).T)
+    beam: list[tuple[tuple[int, ...], np.ndarray]] = [((), design)]  # with what each leaves
+    for _ in range(min(most, len(candidates))):
+        scores = {}
+        for place, (kept, left) in enumerate(beam):
+            squares = np.einsum("ij,ij->i", left, left)
+            usable = np.flatnonzero(squares[:-1] > _DEPENDENT)
+            losses = squares[-1] - (left[usable] @ left[-1]) ** 2 / squares[usable]
+            totals = np.log(losses.clip(_NO_RESIDUAL + 1e-15 * squares[-1])) + prices[usable]
+            for k in np.argsort(totals, kind="stable")[:width].tolist():
+                new = int(usable[k])
+                scores[frozenset((*kept, new))] = totals[k] + prices[[*kept]].sum(), place, new
+        grown = []
+        for _, place, new in sorted(scores.values())[:width]:
+            kept, left = beam[place]
+            direction = left[new] / np.linalg.norm(left[new])
+            grown.append(((*kept, new), left - np.outer(left @ direction, direction)))
+        for kept, left in (beam := grown)[:_YIELDED]:
+            solution = np.linalg.lstsq(design[[*kept]].T, design[-1])[0]
+            loss = float(left[-1] @ left[-1])
+            yield Subset(np.array(kept), solution * lengths[-1] / lengths[[*kept]], loss)

@@ -10,12 +10,11 @@ from enumsr.expression.editing import columns_used
 from enumsr.expression.evaluation import evaluate
 from enumsr.fitting.evidence import formula_cost
 from enumsr.selection.assessment import Assessment
-from enumsr.selection.rivals import MOST_RIVALS
+from enumsr.selection.rivals import MOST_RIVALS, TEMPERATURE
 from enumsr.selection.surroundings import in_and_near
 
-# Description lengths are divided by a temperature, since the best of very many formulas owes some
-# of its lead to luck. Intervals take a higher one, and so stand in for formulas that were missed.
-TEMPERATURE, _TEMPERATURE_OF_INTERVALS = 1.6, 2.0
+# Intervals take a higher temperature, and so stand in for formulas that were missed.
+_TEMPERATURE_OF_INTERVALS = 2.0
 RIVAL_REACH = TEMPERATURE * math.log(100)  # a rival is a hundredth as probable as the best
 
 # The log odds that the law is among the formulas that were found. They fall with the prior cost of

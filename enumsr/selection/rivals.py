@@ -10,6 +10,9 @@ from enumsr.selection.surroundings import in_and_near
 
 _REACH = math.log(100)  # a rival is at least a hundredth as probable as the best
 MOST_RIVALS = 8
+# Description lengths are divided by this, since the best of very many formulas owes some of its
+# lead to luck.
+TEMPERATURE = 1.6
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from enumsr.fitting.fits import (
     trace,
     weighted_rows,
 )
+from enumsr.fitting.kernels.least_squares import fit_batch
 from enumsr.grammar.enumeration import Enumerator
 from enumsr.grammar.loading import load_grammar
 from tests.reference import (
@@ -151,3 +152,10 @@ def test_terms_that_cancel_do_not_fake_a_small_loss():
     for fit in fit_trees([tree(f"c*tanh(7.0*x + {shift}) + c") for shift in shifts], data, QUICK):
         misfit = data.weights * (target - evaluate(fit.tree(), x))
         assert fit.loss > 0.9 * misfit @ misfit
+
+
+def test_columns_in_another_memory_order_compile_nothing_new():
+    data = weighted_rows(COLUMNS, COLUMNS[0], np.ones(COLUMNS.shape[1]))
+    for columns in (data.columns, np.asfortranarray(data.columns)):
+        fit_trees([tree("1.5*x")], data._replace(columns=columns), QUICK)
+    assert len(fit_batch.signatures) == 1

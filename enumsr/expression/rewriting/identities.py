@@ -36,7 +36,8 @@ def _split_constant(total: Node) -> tuple[Node, Node]:
     return (last, add(*terms(total)[:-1])) if is_scalar(last) else (ZERO, total)
 
 
-def _fold_constant(node: Node) -> Node:
+def folded(node: Node) -> Node:
+    """Return an operation on scalars as one scalar, and any other node as it is."""
     if not node.args or not all(map(is_scalar, node.args)):
         return node
     value = float(evaluate(node, np.empty((0, 1)))[0])
@@ -120,7 +121,7 @@ def _open_power(node: Node, columns: np.ndarray) -> Node:
         return node
     values = (evaluate(split_power(part)[0], columns[:, :_SAMPLE_ROWS]) for part in factors(base))
     if is_whole(exponent) or all(value.min() >= 0 for value in values):
-        return multiply(*[_fold_constant(raised(part, exponent)) for part in factors(base)])
+        return multiply(*[folded(raised(part, exponent)) for part in factors(base)])
     return node
 
 
@@ -128,7 +129,7 @@ def normal_form(tree: Node, columns: np.ndarray) -> Node:
     """Return the tree with the identities applied that never make a formula worse."""
 
     def rule(node: Node) -> Node:
-        node = _open_power(_open_exponential(_fold_constant(node)), columns)
+        node = _open_power(_open_exponential(folded(node)), columns)
         return _reduce_phase(_prefer_positive(_open_bracket(_join_exponentials(node))))
 
     return rewrite(rewrite(tree, rule), rule)

@@ -18,13 +18,13 @@ from enumsr.regression.groups.coefficients import NEW, GroupCoefficients
 from enumsr.regression.groups.discovery import GroupChoice
 from enumsr.regression.groups.mixed import MixedFit
 from enumsr.regression.laws import law_cost
-from enumsr.regression.probabilities import TEMPERATURE, chance_of_a_law
+from enumsr.regression.probabilities import chance_of_a_law
 from enumsr.regression.result import ChiSquared, Formula, Result
 from enumsr.regression.searching import PreparedTable
 from enumsr.selection.assessment import Assessment, Assessor, LawFit, estimates_of
 from enumsr.selection.findings import Layout
 from enumsr.selection.ranking import front_through_best
-from enumsr.selection.rivals import MOST_RIVALS
+from enumsr.selection.rivals import MOST_RIVALS, TEMPERATURE
 from enumsr.selection.uncertainty import errors_in_interval
 
 _FEWEST_DIGITS, _ROUNDING = 4, 0.03  # and how far rounding may move a fit, in units of its residual

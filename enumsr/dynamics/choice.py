@@ -1,0 +1,96 @@
+"""From a finished search to a ranking of systems, by the evidence of the measured points."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from enumsr.dynamics.collocation import Path
+from enumsr.dynamics.fitting import Fitter, SystemFit
+from enumsr.dynamics.improving import Improver
+from enumsr.dynamics.noise import Noise, first_path
+from enumsr.dynamics.series import Series
+from enumsr.dynamics.simulation import simulated
+from enumsr.dynamics.system import System
+from enumsr.selection.ranking import by_description_length, distinct
+
+_ROUNDS = 25
+_DRIFT_COST = 12.0  # nats by which a system with process noise must beat all that have none
+_CALMING = (0.2, 0.2, 0.2)  # process noise is taken away in steps, so that the path can follow
+_CHECKED_STEPS = 20_000
+_MOST_LAST_WORK = 6000  # on each hole, once the search is over
+
+
+def without_process_noise(fit: SystemFit, fitter: Fitter) -> SystemFit | None:
+    """Return the fit in which the path is a solution of the system, if one is found."""
+    calm: SystemFit | None = fit
+    for factor in (*_CALMING, 0.0):
+        if calm is None:
+            return None
+        point = calm.point
+        noise = point.noise._replace(drifts=factor * point.noise.drifts)
+        noise = fitter.with_sizes(fitter.under(point, noise)).noise
+        calm = fitter.fit(point.system, point.path, noise, 4 if factor else _ROUNDS)
+    calm = calm and fitter.settled(calm, _ROUNDS)
+    return calm if calm and calm.has_converged else None
+
+
+def fitted_alone(system: System, path: Path, noise: Noise, fitter: Fitter) -> list[SystemFit]:
+    """Return a system's fits from a rough path: without process noise, and with it."""
+    if not (rough := fitter.fit(system, path, noise, _ROUNDS)):
+        return []
+    rough = fitter.settled(rough, _ROUNDS)
+    return [*filter(None, [without_process_noise(rough, fitter)]), with_drift_cost(rough)]
+
+
+def refitted(fit: SystemFit, series: Series) -> SystemFit | None:
+    """Return the fit to all rows of a system that was fitted to some."""
+    has_velocity = len(fit.point.path.scales) > series.values.shape[1]
+    fits = fitted_alone(fit.point.system, *first_path(series, has_velocity), Fitter())
+    return min(fits, key=by_description_length, default=None)
+
+
+def with_drift_cost(fit: SystemFit) -> SystemFit:
+    """Return a fit with process noise, which pays for that."""
+    return fit._replace(description_length=fit.description_length + _DRIFT_COST)
+
+
+def finalists(improver: Improver) -> list[SystemFit]:
+    """Return an improver's systems, after a last round in which the rates must explain it all."""
+    fitter, point = improver.fitter, improver.best.point
+    drifting = [*map(with_drift_cost, [improver.best, *improver.tried.values()])]
+    calm = without_process_noise(improver.best, fitter)
+    improver.tried = {}
+    if calm and improver.restart(calm.point.system, calm.point.path, calm.point.noise):
+        limit = fitter.work + _MOST_LAST_WORK * len(point.system.fillings)
+        for _ in itertools.takewhile(lambda _: fitter.work < limit, improver.sweeps()):
+            pass
+    return [*improver.tried.values(), *drifting]
+
+
+def stays_finite(fit: SystemFit) -> bool:
+    """Return whether the system can be integrated from each fitted start through the data's span."""
+    path = fit.point.path
+    series, rates = path.mesh.series, fit.point.system.in_numbers
+    for own in series.trajectories():
+        start = path.at_rows[np.argmax(series.runs == own.runs[0])] * path.scales
+        states = simulated(rates, path.scales, start, own.times, own.inputs, _CHECKED_STEPS)
+        if not np.isfinite(states[-1]).all():
+            return False
+    return True
+
+
+def is_same(first: SystemFit, second: SystemFit) -> bool:
+    """Return whether two fits are one system, in one spelling or two."""
+    one, other = first.point, second.point
+    if one.system.key == other.system.key:
+        return True
+    if len(one.linear.singular) != len(other.linear.singular) or first.is_exact:
+        return False
+    return abs(one.cost - other.cost) < 0.02
+
+
+def ranked(fits: Sequence[SystemFit]) -> list[SystemFit]:
+    """Return the distinct systems, best first. The first does not blow up."""
+    ranking = distinct(fits, is_same)
+    return [*itertools.dropwhile(lambda fit: not stays_finite(fit), ranking)]
