@@ -1,4 +1,4 @@
-"""Find the formula behind a table, a sample or a time series, by deterministic grammar enumeration."""
+"""Find the formula behind a table, a sample or a time series, by enumerating a grammar."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

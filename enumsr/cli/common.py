@@ -105,9 +105,6 @@ _SEARCH_OPTIONS: list[Decorator] = [
         help='Fit only this, such as "a*exp(-b*x)". The search fills a hole such as <expr>.',
     ),
     click.option("--guess", multiple=True, metavar="TEXT", help="Start from this, and rank it."),
-    click.option("--holdout", type=float, metavar="FRACTION", help="Keep these rows to test on."),
-    click.option("--test", metavar="FILE", help="Further rows to test on."),
-    click.option("--test-sheet", metavar="NAME", help="The sheet that holds those."),
     click.option("--max-size", type=POSITIVE, metavar="S", help="The most nodes in a formula."),
     click.option("--budget", type=POSITIVE, metavar="N", help="Work to do. Default: about 10 s."),
     click.option(
@@ -129,8 +126,19 @@ _SEARCH_OPTIONS: list[Decorator] = [
 ]
 
 
-def search_options(command: Any) -> Any:
-    """Add the options that `fit` and `density` share to a command."""
-    for option in reversed(_SEARCH_OPTIONS):
-        command = option(command)
-    return command
+_TEST_OPTIONS: list[Decorator] = [
+    click.option("--holdout", type=float, metavar="FRACTION", help="Keep these rows to test on."),
+    click.option("--test", metavar="FILE", help="Further rows to test on."),
+    click.option("--test-sheet", metavar="NAME", help="The sheet that holds those."),
+]
+
+
+def search_options(with_test: bool = True) -> Decorator:
+    """Return the options that the searching commands share."""
+
+    def decorate(command: Any) -> Any:
+        for option in reversed([*_TEST_OPTIONS * with_test, *_SEARCH_OPTIONS]):
+            command = option(command)
+        return command
+
+    return decorate

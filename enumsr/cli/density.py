@@ -74,7 +74,7 @@ def _parse_levels(text: str | None) -> list[float]:
     help="Seed the search from marginals and conditionals.",
 )
 @grammar_option("density")
-@search_options
+@search_options()
 def density(file: str, sheet: str | None, test: str | None, **settings: Any) -> None:
     """Find a closed-form density for the rows of FILE."""
     from enumsr.cli.samples import SampleRoles, draws_like, select_sample

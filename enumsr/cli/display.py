@@ -7,8 +7,10 @@ from rich.table import Table
 
 from enumsr.cli.terminal import console
 from enumsr.density.result import DensityResult
+from enumsr.dynamics.result import ODEResult
+from enumsr.io.models import AnyResult
 from enumsr.regression.result import Result
-from enumsr.report import density_sentences, sentences, tables
+from enumsr.report import density_sentences, sentences, system_sentences, tables
 
 _LONGEST_RULE = 100  # characters, under the headings in a file or a pipe
 _MOST_RIVALS, _MOST_FAMILIES, _MOST_GROUPS = 4, 5, 20
@@ -41,7 +43,7 @@ def _print_lines(*lines: str) -> None:
     console().print("\n".join(lines), soft_wrap=True)
 
 
-def print_result(result: Result | DensityResult, with_ranking: bool) -> None:
+def print_result(result: AnyResult, with_ranking: bool) -> None:
     """Print the front, the rivals, the chosen formula, its coefficients and the verdict."""
     if len(result.formulas) > 1:
         _print_table(tables.front(result), result.row)
@@ -49,6 +51,23 @@ def print_result(result: Result | DensityResult, with_ranking: bool) -> None:
             _print_table(tables.ranking(result), result.row)
     if len(result.rivals) > 1:
         _print_table(tables.rivals(result, _MOST_RIVALS), result.row)
+    if isinstance(result, ODEResult):
+        _print_system(result)
+    else:
+        _print_formula(result, with_ranking)
+
+
+def _print_system(result: ODEResult) -> None:
+    console().print("\n".join(system_sentences.equations(result)), style="bold", soft_wrap=True)
+    for symbol, name in system_sentences.legend(result).items():
+        _print_lines(f"  {symbol} is the column '{name}'")
+    print()
+    if (coefficients := tables.coefficients(result)).cells:
+        _print_table(coefficients)
+    _print_lines(*system_sentences.verdict(result), sentences.searched(result))
+
+
+def _print_formula(result: Result | DensityResult, with_ranking: bool) -> None:
     if isinstance(result, DensityResult) and result.families:
         _print_table(tables.families(result, None if with_ranking else _MOST_FAMILIES))
     left = result.target if isinstance(result, Result) else f"p({', '.join(result.variables)})"

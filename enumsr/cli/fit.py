@@ -39,7 +39,7 @@ def _losses() -> Iterable[str]:
 @click.option("--laws", metavar="FILE", help="A catalogue of named laws to use, or off.")
 @grammar_option("default")
 @click.option("--exhaustive", is_flag=True, help="Fit every formula up to --max-size.")
-@search_options
+@search_options()
 def fit(file: str, sheet: str | None, test: str | None, **settings: Any) -> None:
     """Find formulas for a column of FILE: CSV, other text, .xlsx, or - for standard input."""
     from enumsr.cli.searching import finish, options_from, start

@@ -12,6 +12,7 @@ from enumsr.cli.common import BAD_INPUT, INTERRUPTED, POSITIVE, grammar_option, 
 from enumsr.cli.density import density
 from enumsr.cli.fit import fit
 from enumsr.cli.models import export, predict, report, sample
+from enumsr.cli.ode import ode
 from enumsr.errors import InputError
 
 
@@ -53,12 +54,12 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[fit, density, predict, sample, export, report],
+    commands=[fit, density, ode, predict, sample, export, report],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="enumsr")
 def main() -> None:
-    """Find the formula behind a table, or the density behind a sample."""
+    """Find the formula behind a table, a sample or a time series."""
     log = logging.getLogger("enumsr")
     log.handlers, log.propagate = [_Notices()], False
     log.setLevel(logging.INFO)

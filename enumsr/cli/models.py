@@ -36,16 +36,24 @@ def predict(
     level: float | None,
     cdf: bool,
 ) -> None:
-    """Print MODEL's predictions, or log densities, for the rows of FILE, as CSV."""
+    """Print MODEL's predictions, log densities or solution, for the rows of FILE, as CSV."""
     import numpy as np
 
     from enumsr.cli.labels import groups_to_predict
     from enumsr.cli.selection import select_inputs
+    from enumsr.cli.series import solution_for
+    from enumsr.dynamics.result import ODEResult
     from enumsr.io.models import read_model
     from enumsr.io.tables.reading import read_table
     from enumsr.regression.result import Result
 
     result = read_model(model).result.with_row(row)
+    if isinstance(result, ODEResult):
+        if interval or cdf or level is not None:
+            raise InputError(
+                "a system's solution has no --interval or --cdf. Its report has a band"
+            )
+        return _print_csv(*solution_for(read_table(file, notify, sheet), result, notify))
     fitted = [*result.variables.values(), *([result.target] if isinstance(result, Result) else [])]
     table, more = read_table(file, notify, sheet), dict[str, Any]()
     columns = select_inputs(table, fitted, result.columns_used, notify)
@@ -88,7 +96,9 @@ def sample(model: str, count: int, seed: int, row: int | None) -> None:
 
     result = read_model(model).density
     if result is None:
-        raise InputError(f"'{model}' holds a fit. Only a density has draws: see `enumsr density`")
+        raise InputError(
+            f"'{model}' holds no density, and only that has draws: see `enumsr density`"
+        )
     draws = result.with_row(row).sample(count, np.random.default_rng(seed))
     _print_csv(list(result.variables.values()), draws)
 
@@ -117,6 +127,8 @@ def report(model: str, file: str, sheet: str | None, output: str, row: int | Non
     """Write a report on MODEL, with the data in FILE, without a new search."""
     from enumsr.cli.samples import SampleRoles, draws_like
     from enumsr.cli.selection import Roles, observations_like
+    from enumsr.cli.series import series_like
+    from enumsr.dynamics.result import ODEResult
     from enumsr.io.models import read_model
     from enumsr.io.tables.reading import read_table
     from enumsr.regression.result import Result
@@ -129,7 +141,9 @@ def report(model: str, file: str, sheet: str | None, output: str, row: int | Non
     )
     prepare([model, file], [output])
     names = list(result.variables.values())
-    if isinstance(result, Result):
+    if isinstance(result, ODEResult):
+        write_report(output, result, series_like(table, result.headers, notify), command)
+    elif isinstance(result, Result):
         lacks_a_name = (result.has_error_bars and not sigma) or (result.has_trials and not trials)
         if not result.target or lacks_a_name:
             raise InputError("this model was fitted to unnamed arrays: use its `report` in Python")

@@ -1,4 +1,4 @@
-"""What `fit` and `density` do before and after their search. Both read the current command."""
+"""What the searching commands do before and after their search."""
 
 import json
 import os
@@ -14,10 +14,9 @@ from enumsr.cli.common import INTERRUPTED, prepare, printing
 from enumsr.cli.display import print_result
 from enumsr.cli.terminal import Progress
 from enumsr.density.recording import Draws
-from enumsr.density.result import DensityResult
+from enumsr.dynamics.series import Series
 from enumsr.fitting.likelihoods import Observations
-from enumsr.io.models import Origin, save_model
-from enumsr.regression.result import Result
+from enumsr.io.models import AnyResult, Origin, save_model
 from enumsr.report.replay import replay_settings
 from enumsr.search.options import SearchOptions
 
@@ -33,11 +32,13 @@ def options_from(kind: type[AnyOptions], settings: dict[str, Any]) -> AnyOptions
 def start(options: SearchOptions) -> Progress:
     """Prepare for a search, and return the display of its progress."""
     paths = click.get_current_context().params
-    prepare([paths["file"], paths["test"]], [paths["output"], paths["report"], paths["checkpoint"]])
+    prepare(
+        [paths["file"], paths.get("test")], [paths["output"], paths["report"], paths["checkpoint"]]
+    )
     return Progress(options.limits)
 
 
-def finish(result: Result | DensityResult, data: Observations | Draws) -> None:
+def finish(result: AnyResult, data: Observations | Draws | Series) -> None:
     """Save, print and report a result. A full disk or a closed pipe costs only that output."""
     settings, command = click.get_current_context().params, _replay_command(result)
     with ExitStack() as last_to_first:
@@ -52,7 +53,7 @@ def finish(result: Result | DensityResult, data: Observations | Draws) -> None:
 
 
 @printing()
-def _print(result: Result | DensityResult, as_json: bool, with_ranking: bool) -> None:
+def _print(result: AnyResult, as_json: bool, with_ranking: bool) -> None:
     if as_json:
         click.echo(json.dumps(result.as_json(), indent=2))
     else:
@@ -65,7 +66,7 @@ def _write_report(*arguments: Any) -> None:
     write_report(*arguments)
 
 
-def _replay_command(result: Result | DensityResult) -> str:
+def _replay_command(result: AnyResult) -> str:
     """Return the current command, with only the options that decide its result."""
     context, skipped = click.get_current_context(), ("file", "output", "report", "as_json")
     options = {str(o.name): o for o in context.command.params if o.name not in skipped}

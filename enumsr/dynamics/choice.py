@@ -1,7 +1,9 @@
 """From a finished search to a ranking of systems, by the evidence of the measured points."""
 
+import copy
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,6 +19,7 @@ from enumsr.selection.ranking import by_description_length, distinct
 _ROUNDS = 25
 _DRIFT_COST = 12.0  # nats by which a system with process noise must beat all that have none
 _CALMING = (0.2, 0.2, 0.2)  # process noise is taken away in steps, so that the path can follow
+_HOPELESS = 200.0  # nats that no last round makes up for
 _CHECKED_STEPS = 20_000
 _MOST_LAST_WORK = 6000  # on each hole, once the search is over
 
@@ -28,7 +31,7 @@ def without_process_noise(fit: SystemFit, fitter: Fitter) -> SystemFit | None:
         if calm is None:
             return None
         point = calm.point
-        noise = point.noise._replace(drifts=factor * point.noise.drifts)
+        noise = replace(point.noise, drifts=factor * point.noise.drifts)
         noise = fitter.with_sizes(fitter.under(point, noise)).noise
         calm = fitter.fit(point.system, point.path, noise, 4 if factor else _ROUNDS)
     calm = calm and fitter.settled(calm, _ROUNDS)
@@ -57,19 +60,25 @@ def with_drift_cost(fit: SystemFit) -> SystemFit:
 
 def finalists(improver: Improver) -> list[SystemFit]:
     """Return an improver's systems, after a last round in which the rates must explain it all."""
-    fitter, point = improver.fitter, improver.best.point
+    improver = copy.copy(improver)  # the search's own work stays that which replays it
+    fitter = improver.fitter = Fitter()
     drifting = [*map(with_drift_cost, [improver.best, *improver.tried.values()])]
     calm = without_process_noise(improver.best, fitter)
     improver.tried = {}
-    if calm and improver.restart(calm.point.system, calm.point.path, calm.point.noise):
-        limit = fitter.work + _MOST_LAST_WORK * len(point.system.fillings)
+    is_hopeful = calm and calm.description_length < improver.best.description_length + _HOPELESS
+    if (
+        calm
+        and is_hopeful
+        and improver.restart(calm.point.system, calm.point.path, calm.point.noise)
+    ):
+        limit = fitter.work + _MOST_LAST_WORK * len(improver.pools)
         for _ in itertools.takewhile(lambda _: fitter.work < limit, improver.sweeps()):
             pass
     return [*improver.tried.values(), *drifting]
 
 
 def stays_finite(fit: SystemFit) -> bool:
-    """Return whether the system can be integrated from each fitted start through the data's span."""
+    """Return whether the system can be integrated from each fitted start to the last time."""
     path = fit.point.path
     series, rates = path.mesh.series, fit.point.system.in_numbers
     for own in series.trajectories():

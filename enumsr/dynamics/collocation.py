@@ -77,7 +77,7 @@ class Path(NamedTuple):
 
 
 class Steps(NamedTuple):
-    """How every step's stages respond to changes, to first order. Stages and states are one axis."""
+    """How every step's stages respond to small changes. Stages and states are one axis."""
 
     stages: np.ndarray  # after the Newton step, (steps, 3 * states)
     by_start: np.ndarray  # (steps, 3 * states, states)

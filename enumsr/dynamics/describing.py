@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 from enumsr.dynamics.conservation import conserved_sums
 from enumsr.dynamics.fitting import Point, SystemFit
-from enumsr.dynamics.noise import LEAST_DRIFT
+from enumsr.dynamics.noise import LEAST_DRIFT, RESOLUTION
 from enumsr.dynamics.result import Equations, Headers, ODEResult
 from enumsr.dynamics.searching import SystemSearch
 from enumsr.dynamics.series import Series
@@ -22,7 +22,7 @@ from enumsr.fitting.fits import norm
 from enumsr.selection.findings import Layout
 from enumsr.selection.ranking import front_through_best
 from enumsr.selection.rivals import MOST_RIVALS, TEMPERATURE
-from enumsr.selection.uncertainty import Coefficients, row_lengths
+from enumsr.selection.uncertainty import Coefficients
 
 _SHORT_DIGITS = 4  # of an exact fit's coefficient that is taken at its word
 _FRONT_REACH = 3.0  # nats by which a larger system on the front may trail the best
@@ -83,13 +83,8 @@ def _final_system(fit: SystemFit) -> System:
     point = fit.point
     values = point.system.values + point.linear.step() * fit.has_converged
     if fit.is_exact:
-        errors, short = (
-            row_lengths(point.linear.covariance_factor),
-            _rounded_values(values, _SHORT_DIGITS),
-        )
-        values = np.where(
-            np.abs(short - values) < np.minimum(errors, 1e-6 * np.abs(values)), short, values
-        )
+        short = _rounded_values(values, _SHORT_DIGITS)
+        values = np.where(np.abs(short - values) < 2 * RESOLUTION * np.abs(values), short, values)
     return point.system.with_values(values)
 
 
@@ -116,7 +111,6 @@ def _describe(fit: SystemFit, row: int, measured: int) -> Equations:
     fitted = point.moved(point.linear.step() * fit.has_converged)[1].at_rows * path.scales
     squares = np.nanmean((series.values - fitted)[:, :measured] ** 2, axis=0)
     is_relative = noise.floor < math.inf
-    is_drifting = noise.drifts > 10 * LEAST_DRIFT * noise.typical
     return Equations(
         row=row,
         formula=_text(states, time, [to_text(rate, system.symbols) for rate in rates]),
@@ -136,7 +130,13 @@ def _describe(fit: SystemFit, row: int, measured: int) -> Equations:
         r2=float(1 - np.mean(squares / np.nanvar(series.values[:, :measured], axis=0))),
         noise=(noise.sizes * (1 if is_relative else path.scales))[:measured].tolist(),
         is_relative=is_relative,
-        drifting=[state for state, drifts in zip(states, is_drifting, strict=True) if drifts],
+        drifting=[
+            state
+            for state, drifts in zip(
+                states, noise.drifts > 10 * LEAST_DRIFT * noise.typical, strict=True
+            )
+            if drifts
+        ],
         exact=fit.is_exact,
     )
 

@@ -64,29 +64,20 @@ def discover_system(
     forms, guesses = (
         equations_in(texts_of(texts), states) for texts in (options.form, options.guess)
     )
-    if not (options.budget or options.time_limit):
-        options = replace(options, budget=BUDGET_PER_EQUATION * len(states))
-    with running(options, [part.T for part in series]) as runner:
+    may_settle = not (options.budget or options.time_limit)
+    limited = replace(options, budget=BUDGET_PER_EQUATION * len(states)) if may_settle else options
+    with running(limited, [part.T for part in series]) as runner:
         starts = [problem.start(equations) for equations in forms or _orders(problem)]
         starts += [problem.start(equations, is_guess=True) for equations in guesses]
         given, failures = _fitted_as_given([start for start in starts if start[0].given])
-        task, stop_reason, found = None, "exhausted", []
-        if improvers := [
-            _improver(*start, given, options) for start in starts if not start[0].given
-        ]:
-            size = options.max_size or _MAX_SIZE
-            plan = Plan(
-                options.loaded_grammar(),
-                [Gaussian()],
-                options.memory_plan,
-                max_size=size,
-                kept_per_size=_KEPT_PER_SIZE,
-            )
-            stop_reason = runner.run(task := SystemSearch(improvers, plan, runner.workers), on_step)
-            spent = [(i.fitter.work, i.fitter.fits) for i in improvers]
-            found = [fit for improver in improvers for fit in finalists(improver)]
-            for improver, before in zip(improvers, spent, strict=True):  # the work that replays it
-                improver.fitter.work, improver.fitter.fits = before
+        improvers = [_improver(*start, given, options) for start in starts if not start[0].given]
+        task = (
+            SystemSearch(improvers, _plan(options), runner.workers, may_settle)
+            if improvers
+            else None
+        )
+        stop_reason = runner.run(task, on_step) if task else "exhausted"
+        found = [fit for improver in improvers for fit in finalists(improver)]
         if len(problem.sample.times) < len(series.times):
             found, given = (
                 [*filter(None, [refitted(fit, series) for fit in fits])]
@@ -97,8 +88,15 @@ def discover_system(
         return result_of(ranking, series, headers, failures, task, stop_reason, options.top)
 
 
+def _plan(options: ODEOptions) -> Plan:
+    grammar, size = options.loaded_grammar(), options.max_size or _MAX_SIZE
+    return Plan(
+        grammar, [Gaussian()], options.memory_plan, max_size=size, kept_per_size=_KEPT_PER_SIZE
+    )
+
+
 def _orders(problem: _Problem) -> list[Equations]:
-    """Return the kinds of system to search. A lone variable that turns back may need its velocity."""
+    """Return the kinds of system to search. A lone variable that turns may need a velocity."""
     if problem.sample.values.shape[1] > 1:
         return [{}]
     (path, noise), series = first_path(problem.sample, False), problem.sample
@@ -130,7 +128,7 @@ def _fitted_as_given(starts: Sequence[Start]) -> tuple[list[SystemFit], list[str
 def _improver(
     system: System, path: Path, noise: Noise, guesses: Sequence[SystemFit], options: ODEOptions
 ) -> Improver:
-    """Return the improver of a system with holes. Those that are whole rates start from any guess."""
+    """Return the improver of a system with holes, which is offered the rates of any guess."""
     if not (point := (fitter := Fitter()).point(system, path, noise)):
         raise InputError("the form is undefined on the data, for the coefficients that were tried")
     improver = Improver(point, fitter, options.loaded_grammar(), options.max_size or _MAX_SIZE)

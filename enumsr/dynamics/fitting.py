@@ -1,6 +1,8 @@
 """Fitting a system to the measured points by Gauss-Newton steps, and its evidence."""
 
 import math
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +24,8 @@ _MOST_HALVINGS, _MOST_ADDED_STEPS = 10, 1200
 _FLOOR_COST = 2.0  # nats, for noise that follows the values
 
 
-class Point(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Point:
     """A system on a path, linearised. The last problem of its solution is the data's."""
 
     system: System
@@ -39,13 +42,18 @@ class Point(NamedTuple):
         return float(self.solution.white[:, -1] @ self.solution.white[:, -1])
 
     @property
+    def white(self) -> np.ndarray:
+        """The residuals after the next step, in their own units. The measurements' come first."""
+        return np.asarray(self.solution.white @ np.append(self.linear.step(), 1.0))
+
+    @cached_property
     def cost(self) -> float:
-        """The negative log-likelihood, with the path integrated out and the next step's gain."""
-        gain = self.linear.gain() if self.linear.singular.size else 0.0
-        is_resolved = self.noise.typical.max() > RESOLUTION  # else closer is no better
-        least = 0.0 if is_resolved else self.smoother.is_seen.sum() / 2
-        cost = max(self.squares / 2 - gain, least) + self.smoother.constant
-        return cost + _FLOOR_COST * (self.noise.floor < math.inf)
+        """The negative log-likelihood after the next step, with the path integrated out."""
+        white, states = self.white, self.smoother.is_seen.nonzero()[1]
+        is_finest = self.noise.typical < 2 * RESOLUTION  # so that closer is no better
+        spare = np.bincount(states, 1 - white[: len(states)] ** 2, len(is_finest)).clip(0)
+        cost = (white @ white + spare[is_finest].sum()) / 2 + self.smoother.constant
+        return float(cost + _FLOOR_COST * (self.noise.floor < math.inf))
 
     @property
     def uncertainties(self) -> np.ndarray:
@@ -136,25 +144,25 @@ class Fitter:
     def with_sizes(self, point: Point) -> Point:
         """Return the point with the noise's size that its residuals give."""
         noise, is_seen = point.noise, point.smoother.is_seen
-        white = point.solution.white @ np.r_[point.linear.step(), 1.0]
+        white = point.white
         spent = len(point.linear.singular) + len(noise.sizes) * len({*point.path.mesh.series.runs})
         spare = max(1 - spent / is_seen.sum(), 0.2)
         if noise.drifts.any():  # which takes its share of the residual
             factor = math.sqrt(white @ white / (spare * is_seen.sum()))
             sizes, drifts = factor * noise.sizes, factor * noise.drifts
-            noise = noise._replace(sizes=sizes.clip(RESOLUTION / 10))
+            noise = replace(noise, sizes=sizes.clip(RESOLUTION / 10))
             drifts = np.where(drifts > 0, np.maximum(drifts, LEAST_DRIFT * noise.typical), 0)
-            return self.under(point, noise._replace(drifts=drifts))
+            return self.under(point, replace(noise, drifts=drifts))
         rows, states = point.path.mesh.rows[is_seen.nonzero()[0]], is_seen.nonzero()[1]
         squares = (white * (noise.deviations / noise.shapes)[rows, states]) ** 2
         counts = np.bincount(states, minlength=len(noise.sizes))
         sizes = np.sqrt(np.bincount(states, squares, len(counts)) / (spare * counts.clip(1)))
         sizes = np.where(counts, sizes, sizes[0]).clip(RESOLUTION / 10)
-        return self.under(point, noise._replace(sizes=sizes))
+        return self.under(point, replace(noise, sizes=sizes))
 
     def tuned(self, point: Point) -> Point:
         """Return the point under the likeliest noise."""
-        point = self.under(point, point.noise._replace(levels=point.path.at_rows))
+        point = self.under(point, replace(point.noise, levels=point.path.at_rows))
         for factor in (6.0, 2.0) if point.noise.drifts.any() else (1.0,):
             point = self.with_sizes(point)
             for state in range(len(point.noise.sizes) * point.noise.drifts.any()):
@@ -166,9 +174,9 @@ class Fitter:
         return point
 
     def _with_floor(self, point: Point, floor: float) -> Point:
-        other = point.noise._replace(floor=floor)
+        other = replace(point.noise, floor=floor)
         ratios = np.exp(np.log(point.noise.shapes / other.shapes).mean(axis=0))
-        return self.with_sizes(self.under(point, other._replace(sizes=other.sizes * ratios)))
+        return self.with_sizes(self.under(point, replace(other, sizes=other.sizes * ratios)))
 
     def _along_state(self, point: Point, state: int, factor: float) -> Point:
         """Return the best point of a pattern search in one state's two kinds of noise."""
@@ -178,7 +186,7 @@ class Fitter:
         for of_size, of_drift in moves:
             while True:  # each round gains, and the cost has a lower bound
                 sizes = (point.noise.sizes * np.where(is_own, of_size, 1)).clip(RESOLUTION / 10)
-                noise = point.noise._replace(sizes=sizes).with_drift(state, of_drift)
+                noise = replace(point.noise, sizes=sizes).with_drift(state, of_drift)
                 if (trial := self.under(point, noise)).cost > point.cost - 0.1:
                     break
                 point = trial

@@ -2,7 +2,8 @@
 
 import math
 import warnings
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.interpolate import splev, splrep
@@ -14,9 +15,11 @@ from enumsr.fitting.outliers import robust_deviation
 RESOLUTION = 1e-6  # of a variable's scale. No fit gets credit for coming closer.
 FLOORS = (math.inf, 0.3, 0.03, 0.003)  # below which noise is constant, as shares of the scale
 LEAST_DRIFT = 0.003  # of the noise. Less process noise in each step cannot be told from none.
+_LEAST_ACTIVITY = 0.01  # of a state's largest move
 
 
-class Noise(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Noise:
     """Normal noise in the measurements, and white noise in the rates, in the path's units.
 
     The latter, the process noise, stands for what a system leaves out.
@@ -26,29 +29,37 @@ class Noise(NamedTuple):
     floor: float
     levels: np.ndarray  # the true values at the rows, which the noise follows above its floor
     drifts: np.ndarray  # how far the process noise moves each state in a typical step
+    activity: np.ndarray  # by how much more it does after each row, since the state moves faster
 
-    @property
+    @cached_property
     def shapes(self) -> np.ndarray:
         """Each value's standard deviation, over its variable's size."""
-        if self.floor == math.inf:
-            return np.ones_like(self.levels)
-        return np.hypot(self.levels, self.floor)
+        return _shapes(self.levels, self.floor)
 
-    @property
+    @cached_property
     def deviations(self) -> np.ndarray:
         """Each value's standard deviation."""
         return np.asarray((self.sizes * self.shapes).clip(RESOLUTION))
 
-    @property
+    @cached_property
     def typical(self) -> np.ndarray:
         """A standard deviation for each variable."""
         return np.asarray(np.median(self.deviations, axis=0))
+
+    @property
+    def is_drifting(self) -> np.ndarray:
+        """Whether each state's process noise adds up to more than its measurements' noise."""
+        return np.asarray(self.drifts * math.sqrt(len(self.levels)) > 2 * self.typical)
 
     def with_drift(self, state: int, factor: float) -> "Noise":
         """Return the noise with one state's process noise multiplied."""
         drifts = self.drifts.copy()
         drifts[state] = max(factor * drifts[state], LEAST_DRIFT * self.typical[state])
-        return self._replace(drifts=drifts) if self.drifts[state] else self
+        return replace(self, drifts=drifts) if self.drifts[state] else self
+
+
+def _shapes(levels: np.ndarray, floor: float) -> np.ndarray:
+    return np.ones_like(levels) if floor == math.inf else np.hypot(levels, floor)
 
 
 def _roughness(times: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -75,7 +86,7 @@ def _first_noise(series: Series) -> Noise:
     ]
     fits = []
     for floor in FLOORS[:3]:
-        shapes = [Noise(np.ones(1), floor, levels, np.ones(1)).shapes for _, levels in rough]
+        shapes = [_shapes(levels, floor) for _, levels in rough]
         sizes = [robust_deviation(r[0] / s) for r, s in zip(rough, shapes, strict=True)]
         sizes = np.clip(sizes, RESOLUTION, None).tolist()
         cost = sum(
@@ -84,11 +95,12 @@ def _first_noise(series: Series) -> Noise:
         )
         fits.append((cost, floor, sizes))
     _, floor, sizes = min(fits)
-    return Noise(np.array(sizes), floor, np.nan_to_num(series.values), np.zeros(len(sizes)))
+    levels = np.nan_to_num(series.values)
+    return Noise(np.array(sizes), floor, levels, np.zeros(len(sizes)), np.ones_like(levels))
 
 
 def _smoothed(own: Series, column: int, deviations: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Return a spline that misses one variable of one trajectory by a little less than the noise."""
+    """Return a spline that misses one variable of one trajectory by just under the noise."""
     seen = np.isfinite(own.values[:, column])
     times, values, count = own.times[seen], own.values[seen, column], int(seen.sum())
     with warnings.catch_warnings(action="ignore"):  # if it stops short, the spline still serves
@@ -119,6 +131,12 @@ def first_path(series: Series, has_velocity: bool) -> tuple[Path, Noise]:
         states[:, :, 1] /= speed
         mesh, scales = mesh._replace(series=series.with_velocity()), scales * [1, speed]
     path = Path(mesh, scales, states[:, 0], states[:-1, 1:])
-    drifts = np.sqrt(np.mean(np.diff(path.nodes, axis=0)[mesh.is_joined] ** 2, axis=0))
+    moves = np.abs(np.diff(path.nodes, axis=0, append=path.nodes[-1:]))
+    moves[:-1] *= mesh.is_joined[:, None]
+    least = np.maximum(np.median(moves, axis=0), _LEAST_ACTIVITY * moves.max(axis=0))
+    drifts = np.median(activity := np.hypot(moves, least.clip(RESOLUTION)), axis=0)
+    noise = Noise(
+        np.resize(noise.sizes, len(scales)), noise.floor, path.nodes, drifts, activity / drifts
+    )
     drifts[0] *= not has_velocity  # the rate of a position is its velocity, exactly
-    return path, Noise(np.resize(noise.sizes, len(scales)), noise.floor, path.nodes, drifts)
+    return path, noise

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enumsr.errors import InputError
 from enumsr.search.options import Column, SearchOptions
 
-BUDGET_PER_EQUATION = 35_000
+BUDGET_PER_EQUATION = 45_000
 
 
 @dataclass(frozen=True)

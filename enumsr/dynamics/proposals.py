@@ -16,7 +16,7 @@ from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import COEFFICIENT, COS, SIN
 from enumsr.expression.rewriting.identities import normal_form, without_spare_scales
 from enumsr.expression.tree import Node, coefficient, number, variable
-from enumsr.fitting.stepwise import best_subsets
+from enumsr.fitting.stepwise import backward_elimination, best_subsets
 from enumsr.selection.assessment import is_exponent
 from enumsr.selection.uncertainty import row_lengths
 
@@ -84,10 +84,17 @@ class Proposer:
             + _NATS_PER_COEFFICIENT * (1 + body.unknowns)
             for body in bodies
         ]
-        form, found = self._form, []
+        form, found, effects = self._form, [], self._form(values[is_finite])
         prices = 2 * np.array(nats) / form.rows
-        subsets = best_subsets(form(values[is_finite]), form.target, prices, _MOST_TERMS, _BEAM)
-        for kept, factors, loss in subsets:
+        subsets = [*best_subsets(effects, form.target, prices, _MOST_TERMS, _BEAM)]
+        # Terms that nearly cancel, as in a stiff rate, help only together. Elimination finds those.
+        degrees = np.array([degree_of(body) for body in bodies], float)
+        for low in (np.flatnonzero(degrees <= highest) for highest in (2, 3)):
+            ever_fewer = backward_elimination(effects[low], form.target)
+            subsets += [
+                s._replace(kept=low[s.kept]) for s in ever_fewer if len(s.kept) <= _MOST_TERMS
+            ]
+        for kept, factors, loss in {frozenset(s.kept.tolist()): s for s in subsets}.values():
             tree = add(*map(multiply, [bodies[k] for k in kept], map(coefficient, factors)))
             if self._is_allowed(tree):
                 found.append(self._scored(tree, loss * float(form.target @ form.target)))

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from enumsr.dynamics.improving import Improver
-from enumsr.dynamics.noise import LEAST_DRIFT
 from enumsr.dynamics.prior import body_of, degree_of
 from enumsr.dynamics.weak_form import WeakForm
 from enumsr.expression.canonical import terms
@@ -24,10 +23,16 @@ _WORK_OF_TABLE = 300
 
 
 class SystemSearch:
-    """The `Task` that improves some systems in turn, such as one of first order and one of second."""
+    """The `Task` that improves some systems in turn, such as those of first and second order.
 
-    def __init__(self, improvers: Sequence[Improver], plan: Plan, workers: Workers) -> None:
+    If it `may_settle`, it ends when a later round changes nothing and the residual is only noise.
+    """
+
+    def __init__(
+        self, improvers: Sequence[Improver], plan: Plan, workers: Workers, may_settle: bool
+    ) -> None:
         self.improvers, self._plan, self._workers = improvers, plan, workers
+        self._may_settle = may_settle
         self._search: Search | None = None
         self._earlier = WorkCount()
         self._round_ends: list[SearchState | None] = []
@@ -67,19 +72,27 @@ class SystemSearch:
         for round_ in itertools.count():
             before = self.leader.best
             for improver in self.improvers:
-                for hole in range(len(improver.pools)):
-                    if _is_settled(self.leader, hole) and (
-                        improver is self.leader or before.is_exact
-                    ):
-                        continue
-                    yield from self._searched(improver, hole, round_)
-                    improver.improve(hole)
-                    yield
-                yield from improver.sweeps() if improver.best is not before else ()
+                yield from self._round(improver, round_)
             after = self.leader.best
-            if after.is_exact and after.point.system.key == before.point.system.key:
-                self.ending = "exact"
+            if after.point.system.key != before.point.system.key:
+                continue
+            if after.is_exact or (
+                self._may_settle and round_ and not after.point.noise.is_drifting.any()
+            ):
+                self.ending = "exact" if after.is_exact else "settled"
                 return
+
+    def _round(self, improver: Improver, round_: int) -> Iterator[None]:
+        """Search for each hole that may yet gain, and yield after each step."""
+        before = improver.best
+        for hole in range(len(improver.pools)):
+            is_beaten = self.leader.best.is_exact and improver is not self.leader
+            if not (is_beaten or _is_plainly_right(improver, hole)):
+                yield from self._searched(improver, hole, round_)
+                improver.improve(hole)
+                yield
+        if improver.best is not before:
+            yield from improver.sweeps()
 
     def _searched(self, improver: Improver, hole: int, round_: int) -> Iterator[None]:
         """Search the grammar for one hole, offer what was found, and yield after each step."""
@@ -87,7 +100,7 @@ class SystemSearch:
         state = point.system.equation_of(hole)
         time, known = len(point.system.symbols) - 1, point.system.fillings[hole]
         # Time is offered only where the states have left something unexplained.
-        is_drifting = point.noise.drifts[state] > 30 * LEAST_DRIFT * point.noise.typical[state]
+        is_drifting = point.noise.is_drifting[state]
         has_time = time in columns_used(known) or (is_drifting and round_ % 2 == 1)
         improver.fitter.work += _WORK_OF_TABLE
         table = WeakForm(improver.without_drift(hole), hole).table(range(time + has_time))
@@ -111,7 +124,7 @@ class SystemSearch:
         improver.offer(hole, [*outcome.ranked[: _OFFERED // 3], *shortest, *outcome.front])
 
 
-def _is_settled(improver: Improver, hole: int) -> bool:
+def _is_plainly_right(improver: Improver, hole: int) -> bool:
     """Return whether a hole holds a short polynomial, and the whole system is exact."""
     parts = terms(improver.best.point.system.fillings[hole])
     is_short = len(parts) <= _FEW_TERMS and None not in [degree_of(body_of(t)) for t in parts]

@@ -1,10 +1,9 @@
 """Measured trajectories, checked and sorted."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 
 from enumsr.errors import InputError
 
@@ -52,7 +51,7 @@ class Series(NamedTuple):
         return np.asarray(1 - ratios / 2)
 
     def sample(self, most: int) -> "Series":
-        """Return at most so many rows: evenly, while those resolve the motion, or else the first."""
+        """Return at most so many rows: evenly while those resolve the motion, then the first."""
         sample, stride = self, 1
         while len(sample.times) > most:
             thinner = self.take(slice(None, None, stride := stride + 1 + stride // 3))
@@ -68,7 +67,7 @@ class Interpolant(NamedTuple):
 
     times: np.ndarray
     values: np.ndarray
-    spline: CubicSpline | None
+    spline: Callable[[np.ndarray], np.ndarray] | None
 
     def __call__(self, times: np.ndarray) -> np.ndarray:
         if self.spline:
@@ -78,6 +77,8 @@ class Interpolant(NamedTuple):
 
 def interpolant(times: np.ndarray, values: np.ndarray) -> Interpolant:
     """Return an input as a function of time."""
+    from scipy.interpolate import CubicSpline  # slow to import
+
     times, values = times[np.isfinite(values)], values[np.isfinite(values)]
     is_held = len(times) < 2 or np.mean(np.diff(values) == 0) >= _HELD_SHARE
     return Interpolant(times, values, None if is_held else CubicSpline(times, values))

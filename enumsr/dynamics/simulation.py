@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.integrate import LSODA
 
 from enumsr.dynamics.series import interpolant
 from enumsr.expression.evaluation import values_on
@@ -28,12 +27,14 @@ def simulated(
 
     `inputs` has the shape (times, inputs), and `scales` holds a typical size of each state.
     """
+    from scipy.integrate import LSODA  # slow to import
+
     drives = [interpolant(times, column) for column in inputs.T]
     states, done = np.full((len(times), len(start)), np.nan), int(np.sum(times == times[0]))
     states[:done] = start
 
     def rate(time: float, state: np.ndarray) -> list[np.ndarray]:
-        variables = [*state, *[drive(np.float64(time)) for drive in drives], np.float64(time)]
+        variables = [*state, *[drive(np.asarray(time)) for drive in drives], np.float64(time)]
         return [values_on(tree, variables) for tree in rates]
 
     if done == len(times) or not np.isfinite(rate(times[0], start)).all():

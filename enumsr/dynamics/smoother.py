@@ -38,7 +38,8 @@ class Smoother:
         self.gaps = (steps.ends(steps.stages) - path.nodes[1:])[:, :, None]
         lengths = np.where(mesh.is_joined, mesh.lengths, np.inf)
         typical = np.median(np.diff(mesh.series.times)[np.diff(mesh.series.runs) == 0])
-        self._spreads = (noise.drifts / np.sqrt(typical * lengths)[:, None])[:, :, None]
+        drifts = noise.drifts * noise.activity[mesh.rows[:-1]]
+        self._spreads = (drifts / np.sqrt(typical * lengths)[:, None])[:, :, None]
         self._drifts = steps.ends(steps.by_forcing) * self._spreads.transpose(0, 2, 1)
         self._is_drifting, self._unit = noise.drifts > 0, float(np.min(noise.typical)) ** 2
         is_first = np.r_[True, ~mesh.is_joined][:, None]

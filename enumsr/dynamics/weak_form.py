@@ -26,7 +26,7 @@ _SMOOTHINGS = np.geomspace(1e-18, 1, 55)
 
 
 class WeakForm:
-    """A linear map from a filling's values along the path to residuals, and the target for those."""
+    """A linear map from a filling's values along the path to residuals, with their target."""
 
     def __init__(self, point: Point, hole: int) -> None:
         system, path, self._point = point.system, point.path, point
@@ -77,7 +77,7 @@ class WeakForm:
         return best
 
     def table(self, columns: Sequence[int]) -> Observations:
-        """Return rows on which to search: the filling, and the smooth change that the data ask for."""
+        """Return rows to search on: the filling, plus the smooth change that the data ask for."""
         basis = self._splines()
         left, singular, right = np.linalg.svd(self(basis), full_matrices=False)
         overlaps, ridges = right @ -self._residual, _SMOOTHINGS[:, None] * singular[0] ** 2
@@ -97,7 +97,7 @@ class WeakForm:
         return table.take(rows)
 
     def _splines(self) -> np.ndarray:
-        """Return smooth functions of time, scaled so that independent weights make a likely change."""
+        """Return smooth functions of time, scaled so that their weights are alike a priori."""
         mesh = self._point.path.mesh
         runs, series, blocks = mesh.series.runs[mesh.rows[:-1]].repeat(3), mesh.series, []
         times = (mesh.times[:-1, None] + mesh.lengths[:, None] * STAGES).ravel()

@@ -25,6 +25,7 @@ from enumsr.estimators.inputs import (
     split_groups,
 )
 from enumsr.expression.editing import columns_used
+from enumsr.io.export.systems import latex_rows
 from enumsr.io.models import Origin
 from enumsr.search.options import Column, position
 
@@ -154,6 +155,10 @@ class SymbolicODE(SymbolicEstimator):
         if not np.isfinite(states).all():
             return -np.inf
         return float(r2_score(series.values[rows], states[rows], multioutput="variance_weighted"))
+
+    def latex(self) -> str:
+        """Return the system, as the rows of an `aligned` environment."""
+        return latex_rows(self._fitted_result())
 
     def sympy(self) -> dict[Any, Any]:
         """Return each state's symbol with its rate, as SymPy expressions."""

@@ -1,10 +1,11 @@
-"""Saved models: one versioned JSON format for formulas and densities."""
+"""Saved models: one versioned JSON format for formulas, densities and differential equations."""
 
 from typing import NamedTuple
 
 import msgspec
 
 from enumsr.density.result import DensityResult
+from enumsr.dynamics.result import ODEResult
 from enumsr.expression.encoding import decoded, encoded
 from enumsr.output_files import FilePath, write_atomically
 from enumsr.regression.result import Result
@@ -13,6 +14,7 @@ from enumsr.versioned_json import FileFormat, Header
 VERSION = 2
 _FORMAT = FileFormat("enumsr model", VERSION)
 
+AnyResult = Result | DensityResult | ODEResult
 Label = bool | int | float | str
 
 
@@ -36,17 +38,18 @@ class SavedModel(Header, omit_defaults=True):
     density: DensityResult | None = None
     labels: list[int | float] | None = None  # of columns that had numbers for names
     classes: tuple[Label, Label] | None = None  # of a classifier
+    ode: ODEResult | None = None
 
     @property
-    def result(self) -> Result | DensityResult:
-        """Return the fit or the density."""
-        if (result := self.fit or self.density) is None:
-            raise ValueError("it holds neither a fit nor a density")
+    def result(self) -> AnyResult:
+        """Return the fit, the density or the system."""
+        if (result := self.fit or self.density or self.ode) is None:
+            raise ValueError("it holds no fit, density or system")
         return result
 
 
 def save_model(
-    result: Result | DensityResult,
+    result: AnyResult,
     path: FilePath,
     origin: Origin,
     named: bool = True,
@@ -54,8 +57,9 @@ def save_model(
     classes: tuple[Label, Label] | None = None,
 ) -> None:
     """Write a result to a file. The other arguments are as in `SavedModel`."""
-    fit, density = (result, None) if isinstance(result, Result) else (None, result)
-    saved = SavedModel(_FORMAT.name, VERSION, named, origin, fit, density, labels, classes)
+    kind = {Result: "fit", DensityResult: "density", ODEResult: "ode"}[type(result)]
+    saved = SavedModel(_FORMAT.name, VERSION, named, origin, labels=labels, classes=classes)
+    saved = msgspec.structs.replace(saved, **{kind: result})
     write_atomically(path, msgspec.json.encode(saved, enc_hook=encoded) + b"\n")
 
 

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from enumsr.density.result import DensityResult
 from enumsr.regression.result import Result
+from enumsr.selection.findings import Findings
 
 DATA, FORMULA, OUTLIER, MUTED = "#4c566a", "#d1495b", "#e69f00", "#9aa3b2"
 PALETTE = ("#0072b2", "#009e73", "#cc79a7", "#56b4e9", "#8c6d31", "#7b4fb5", "#444444")
@@ -68,7 +69,7 @@ def axes_over_residuals(figure: Figure) -> Sequence[Axes]:
     return list(figure.subplots(2, sharex=True, height_ratios=(3, 1)))
 
 
-def draw_front(figure: Figure, result: Result | DensityResult) -> None:
+def draw_front(figure: Figure, result: Findings[Any]) -> None:
     """Draw each formula's description length against its size."""
     figure.set_size_inches(WIDTH, 2.8)
     axes, shortest = figure.subplots(), result.ranking[0].description_length

@@ -8,6 +8,7 @@ from enumsr.density.result import DensityResult
 from enumsr.regression.result import Formula, Result
 from enumsr.report.density_sentences import about_density
 from enumsr.report.knowledge_sentences import about_knowledge
+from enumsr.selection.findings import Findings
 
 _POOR_R2 = 0.9  # below which a fit is called poor, unless noise or outliers explain it
 _REJECTED = 1e-3  # the p-value of χ² below which a fit is called wrong
@@ -229,7 +230,7 @@ def rivalry(result: Result | DensityResult) -> list[str]:
     return lines
 
 
-def searched(result: Result | DensityResult) -> str:
+def searched(result: Findings[Any]) -> str:
     """Return a sentence on what was searched, and why the search stopped."""
     if not result.work:
         return "Only the given formulas were fitted."
@@ -237,6 +238,7 @@ def searched(result: Result | DensityResult) -> str:
     endings = {
         "exact": "Stopped at an exact fit.",
         "exhausted": "Stopped with no formula left to try.",
+        "settled": "Stopped when more search was unlikely to change the answer.",
         "budget": f"Stopped at the budget, after {result.work:,} units of work.",
         "time": f"Stopped at the time limit; {replay}.",
         "interrupted": f"Interrupted; {replay}.",

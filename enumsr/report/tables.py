@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from enumsr.density.result import DensityResult
+from enumsr.dynamics.result import ODEResult
+from enumsr.io.models import AnyResult
 from enumsr.regression.result import Result
 from enumsr.report.sentences import law_title, percent
 
@@ -26,18 +28,20 @@ def _cell(value: float | None, style: str) -> str:
     return "undefined" if value is None else format(value, style)
 
 
-def _measures(result: Result | DensityResult, row: int) -> dict[str, str]:
+def _measures(result: AnyResult, row: int) -> dict[str, str]:
     """Return the cells that say how well one formula fits, by heading."""
     if isinstance(result, Result):
         fit = result.formulas[row - 1]
         cells = {"rmse": f"{fit.rmse:.3g}"} | ({"χ²": f"{fit.chi2.value:.4g}"} if fit.chi2 else {})
         return cells | ({"test rmse": _cell(fit.test_rmse, ".3g")} if result.test_rows else {})
+    if isinstance(result, ODEResult):
+        return {"R²": f"{result.formulas[row - 1].r2:.4f}"}
     density = result.formulas[row - 1]
     test = {"test, per row": _cell(density.test_log_density, ".4f")} if result.test_rows else {}
     return {"log-likelihood": f"{density.log_likelihood:.1f}"} | test
 
 
-def _formula_table(title: str, result: Result | DensityResult, rows: Sequence[Any]) -> TextTable:
+def _formula_table(title: str, result: AnyResult, rows: Sequence[Any]) -> TextTable:
     shortest = result.ranking[0].description_length
     lines = [
         {"row": str(formula.row), "size": str(formula.size)}
@@ -48,17 +52,17 @@ def _formula_table(title: str, result: Result | DensityResult, rows: Sequence[An
     return TextTable(title, list(lines[0]), [list(line.values()) for line in lines], rows)
 
 
-def front(result: Result | DensityResult) -> TextTable:
+def front(result: AnyResult) -> TextTable:
     """Return the table of the best formula of each size."""
     return _formula_table("Best of each size", result, result.front)
 
 
-def ranking(result: Result | DensityResult) -> TextTable:
+def ranking(result: AnyResult) -> TextTable:
     """Return the table of the formulas with the shortest descriptions."""
     return _formula_table("Best by description length", result, result.ranking)
 
 
-def rivals(result: Result | DensityResult, most: int | None = None) -> TextTable:
+def rivals(result: AnyResult, most: int | None = None) -> TextTable:
     """Return the table of the rivals and their probabilities."""
     shown = result.rivals[:most]
     cells = [[str(rival.row), percent(rival.probability)] for rival in shown]
@@ -78,9 +82,10 @@ def _with_error(value: float, error: float | None) -> tuple[str, str]:
     return texts[0].removesuffix("."), texts[1].removesuffix(".")
 
 
-def coefficients(result: Result | DensityResult) -> TextTable:
+def coefficients(result: AnyResult) -> TextTable:
     """Return the table of the coefficients, with their correlations unless those are too many."""
-    unsnapped = result.chosen.unsnapped if isinstance(result, Result) else result.unsnapped
+    unsnapped = result.chosen.unsnapped if isinstance(result, Result) else None
+    unsnapped = result.unsnapped if isinstance(result, DensityResult) else unsnapped
     law = result.chosen.law if isinstance(result, Result) and not result.chosen.given else None
     estimates = law.parameters if law else unsnapped or result.estimates
     names, undetermined = estimates.names, estimates.undetermined

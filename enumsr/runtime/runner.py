@@ -17,7 +17,7 @@ from enumsr.runtime.jobs import WorkerContext, Workers
 from enumsr.runtime.local import LocalWorkers
 from enumsr.runtime.work import WorkCount
 
-StopReason = Literal["exact", "exhausted", "budget", "time", "interrupted"]
+StopReason = Literal["exact", "exhausted", "settled", "budget", "time", "interrupted"]
 
 
 class Limits(NamedTuple):

@@ -68,7 +68,9 @@ class _CodePrinter(Printer):
         return Text(code, ATOM, 1)
 
 
-class _NumpyPrinter(_CodePrinter):
+class NumpyPrinter(_CodePrinter):
+    """Writes trees as NumPy code."""
+
     def call(self, name: str, *arguments: Text) -> Text:
         module, _, function = _ARRAY_FUNCTIONS[name].rpartition(".")
         arguments += tuple(Text(repr(value), ATOM, 1) for value in _MORE_ARGUMENTS.get(name, ()))
@@ -78,7 +80,9 @@ class _NumpyPrinter(_CodePrinter):
         return super().call(_PREFIX + name, *arguments)
 
 
-class _CPrinter(_CodePrinter):
+class CPrinter(_CodePrinter):
+    """Writes trees as C code."""
+
     is_c = True
 
     def call(self, name: str, *arguments: Text) -> Text:
@@ -132,7 +136,7 @@ def _columns_first(names: list[str], result: Result | DensityResult) -> list[str
     return names[-len(result.variables) :] + names[: -len(result.variables)]
 
 
-def _arguments(symbols: Sequence[str], is_usable: Callable[[str], bool]) -> list[str]:
+def argument_names(symbols: Sequence[str], is_usable: Callable[[str], bool]) -> list[str]:
     """Return the symbols, with x0, x1, ... for those that the language does not allow."""
     names = list(symbols)
     for column, name in enumerate(symbols):
@@ -145,8 +149,8 @@ def _arguments(symbols: Sequence[str], is_usable: Callable[[str], bool]) -> list
 
 def python_function(result: Result | DensityResult) -> str:
     """Return the source of a module with the NumPy function `predict` or `density`."""
-    names = _arguments(_symbols(result), lambda name: name not in ("np", "__debug__"))
-    function, expression, notes = _function(result, printer := _NumpyPrinter(names))
+    names = argument_names(_symbols(result), lambda name: name not in ("np", "__debug__"))
+    function, expression, notes = _function(result, printer := NumpyPrinter(names))
     names = _columns_first(names, result)
     arguments = ", ".join(names)
     if isinstance(result, Result) and not result.columns_used:
@@ -156,18 +160,24 @@ def python_function(result: Result | DensityResult) -> str:
     lines += [f"{arguments}{',' * (len(names) == 1)} = np.broadcast_arrays({floats})"]
     lines += ['with np.errstate(all="ignore"):', f"    return {expression}"]
     body = "".join(f"    {line}\n" for line in lines)
+    return python_module(printer, f"{function}({arguments})", body)
+
+
+def python_module(printer: NumpyPrinter, header: str, body: str) -> str:
+    """Return a module with one function, after all that the printer's code needs."""
     helpers = "".join(f"{source}\n\n" for source in printer.definitions.values())
-    return f"import numpy as np\n\n\n{helpers}def {function}({arguments}):\n{body}"
+    return f"import numpy as np\n\n\n{helpers}def {header}:\n{body}"
 
 
-def _is_usable_in_c(name: str) -> bool:
+def is_usable_in_c(name: str) -> bool:
+    """Return whether C allows a name for a variable."""
     return name.isascii() and not (_RESERVED_IN_C.fullmatch(name) or name in _C_FUNCTIONS.values())
 
 
 def c_function(result: Result | DensityResult) -> str:
     """Return the source of a C99 file with the function `predict` or `density`."""
-    names = _arguments(_symbols(result), _is_usable_in_c)
-    function, expression, notes = _function(result, printer := _CPrinter(names))
+    names = argument_names(_symbols(result), is_usable_in_c)
+    function, expression, notes = _function(result, printer := CPrinter(names))
     names = _columns_first(names, result)
     lines = [f"// {note}" for note in notes]
     unused = [
@@ -176,6 +186,11 @@ def c_function(result: Result | DensityResult) -> str:
     lines += [f"(void){names[column]};" for column in unused]
     body = "".join(f"    {line}\n" for line in (*lines, f"return {expression};"))
     arguments = ", ".join(f"double {name}" for name in names)
+    return c_file(printer, f"double {function}({arguments})", body)
+
+
+def c_file(printer: CPrinter, header: str, body: str) -> str:
+    """Return a C99 file with one function, after all that the printer's code needs."""
     helpers = "".join(f"{source}\n" for source in printer.definitions.values())
-    posix = "#define _XOPEN_SOURCE 700\n" * bool(re.search(r"\bj[01]\(", expression))
-    return f"{posix}#include <math.h>\n\n{helpers}double {function}({arguments})\n{{\n{body}}}\n"
+    posix = "#define _XOPEN_SOURCE 700\n" * bool(re.search(r"\bj[01]\(", body))
+    return f"{posix}#include <math.h>\n\n{helpers}{header}\n{{\n{body}}}\n"

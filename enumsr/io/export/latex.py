@@ -99,9 +99,14 @@ def latex_legend(result: Result | DensityResult) -> dict[str, str]:
     """Return the column's name for each symbol in use, unless it spells it, as T_{0} does T0."""
     columns = _columns(result)
     used = [columns[column] for column in result.columns_used] + columns[len(result.variables) :]
+    return legend_of(used)
+
+
+def legend_of(columns: Sequence[tuple[Text, str]]) -> dict[str, str]:
+    """Return the name of each of these columns whose symbol does not spell it."""
     return {
         symbol.text: name
-        for symbol, name in used
+        for symbol, name in columns
         if name and re.sub(r"\\mathrm|[\\{}_]", "", symbol.text) != name.replace("_", "")
     }
 
