@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-TEXT = (ROOT / "docs/tutorial.md").read_text()
+PAGES = {name: (ROOT / f"docs/{name}.md").read_text() for name in ("tutorial", "odes")}
 
 
 @pytest.fixture
@@ -16,8 +16,12 @@ def folder(tmp_path):
     return tmp_path
 
 
-def test_each_command_prints_what_the_tutorial_shows(folder):
-    blocks = "".join(re.findall(r"```console\n(.*?)```", TEXT, re.DOTALL))
+@pytest.mark.parametrize(
+    ("page", "report", "words"),
+    [("tutorial", "power.html", "This is row 2."), ("odes", "predators.html", "phase portrait")],
+)
+def test_each_command_prints_what_the_page_shows(folder, page, report, words):
+    blocks = "".join(re.findall(r"```console\n(.*?)```", PAGES[page], re.DOTALL))
     environment = {**os.environ, "PYTHONPATH": str(ROOT), "PYTHONUTF8": "1"}
     for step in blocks.split("$ ")[1:]:
         command, *shown = step.splitlines()
@@ -25,11 +29,16 @@ def test_each_command_prints_what_the_tutorial_shows(folder):
         output = subprocess.check_output(command, shell=True, cwd=folder, env=environment).decode()
         for line in shown:
             assert line.removesuffix("...").replace(" ", "") in output.replace(" ", "")
-    assert "This is row 2." in (folder / "power.html").read_text()
+    assert words in (folder / report).read_text()
 
 
-def test_the_python_version(folder, monkeypatch):
+def run_python_of(page):
+    exec(re.search(r"```python\n(.*?)```", PAGES[page], re.DOTALL)[1], scope := {})
+    return scope["model"]
+
+
+def test_the_python_versions(folder, monkeypatch):
     monkeypatch.chdir(folder)
-    exec(re.search(r"```python\n(.*?)```", TEXT, re.DOTALL)[1], scope := {})
-    assert scope["model"].latex() in TEXT
+    assert run_python_of("tutorial").latex() in PAGES["tutorial"]
     assert (folder / "cooling.html").exists()
+    assert run_python_of("odes").coefficients_["a"]["value"] == pytest.approx(0.9, abs=0.02)

@@ -10,14 +10,14 @@ import numpy as np
 from enumsr.dynamics.collocation import Path
 from enumsr.dynamics.fitting import Fitter, SystemFit
 from enumsr.dynamics.improving import Improver
-from enumsr.dynamics.noise import Noise, first_path
+from enumsr.dynamics.noise import DRIFT_COST, Noise, first_path
 from enumsr.dynamics.series import Series
 from enumsr.dynamics.simulation import simulated
 from enumsr.dynamics.system import System
 from enumsr.selection.ranking import by_description_length, distinct
+from enumsr.selection.uncertainty import row_lengths
 
 _ROUNDS = 25
-_DRIFT_COST = 12.0  # nats by which a system with process noise must beat all that have none
 _CALMING = (0.2, 0.2, 0.2)  # process noise is taken away in steps, so that the path can follow
 _HOPELESS = 200.0  # nats that no last round makes up for
 _CHECKED_STEPS = 20_000
@@ -55,7 +55,7 @@ def refitted(fit: SystemFit, series: Series) -> SystemFit | None:
 
 def with_drift_cost(fit: SystemFit) -> SystemFit:
     """Return a fit with process noise, which pays for that."""
-    return fit._replace(description_length=fit.description_length + _DRIFT_COST)
+    return fit._replace(description_length=fit.description_length + DRIFT_COST)
 
 
 def finalists(improver: Improver) -> list[SystemFit]:
@@ -77,16 +77,21 @@ def finalists(improver: Improver) -> list[SystemFit]:
     return [*improver.tried.values(), *drifting]
 
 
-def stays_finite(fit: SystemFit) -> bool:
-    """Return whether the system can be integrated from each fitted start to the last time."""
+def solution_of(fit: SystemFit) -> np.ndarray:
+    """Return the states at the rows' times, integrated from each trajectory's fitted start."""
     path = fit.point.path
     series, rates = path.mesh.series, fit.point.system.in_numbers
-    for own in series.trajectories():
-        start = path.at_rows[np.argmax(series.runs == own.runs[0])] * path.scales
-        states = simulated(rates, path.scales, start, own.times, own.inputs, _CHECKED_STEPS)
-        if not np.isfinite(states[-1]).all():
-            return False
-    return True
+    starts = path.at_rows[np.diff(series.runs, prepend=-1) != 0] * path.scales
+    return np.vstack(
+        [
+            simulated(rates, path.scales, start, own.times, own.inputs, _CHECKED_STEPS)
+            for start, own in zip(starts, series.trajectories(), strict=True)
+        ]
+    )
+
+
+def _blows_up(fit: SystemFit) -> bool:
+    return not np.isfinite(solution_of(fit)).all()
 
 
 def is_same(first: SystemFit, second: SystemFit) -> bool:
@@ -99,7 +104,17 @@ def is_same(first: SystemFit, second: SystemFit) -> bool:
     return abs(one.cost - other.cost) < 0.02
 
 
+def _is_idle(fit: SystemFit) -> bool:
+    """Return whether a coefficient could as well be zero, or others can make up for it."""
+    linear, values = fit.point.linear, fit.point.system.values
+    return bool(
+        ((row_lengths(linear.covariance_factor) > np.abs(values)) | ~linear.determined).any()
+    )
+
+
 def ranked(fits: Sequence[SystemFit]) -> list[SystemFit]:
     """Return the distinct systems, best first. The first does not blow up."""
-    ranking = distinct(fits, is_same)
-    return [*itertools.dropwhile(lambda fit: not stays_finite(fit), ranking)]
+    ranking = [*itertools.dropwhile(_blows_up, distinct(fits, is_same))]
+    may_drift = ranking and ranking[0].point.noise.drifts.any()
+    others = [fit for fit in ranking[1:] if may_drift or not fit.point.noise.drifts.any()]
+    return ranking[:1] + [fit for fit in others if not _is_idle(fit)]

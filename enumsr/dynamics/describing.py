@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import softmax
 
+from enumsr.dynamics.choice import solution_of
 from enumsr.dynamics.conservation import conserved_sums
 from enumsr.dynamics.fitting import Point, SystemFit
 from enumsr.dynamics.noise import LEAST_DRIFT, RESOLUTION
@@ -109,7 +110,11 @@ def _describe(fit: SystemFit, row: int, measured: int) -> Equations:
     templates, estimates = _estimates(point, system.values)
     states, time = system.symbols[: len(rates)], system.symbols[-1]
     fitted = point.moved(point.linear.step() * fit.has_converged)[1].at_rows * path.scales
-    squares = np.nanmean((series.values - fitted)[:, :measured] ** 2, axis=0)
+    # With process noise the fitted path is no solution, and would flatter the system.
+    solution = solution_of(fit) if noise.drifts.any() else fitted
+    misses = np.where(np.isnan(solution), fitted.mean(axis=0), solution) - series.values
+    squares = np.nanmean(misses[:, :measured] ** 2, axis=0)
+    shares = np.median(noise.deviations / np.abs(noise.levels).clip(1e-300), axis=0)
     is_relative = noise.floor < math.inf
     return Equations(
         row=row,
@@ -128,7 +133,7 @@ def _describe(fit: SystemFit, row: int, measured: int) -> Equations:
         starts=fitted[np.diff(series.runs, prepend=-1) != 0].tolist(),
         rmse=np.sqrt(squares).tolist(),
         r2=float(1 - np.mean(squares / np.nanvar(series.values[:, :measured], axis=0))),
-        noise=(noise.sizes * (1 if is_relative else path.scales))[:measured].tolist(),
+        noise=(shares if is_relative else noise.sizes * path.scales)[:measured].tolist(),
         is_relative=is_relative,
         drifting=[
             state

@@ -6,7 +6,7 @@ import numpy as np
 
 from enumsr.dynamics.collocation import Path
 from enumsr.dynamics.fitting import Fitter, Point, SystemFit
-from enumsr.dynamics.noise import Noise
+from enumsr.dynamics.noise import DRIFT_COST, Noise
 from enumsr.dynamics.proposals import Proposal, Proposer, plain, simpler
 from enumsr.dynamics.system import System
 from enumsr.dynamics.weak_form import WeakForm
@@ -17,7 +17,7 @@ from enumsr.selection.ranking import by_description_length, leading
 
 _TRIAL_ROUNDS, _SETTLING_ROUNDS = 5, 12
 _BEST, _SMALL = 3, 2  # proposals of each weak form that are fitted
-_POOL, _SOURCES = 24, 6  # formulas that are kept for each hole; and those that lend their terms
+_POOL, _SOURCES = 24, 4  # formulas that are kept for each hole; and those that lend their terms
 _LEAST_GAIN = 0.3  # nats
 _MOST_SWEEPS, _MOST_KEPT = 5, 30
 _WORK_PER_PROPOSAL, _WORK_OF_SUMS = 6, 250
@@ -95,6 +95,10 @@ class Improver:
         point = self.best.point
         return self.fitter.under(point, point.noise.with_drift(point.system.equation_of(hole), 0))
 
+    def needs_drift(self, hole: int) -> bool:
+        """Return whether the rate of a hole leaves something out, for which process noise stands."""
+        return self.without_drift(hole).cost > self.best.point.cost + DRIFT_COST
+
     def _views(self, hole: int) -> list[Point]:
         """Return the linearisations to propose from. Process noise hides what a filling gains."""
         point, strict = self.best.point, self.without_drift(hole)
@@ -116,7 +120,9 @@ class Improver:
         proposer, current = self._proposer(point, hole), point.system.fillings[hole]
         self.fitter.work += _WORK_PER_PROPOSAL * len(self.pools[hole])
         pool = sorted(proposer.refitted(self.pools[hole]), key=by_description_length)
-        sums = proposer.sums([current, *[proposal.tree for proposal in pool[:_SOURCES]]])
+        closest = sorted(pool, key=lambda proposal: proposal.squares)
+        sources = [proposal.tree for proposal in (*pool[:_SOURCES], *closest[:_SOURCES])]
+        sums = proposer.sums([current, *sources])
         ranking = sorted([*pool, *sums], key=by_description_length)
         return _distinct(ranking)
 

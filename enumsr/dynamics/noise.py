@@ -15,6 +15,7 @@ from enumsr.fitting.outliers import robust_deviation
 RESOLUTION = 1e-6  # of a variable's scale. No fit gets credit for coming closer.
 FLOORS = (math.inf, 0.3, 0.03, 0.003)  # below which noise is constant, as shares of the scale
 LEAST_DRIFT = 0.003  # of the noise. Less process noise in each step cannot be told from none.
+DRIFT_COST = 12.0  # nats by which a fit with process noise must beat one without
 _LEAST_ACTIVITY = 0.01  # of a state's largest move
 
 
@@ -45,11 +46,6 @@ class Noise:
     def typical(self) -> np.ndarray:
         """A standard deviation for each variable."""
         return np.asarray(np.median(self.deviations, axis=0))
-
-    @property
-    def is_drifting(self) -> np.ndarray:
-        """Whether each state's process noise adds up to more than its measurements' noise."""
-        return np.asarray(self.drifts * math.sqrt(len(self.levels)) > 2 * self.typical)
 
     def with_drift(self, state: int, factor: float) -> "Noise":
         """Return the noise with one state's process noise multiplied."""

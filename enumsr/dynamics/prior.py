@@ -1,7 +1,7 @@
 """The prior probability of a system's structure.
 
 Most rates are sums of a few low monomials, perhaps with one other term, and a term that leaves one
-variable often enters another. Half of the prior is for those, and half is that of any formula.
+variable often enters another. A tenth of the prior is that of any other formula.
 """
 
 import math
@@ -15,9 +15,10 @@ from enumsr.expression.operators import VARIABLE
 from enumsr.expression.tree import ZERO, Node
 from enumsr.fitting.evidence import either, formula_cost
 
-_EXPECTED_TERMS = (0.3, 1.0, 0.7, 0.25, 0.03)  # in a rate, by degree
-_MOST_CHANCE, _CHANCE_OF_REPEAT = 0.6, 0.3  # of one monomial; of one that another rate has
+_EXPECTED_TERMS = (0.35, 1.0, 0.6, 0.2, 0.03)  # in a rate, by degree
+_MOST_CHANCE, _CHANCE_OF_REPEAT = 0.5, 0.3  # of one monomial; of one that another rate has
 _OTHER_TERMS = 0.25  # the chance of any that is no monomial
+_ANY_FORMULA = 0.1
 _TIME_COST = 6.0  # nats, since a function of time can imitate any rate
 
 
@@ -77,7 +78,9 @@ def rate_cost(rate: Node, points: np.ndarray, elsewhere: Collection[bytes] = ())
         as_terms += formula_cost(add(*others), columns) - math.log(_OTHER_TERMS)
     else:
         as_terms -= math.log1p(-_OTHER_TERMS)
-    as_either = either(as_terms, formula_cost(rate, columns)) + math.log(2)
+    as_either = either(
+        as_terms - math.log1p(-_ANY_FORMULA), formula_cost(rate, columns) - math.log(_ANY_FORMULA)
+    )
     return as_either + _TIME_COST * (not is_timeless)
 
 

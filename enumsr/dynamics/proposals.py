@@ -10,20 +10,29 @@ import numpy as np
 from enumsr.dynamics.fitting import SystemFit
 from enumsr.dynamics.prior import body_of, degree_of, keys_of_terms, rate_cost, term_cost
 from enumsr.dynamics.weak_form import WeakForm
-from enumsr.expression.canonical import add, apply, multiply, terms
-from enumsr.expression.editing import parts, replace
+from enumsr.expression.canonical import add, apply, is_polynomial, multiply, terms
+from enumsr.expression.editing import parts, replace, with_variables
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import COEFFICIENT, COS, SIN
 from enumsr.expression.rewriting.identities import normal_form, without_spare_scales
-from enumsr.expression.tree import Node, coefficient, number, variable
+from enumsr.expression.tree import ONE, Node, coefficient, number, variable
+from enumsr.fitting.evidence import occam_cost
+from enumsr.fitting.fits import Fit, fit_trees, norm
+from enumsr.fitting.kernels.least_squares import Effort
+from enumsr.fitting.likelihoods import Gaussian, Observations
 from enumsr.fitting.stepwise import backward_elimination, best_subsets
+from enumsr.grammar.productions import Grammar
+from enumsr.grammar.shapes import shapes_of
+from enumsr.search.scoring import quick_score
 from enumsr.selection.assessment import is_exponent
 from enumsr.selection.uncertainty import row_lengths
 
 _MOST_MONOMIALS, _HIGHEST_DEGREE = 60, 4
 _MOST_TERMS, _BEAM = 6, 12
 _ANGLES = (0.5, 100.0)  # the range of a variable that may be an angle in radians
-_NATS_PER_COEFFICIENT = 4.0
+_SHAPES, _MOST_SHAPED = 40, 400
+_EFFORT = Effort(passes=25, tolerance=1e-5, starts=30, descents=3)
+_TYPICAL_COEFFICIENTS = 3
 _MOST_SIGMAS = 3.5  # by which a coefficient may move to a special value
 
 
@@ -32,6 +41,7 @@ class Proposal(NamedTuple):
 
     description_length: float
     tree: Node
+    squares: float
 
 
 def plain(tree: Node, points: np.ndarray) -> Node:
@@ -52,6 +62,28 @@ def common_terms(points: np.ndarray) -> list[Node]:
     return [*bodies, *waves, *pairs, variable(len(variables))]
 
 
+def polynomials_with_a_shape(table: Observations, grammar: Grammar, max_size: int) -> list[Fit]:
+    """Return fits of a low polynomial plus one of the grammar's shapes of a variable, best first.
+
+    The shape may have another variable as a factor. With few of its terms, no such sum fits well,
+    so a search that adds one term at a time is slow to reach it.
+    """
+    variables = [*map(variable, range(len(table.columns)))]
+    pairs = itertools.combinations_with_replacement(variables * (len(variables) <= 2), 2)
+    bodies = [ONE, *variables, *itertools.starmap(multiply, pairs)]
+    polynomial = add(*[multiply(body, coefficient()) for body in bodies])
+    shapes = [s for s in shapes_of(grammar, _SHAPES) if s.unknowns and not is_polynomial(s)]
+    arguments = variables + [multiply(x, x) for x in variables * (len(variables) == 1)]
+    trees = [
+        add(polynomial, multiply(with_variables(shape, [argument]), factor, coefficient()))
+        for factor, shape, argument in itertools.product([ONE, *variables], shapes, arguments)
+    ]
+    trees = [tree for tree in trees[:_MOST_SHAPED] if tree.size <= max_size]
+    fits = fit_trees(trees, Gaussian().rough_rows(table), _EFFORT)
+    fits = [fit for fit in fits if fit.loss < math.inf]
+    return sorted(fits, key=lambda fit: quick_score(fit, table.rows))
+
+
 class Proposer:
     """Scores fillings of one hole in the weak form. `is_allowed` is the grammar's verdict."""
 
@@ -60,12 +92,13 @@ class Proposer:
     ) -> None:
         self._form, self._is_allowed, self._others = form, is_allowed, others
         self._elsewhere = keys_of_terms(others)
+        self._price = occam_cost(norm(form.target), _TYPICAL_COEFFICIENTS) / _TYPICAL_COEFFICIENTS
         self._sample = form.points[:, :: 1 + form.points.shape[1] // 64]
 
     def _scored(self, tree: Node, squares: float) -> Proposal:
-        misfit = 0.5 * self._form.rows * math.log(max(squares, 1e-3 * self._form.rows))
+        misfit = 0.5 * self._form.rows * math.log(max(squares, self._form.least_squares))
         cost = rate_cost(tree, self._sample, self._elsewhere)
-        return Proposal(misfit + cost + _NATS_PER_COEFFICIENT * tree.unknowns, tree)
+        return Proposal(misfit + cost + self._price * tree.unknowns, tree, squares)
 
     def refitted(self, trees: Sequence[Node]) -> list[Proposal]:
         """Return those that are defined, with better coefficients."""
@@ -80,8 +113,7 @@ class Proposer:
         values = np.array([evaluate(body, self._form.points) for body in bodies])
         bodies = [*itertools.compress(bodies, is_finite := np.isfinite(values).all(axis=1))]
         nats = [
-            term_cost(body, self._sample, self._elsewhere)
-            + _NATS_PER_COEFFICIENT * (1 + body.unknowns)
+            term_cost(body, self._sample, self._elsewhere) + self._price * (1 + body.unknowns)
             for body in bodies
         ]
         form, found, effects = self._form, [], self._form(values[is_finite])

@@ -6,19 +6,20 @@ from dataclasses import replace
 
 from enumsr.dynamics.improving import Improver
 from enumsr.dynamics.prior import body_of, degree_of
+from enumsr.dynamics.proposals import polynomials_with_a_shape
 from enumsr.dynamics.weak_form import WeakForm
 from enumsr.expression.canonical import terms
 from enumsr.expression.editing import columns_used
 from enumsr.forms.given import as_sentence
 from enumsr.runtime.jobs import Workers
 from enumsr.runtime.runner import StopReason
-from enumsr.runtime.work import WorkCount
+from enumsr.runtime.work import UNIT, WorkCount, price_of_fit
 from enumsr.search.loop import Plan, Search
 from enumsr.search.state import SearchState
 
 _FIRST_ALLOWANCE, _GROWTH = 3000, 1.7  # of the work on one hole in a round
 _OFFERED, _SEEDS = 90, 6  # formulas that a round hands on, and that it starts from
-_FEW_TERMS = 4
+_FEW_TERMS, _WITH_A_SHAPE = 4, 8
 _WORK_OF_TABLE = 300
 
 
@@ -76,10 +77,13 @@ class SystemSearch:
             after = self.leader.best
             if after.point.system.key != before.point.system.key:
                 continue
-            if after.is_exact or (
-                self._may_settle and round_ and not after.point.noise.is_drifting.any()
-            ):
-                self.ending = "exact" if after.is_exact else "settled"
+            holes = range(len(self.leader.pools))
+            is_plain = all(_is_plainly_right(self.leader, hole) for hole in holes)
+            if is_plain or (after.is_exact and round_):  # a series can pass for exact
+                self.ending = "exact"
+                return
+            if self._may_settle and round_ and not any(map(self.leader.needs_drift, holes)):
+                self.ending = "settled"
                 return
 
     def _round(self, improver: Improver, round_: int) -> Iterator[None]:
@@ -97,11 +101,9 @@ class SystemSearch:
     def _searched(self, improver: Improver, hole: int, round_: int) -> Iterator[None]:
         """Search the grammar for one hole, offer what was found, and yield after each step."""
         point, grammar = improver.best.point, improver.grammars[hole]
-        state = point.system.equation_of(hole)
         time, known = len(point.system.symbols) - 1, point.system.fillings[hole]
         # Time is offered only where the states have left something unexplained.
-        is_drifting = point.noise.is_drifting[state]
-        has_time = time in columns_used(known) or (is_drifting and round_ % 2 == 1)
+        has_time = time in columns_used(known) or (round_ % 2 == 1 and improver.needs_drift(hole))
         improver.fitter.work += _WORK_OF_TABLE
         table = WeakForm(improver.without_drift(hole), hole).table(range(time + has_time))
         usable = [
@@ -109,6 +111,12 @@ class SystemSearch:
         ]
         seeds = [as_sentence(t, table.columns, grammar, self._plan.max_size or 0) for t in usable]
         plan = replace(self._plan, grammar=grammar, seeds=[*filter(None, seeds)][:_SEEDS])
+        if round_ % 2 == 0:
+            fits = polynomials_with_a_shape(table, grammar, self._plan.max_size or 0)
+            improver.fitter.work += (
+                sum(price_of_fit(f.shape, f.passes, table.rows) for f in fits) / UNIT
+            )
+            improver.offer(hole, [fit.tree() for fit in fits[:_WITH_A_SHAPE]])
         search = self._search = Search(table, plan, self._workers)
         turn = len(self._round_ends)
         search.restore(self._restored[turn : turn + 1])
@@ -127,5 +135,7 @@ class SystemSearch:
 def _is_plainly_right(improver: Improver, hole: int) -> bool:
     """Return whether a hole holds a short polynomial, and the whole system is exact."""
     parts = terms(improver.best.point.system.fillings[hole])
-    is_short = len(parts) <= _FEW_TERMS and None not in [degree_of(body_of(t)) for t in parts]
+    is_short = len(parts) <= min(
+        _FEW_TERMS, len(improver.best.point.system.symbols)
+    ) and None not in [degree_of(body_of(t)) for t in parts]
     return improver.best.is_exact and is_short

@@ -12,6 +12,7 @@ from scipy.interpolate import BSpline
 
 from enumsr.dynamics.collocation import STAGES
 from enumsr.dynamics.fitting import Point
+from enumsr.dynamics.noise import RESOLUTION
 from enumsr.dynamics.system import filled
 from enumsr.expression.editing import coefficient_values, with_coefficients
 from enumsr.expression.evaluation import evaluate
@@ -19,7 +20,7 @@ from enumsr.expression.tree import Node, variable
 from enumsr.fitting.fits import slope, trace, unweighted
 from enumsr.fitting.likelihoods import Observations
 
-_STEPS = 3  # of a fit, for as long as they gain much
+_STEPS = 6  # of a fit, for as long as they gain much
 _MOST_SPLINES, _LEAST_FREEDOM = 160, 8
 _TABLE_ROWS, _ROWS_PER_FREEDOM = (32, 200), 3
 _SMOOTHINGS = np.geomspace(1e-18, 1, 55)
@@ -45,6 +46,10 @@ class WeakForm:
         self._residual = self._projected(point.solution.white[:, -1:].T)[0]
         self.target = self(self._values[None])[0] - self._residual
         self.rows = int(point.smoother.is_seen.sum())
+        # Below this sum of squares, a closer fit is no better.
+        self.least_squares = self.rows * (
+            1 if point.uncertainties[state] < 3 * RESOLUTION else 1e-3
+        )
 
     def _projected(self, white: np.ndarray) -> np.ndarray:
         """Return residuals less what the system's other parameters can make up for."""
@@ -64,16 +69,13 @@ class WeakForm:
                 break
             effects = self(parts)
             design, residual = effects[:-1], self.target - effects[-1]
-            if not (before := float(residual @ residual)) < math.inf or not tree.unknowns:
-                return (tree, before) if before < best[1] else best
-            lengths = np.linalg.norm(design, axis=1).clip(1e-300)
-            step = np.linalg.lstsq(design.T / lengths, residual, rcond=1e-10)[0] / lengths
-            if before > 4 * best[1] + self.rows:  # the last step did not do what it promised
-                return tree, before
-            tree = with_coefficients(tree, coefficient_values(tree) + step)
-            best = tree, float(np.sum((residual - step @ design) ** 2))
-            if before < 1.5 * best[1]:
+            if not (squares := float(residual @ residual)) < best[1]:
                 break
+            best, lengths = (tree, squares), np.linalg.norm(design, axis=1).clip(1e-300)
+            step = np.linalg.lstsq(design.T / lengths, residual, rcond=1e-10)[0] / lengths
+            tree = with_coefficients(tree, coefficient_values(tree) + step) if step.size else tree
+            if 1.5 * (promised := float(np.sum((residual - step @ design) ** 2))) > squares:
+                return tree, promised  # so small a step keeps its promise
         return best
 
     def table(self, columns: Sequence[int]) -> Observations:

@@ -42,14 +42,13 @@ def _about_fit(result: ODEResult) -> Iterator[str]:
         share = percent(result.rivals[0].probability if result.rivals else 1.0)
         yield f"Of the systems that were tried, this one has {share} of the evidence."
     where = f" in {result.trajectories:,} trajectories" * (result.trajectories > 1)
-    curve = "The path that it guides" if chosen.drifting else "The solution from the best start"
-    yield f"{curve} has R² = {chosen.r2:.4f}, at {result.rows:,} times{where}."
+    yield f"The solution has R² = {chosen.r2:.4f}, at {result.rows:,} times{where}."
     if not chosen.exact:
         sizes = [
             f"{100 * size:.2g}% of {name}" if chosen.is_relative else f"{size:.2g} in {name}"
             for name, size in zip(result.variables, chosen.noise, strict=True)
         ]
-        yield f"The noise is {', '.join(sizes)}."
+        yield f"The noise is about {', '.join(sizes)}."
 
 
 def _about_system(result: ODEResult) -> Iterator[str]:
