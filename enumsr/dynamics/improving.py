@@ -96,7 +96,7 @@ class Improver:
         return self.fitter.under(point, point.noise.with_drift(point.system.equation_of(hole), 0))
 
     def needs_drift(self, hole: int) -> bool:
-        """Return whether the rate of a hole leaves something out, for which process noise stands."""
+        """Return whether the rate of a hole leaves something out, and so needs process noise."""
         return self.without_drift(hole).cost > self.best.point.cost + DRIFT_COST
 
     def _views(self, hole: int) -> list[Point]:
