@@ -14,6 +14,7 @@ from benchmarks.judge import is_recovered
 from benchmarks.lab_tables import lab_table, scored, summary
 from benchmarks.suites import Problem, load_suite, numeric, parse
 from enumsr import SymbolicRegressor
+from enumsr.knowledge.requirements import region_of
 
 # Model-written. A law, the range of x, each coefficient's typical value, and those that differ.
 GROUPED = {
@@ -115,28 +116,33 @@ def many_groups(settings, pool):
 
 
 def true_requirements(problem, X):
-    """Return the signs of a law and of its slopes that hold on the whole default region."""
-    low, high = X.min(axis=0), X.max(axis=0)
-    low, high = (
-        np.where(
-            low >= 0, np.maximum(1.5 * low - high / 2, 1e-9 * (high - low)), 1.5 * low - high / 2
-        ),
-        1.5 * high - low / 2,
-    )
+    """Return the signs of a law, its slopes and its bends, and its zeros and limits at the ends."""
+    law, names = numeric(problem.truth, problem.variables), [f"x{k}" for k in range(X.shape[1])]
     shares = np.random.default_rng(0).beta(0.3, 0.3, (20_000, X.shape[1]))
-    points, texts = low + (high - low) * shares, []
-    parts = {"y": problem.truth} | {
-        f"dy/dx{k}": problem.truth.diff(name)
-        for k, name in enumerate(map(sympy.Symbol, problem.variables))
-    }
-    for name, part in parts.items():
-        values = numeric(part, problem.variables)(points)
-        texts += [
-            f"{name} {sign} 0"
-            for sign, side in ((">=", 1), ("<=", -1))
-            if (side * values >= 0).all()
-        ]
-    return texts
+    low, high = region_of(X.T, {})
+    points, scale, texts = low + (high - low) * shares, np.ptp(law(X)), []
+
+    def signs(name, values):
+        sides = (">=", 1), ("<=", -1)
+        return [f"{name} {sign} 0" for sign, side in sides if (side * values >= 0).all()]
+
+    def moved(column, values):
+        return law(np.where(np.arange(len(names)) == column, np.reshape(values, (-1, 1)), points))
+
+    if not np.abs(law(points)).max() < 1e3 * scale:  # a pole or an edge lies in the region
+        return texts
+    texts += signs("y", law(points))
+    for k, (name, symbol) in enumerate(zip(names, sympy.symbols(problem.variables), strict=True)):
+        for order, text in ((1, f"dy/d{name}"), (2, f"d2y/d{name}2")):
+            if (part := problem.truth.diff(symbol, order)) != 0:
+                texts += signs(text, numeric(part, problem.variables)(points))
+        if low[k] >= 0:
+            far = moved(k, 1e20)
+            texts += [f"y({name}=0) = 0"] * bool((moved(k, 0) == 0).all())
+            if (np.abs(moved(k, 1e25) - far) < 1e-9 * scale).all():
+                is_zero = (np.abs(far) < 1e-12 * scale).all()
+                texts.append(f"y({name}=inf) {'= 0' if is_zero else 'finite'}")
+    return texts[:20]
 
 
 def required_run(task, settings):
@@ -151,7 +157,7 @@ def required_run(task, settings):
 def requirements(settings, pool):
     problems = [p for p in load_suite("measured-held-out") if p.name in (settings.only or [p.name])]
     for is_required in (False, True):
-        print("With the true signs of the law and of its slopes:" if is_required else "Without:")
+        print("With the true requirements:" if is_required else "Without:")
         tasks = [(problem, is_required) for problem in problems]
         scores = list(pool.map(partial(required_run, settings=settings), tasks))
         print("Missed:", ", ".join(score["law"] for score in scores if not score["chosen"]))

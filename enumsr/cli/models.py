@@ -142,7 +142,7 @@ def report(model: str, file: str, sheet: str | None, output: str, row: int | Non
     prepare([model, file], [output])
     names = list(result.variables.values())
     if isinstance(result, ODEResult):
-        write_report(output, result, series_like(table, result.headers, notify), command)
+        write_report(output, result, series_like(table, result, notify), command)
     elif isinstance(result, Result):
         lacks_a_name = (result.has_error_bars and not sigma) or (result.has_trials and not trials)
         if not result.target or lacks_a_name:

@@ -24,8 +24,11 @@ def select_series(
         if not (variables := without(free, is_constant, "constant", notify)):
             raise InputError("no column of varying numbers is left to find a rate for")
     names, of_inputs = ([column.name for column in part] for part in (variables, drives))
-    headers = Headers(names, of_inputs, clock.name, by and table.column(by).name)
-    return _sorted(*_rows(table, clock, variables, drives, headers.by, notify), notify), headers
+    by, rows = by and table.column(by).name, _rows(table, clock, variables, drives, by, notify)
+    series, labels = _sorted(rows, notify), grouping_of(table.column(by)).labels if by else []
+    present, runs = np.unique(series.runs, return_inverse=True)
+    labels = [labels[run] for run in present] if labels else []
+    return series._replace(runs=runs), Headers(names, of_inputs, clock.name, by, labels)
 
 
 def _rows(
@@ -46,28 +49,28 @@ def _rows(
     return Series(times, cells[:, :count], cells[:, count:], np.nan_to_num(runs).astype(int))
 
 
-def _sorted(
-    times: np.ndarray, values: np.ndarray, inputs: np.ndarray, runs: np.ndarray, notify: Notify
-) -> Series:
-    if dropped := int(np.isnan(times).sum()):
+def _sorted(rows: Series, notify: Notify) -> Series:
+    if dropped := int(np.isnan(rows.times).sum()):
         notify(f"Dropped {dropped} row(s) without a time or a trajectory.")
-    if dropped == len(times):
+    if dropped == len(rows.times):
         raise InputError("no row has a time")
-    return series_of(*Series(times, values, inputs, runs).take(~np.isnan(times)))
+    return series_of(rows.take(~np.isnan(rows.times)))
 
 
-def _rows_like(table: Table, headers: Headers, more: list[str], notify: Notify) -> Series:
+def _rows_like(table: Table, result: ODEResult, more: list[str], notify: Notify) -> Series:
     """Return a model's columns of a table, and any of `more` that it has."""
-    present = {column.name for column in table.columns}
+    headers, present = result.headers, {column.name for column in table.columns}
     names = [*headers.variables, *filter(present.__contains__, more)]
     variables, inputs = ([*map(table.column, part)] for part in (names, headers.inputs))
     by = headers.by if headers.by in present else None
-    return _rows(table, table.column(headers.time), variables, inputs, by, notify)
+    return _rows(table, table.column(headers.time), variables, inputs, by, notify)._replace(
+        held=result.held
+    )
 
 
-def series_like(table: Table, headers: Headers, notify: Notify) -> Series:
+def series_like(table: Table, result: ODEResult, notify: Notify) -> Series:
     """Return further rows of the columns that a search used."""
-    return _sorted(*_rows_like(table, headers, [], notify), notify)
+    return _sorted(_rows_like(table, result, [], notify), notify)
 
 
 def solution_for(table: Table, result: ODEResult, notify: Notify) -> tuple[list[str], np.ndarray]:
@@ -75,8 +78,8 @@ def solution_for(table: Table, result: ODEResult, notify: Notify) -> tuple[list[
     from enumsr.dynamics.starting import simulated_like
 
     headers, velocity = result.headers, result.chosen.states[len(result.variables) :]
-    rows = _rows_like(table, headers, velocity, notify)
-    series = _sorted(*rows, notify)
+    rows = _rows_like(table, result, velocity, notify)
+    series = _sorted(rows, notify)
     states, found = (
         simulated_like(result, series),
         np.full((len(rows.times), len(result.chosen.rates)), np.nan),

@@ -62,6 +62,7 @@ def finalists(improver: Improver) -> list[SystemFit]:
     """Return an improver's systems, after a last round in which the rates must explain it all."""
     improver = copy.copy(improver)  # the search's own work stays that which replays it
     fitter = improver.fitter = Fitter()
+    improver.prune()
     drifting = [*map(with_drift_cost, [improver.best, *improver.tried.values()])]
     calm = without_process_noise(improver.best, fitter)
     improver.tried = {}
@@ -74,6 +75,7 @@ def finalists(improver: Improver) -> list[SystemFit]:
         limit = fitter.work + _MOST_LAST_WORK * len(improver.pools)
         for _ in itertools.takewhile(lambda _: fitter.work < limit, improver.sweeps()):
             pass
+        improver.prune()
     return [*improver.tried.values(), *drifting]
 
 
@@ -84,7 +86,7 @@ def solution_of(fit: SystemFit) -> np.ndarray:
     starts = path.at_rows[np.diff(series.runs, prepend=-1) != 0] * path.scales
     return np.vstack(
         [
-            simulated(rates, path.scales, start, own.times, own.inputs, _CHECKED_STEPS)
+            simulated(rates, path.scales, start, own, 0, _CHECKED_STEPS)
             for start, own in zip(starts, series.trajectories(), strict=True)
         ]
     )

@@ -179,6 +179,7 @@ def result_of(
         rows=len(series.times),
         test_rows=0,
         headers=headers,
+        held=[*series.held],
         trajectories=len(np.unique(series.runs)),
         conserved=conserved_sums(series, deviations, symbols),
     )

@@ -10,11 +10,12 @@ from enumsr.dynamics.choice import finalists, fitted_alone, is_same, ranked, ref
 from enumsr.dynamics.collocation import Path
 from enumsr.dynamics.describing import result_of
 from enumsr.dynamics.fitting import Fitter, SystemFit
-from enumsr.dynamics.given import VELOCITY, Equations, equations_in, system_of, with_first_values
+from enumsr.dynamics.given import VELOCITY, RightSides, equations_in, system_of, with_first_values
 from enumsr.dynamics.improving import Improver
 from enumsr.dynamics.noise import Noise, first_path
 from enumsr.dynamics.options import BUDGET_PER_EQUATION, ODEOptions
 from enumsr.dynamics.result import Headers, ODEResult
+from enumsr.dynamics.sampling import sample_of
 from enumsr.dynamics.searching import SystemSearch
 from enumsr.dynamics.series import Series, check_enough
 from enumsr.dynamics.system import System
@@ -40,7 +41,7 @@ class _Problem(NamedTuple):
     symbols: Sequence[str]  # of the variables, the inputs and the time
     options: ODEOptions
 
-    def start(self, equations: Equations, is_guess: bool = False) -> Start:
+    def start(self, equations: RightSides, is_guess: bool = False) -> Start:
         """Return a system with these right sides, and the path and noise to fit it from."""
         symbols, states = [*self.symbols], self.sample.values.shape[1]
         if has_velocity := states == 1 and symbols[0] + VELOCITY in equations:
@@ -58,15 +59,16 @@ def discover_system(
     on_step: Callable[[SystemSearch], None] | None = None,
 ) -> ODEResult:
     """Return the systems of differential equations behind a series: search, choose and describe."""
-    check_enough(series, headers.variables)
-    problem = _Problem(series.sample(_SEARCHED_ROWS), headers.symbols, options)
+    check_enough(series, headers.variables, headers.labels)
+    problem = _Problem(sample_of(series, _SEARCHED_ROWS), headers.symbols, options)
     states = headers.symbols[: len(headers.variables)]
     forms, guesses = (
-        equations_in(texts_of(texts), states) for texts in (options.form, options.guess)
+        equations_in(texts_of(texts), states, headers.symbols)
+        for texts in (options.form, options.guess)
     )
     may_settle = not (options.budget or options.time_limit)
     limited = replace(options, budget=BUDGET_PER_EQUATION * len(states)) if may_settle else options
-    with running(limited, [part.T for part in series]) as runner:
+    with running(limited, [part.T for part in series[:4]]) as runner:
         starts = [problem.start(equations) for equations in forms or _orders(problem)]
         starts += [problem.start(equations, is_guess=True) for equations in guesses]
         given, failures = _fitted_as_given([start for start in starts if start[0].given])
@@ -95,7 +97,7 @@ def _plan(options: ODEOptions) -> Plan:
     )
 
 
-def _orders(problem: _Problem) -> list[Equations]:
+def _orders(problem: _Problem) -> list[RightSides]:
     """Return the kinds of system to search. A lone variable that turns may need a velocity."""
     if problem.sample.values.shape[1] > 1:
         return [{}]

@@ -22,12 +22,14 @@ _NAME = r"[^\W\d]\w*"
 _SECOND = re.compile(rf"d\^?[2²]\s*({_NAME})\s*/\s*d\w+?\^?[2²]|({_NAME})''")
 _FIRST = re.compile(rf"d({_NAME})\s*/\s*d\w+|({_NAME})'?")
 
-Equations = dict[str, str]  # each right side, by its state's symbol
+RightSides = dict[str, str]  # each right side, by its state's symbol
 
 
-def equations_in(texts: Sequence[str], states: Sequence[str]) -> list[Equations]:
+def equations_in(
+    texts: Sequence[str], states: Sequence[str], symbols: Sequence[str]
+) -> list[RightSides]:
     """Return the systems in some texts. A new one begins where a variable comes again."""
-    systems: list[Equations] = []
+    systems: list[RightSides] = []
     for text in filter(str.strip, (part for whole in texts for part in re.split("[;\n]", whole))):
         left, _, right = text.rpartition("=")
         if left:
@@ -36,10 +38,17 @@ def equations_in(texts: Sequence[str], states: Sequence[str]) -> list[Equations]
             state = next((s for s in states if systems and s not in systems[-1]), states[0])
         if not systems or state in systems[-1]:
             systems.append({})
-        velocity = rf"\bd{states[0]}\s*/\s*d\w+|\b{states[0]}'"
-        is_second = state not in states
-        systems[-1][state] = re.sub(velocity, state, right.strip()) if is_second else right.strip()
+        systems[-1][state] = _right_side(right.strip(), state, states, symbols)
     return systems
+
+
+def _right_side(text: str, state: str, states: Sequence[str], symbols: Sequence[str]) -> str:
+    """Return a rate with the symbols of the time and the velocity in place of `t` and `dx/dt`."""
+    rate = re.compile("|".join(rf"\bd{name}\s*/\s*d\w+|\b{name}'" for name in states))
+    if state in states and (found := rate.search(text)):
+        raise InputError(f"the rate of {state} cannot hold {found[0]}: write that rate out")
+    text = rate.sub(state, text)
+    return text if "t" in symbols else re.sub(r"\bt\b", symbols[-1], text)
 
 
 def _state(left: str, states: Sequence[str]) -> str:

@@ -80,6 +80,16 @@ class Improver:
             trees += [p.tree for p in leading(others, lambda p: p.tree.unknowns, _BEST, _SMALL)]
         in_turn = [p.tree for both in zip(*rankings, strict=False) for p in both]
         self.pools[hole] = [*{tree.key: tree for tree in in_turn}.values()][:_POOL]
+        return self._try(hole, trees)
+
+    def prune(self) -> None:
+        """Fix coefficients at zero or other plain values, for as long as that gains."""
+        for hole in range(len(self.pools)):
+            while self._try(hole, list(simpler(self.best, hole))):
+                pass
+
+    def _try(self, hole: int, trees: Sequence[Node]) -> bool:
+        """Take the best of these fillings if it shortens the description, and return whether so."""
         trials = [self._trial(hole, tree) for tree in {t.key: t for t in trees}.values()]
         best = min(filter(None, trials), key=by_description_length, default=self.best)
         if best.description_length > (before := self.best).description_length - _LEAST_GAIN:

@@ -105,6 +105,7 @@ def _smoothed(own: Series, column: int, deviations: np.ndarray) -> tuple[np.ndar
         )
 
 
+@np.errstate(all="ignore")
 def first_path(series: Series, has_velocity: bool) -> tuple[Path, Noise]:
     """Return smoothing splines as a path, and noise under which any system explains it."""
     scales = np.sqrt(np.nanmean(series.values**2, axis=0))
@@ -128,7 +129,7 @@ def first_path(series: Series, has_velocity: bool) -> tuple[Path, Noise]:
         mesh, scales = mesh._replace(series=series.with_velocity()), scales * [1, speed]
     path = Path(mesh, scales, states[:, 0], states[:-1, 1:])
     moves = np.abs(np.diff(path.nodes, axis=0, append=path.nodes[-1:]))
-    moves[:-1] *= mesh.is_joined[:, None]
+    moves[:-1] *= np.where(mesh.is_joined, series.mean_step / mesh.lengths, 0)[:, None]
     least = np.maximum(np.median(moves, axis=0), _LEAST_ACTIVITY * moves.max(axis=0))
     drifts = np.median(activity := np.hypot(moves, least.clip(RESOLUTION)), axis=0)
     noise = Noise(

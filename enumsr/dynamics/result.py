@@ -1,11 +1,13 @@
 """The result of a search for differential equations. Saved models hold these fields."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from enumsr.dynamics.series import Series
 from enumsr.dynamics.simulation import simulated
 from enumsr.errors import InputError
 from enumsr.expression.evaluation import evaluate
@@ -23,6 +25,8 @@ class Headers(NamedTuple):
     inputs: list[str]
     time: str
     by: str | None = None
+    labels: Sequence[str] = ()  # of the trajectories
+    input_places: Sequence[int] = ()  # among the columns of an array, if they are not the last
 
     @property
     def symbols(self) -> list[str]:
@@ -67,6 +71,7 @@ class ODEResult(Findings[Equations]):
     """The systems that were found. `variables` are those that were measured and get a rate."""
 
     headers: Headers
+    held: list[bool]  # whether each input holds its value until the next row
     trajectories: int
     conserved: list[str]  # sums of the variables that stay constant
 
@@ -78,17 +83,14 @@ class ODEResult(Findings[Equations]):
         """Return the rates, (states, rows), given the states, the inputs and the time as rows."""
         return np.array([evaluate(rate, columns) for rate in self.chosen.rates])
 
-    def simulate(
-        self, start: Sequence[float] | np.ndarray, times: np.ndarray, inputs: np.ndarray
-    ) -> np.ndarray:
-        """Return the states at these times, from `start` at the earliest. Past a blow-up, NaN."""
-        chosen, (distinct, first, back) = self.chosen, np.unique(times, True, True)
-        if np.shape(start) != (len(chosen.rates),) or not np.isfinite(start).all():
+    def simulate(self, start: np.ndarray, trajectory: Series, first: int = 0) -> np.ndarray:
+        """Return the states at a trajectory's times, from `start` at a row. Past a blow-up, NaN."""
+        chosen = self.chosen
+        if start.shape != (len(chosen.rates),) or not np.isfinite(start).all():
             raise InputError(f"the start needs a value for each of {', '.join(chosen.states)}")
-        scales = np.maximum(chosen.scales, np.abs(start))
-        return simulated(chosen.rates, scales, np.array(start, float), distinct, inputs[first])[
-            back
-        ]
+        return simulated(
+            chosen.rates, np.maximum(chosen.scales, np.abs(start)), start, trajectory, first
+        )
 
     def check(self) -> None:
         super().check()
@@ -107,7 +109,10 @@ class ODEResult(Findings[Equations]):
             "formulas": chosen.right_sides(),
             "inputs": dict(zip(inputs, self.headers.inputs, strict=True)),
             "time": {symbols[-1]: self.headers.time},
-            "starts": [dict(zip(chosen.states, start, strict=True)) for start in chosen.starts],
+            "starts": [
+                {"trajectory": label, "state": dict(zip(chosen.states, start, strict=True))}
+                for label, start in itertools.zip_longest(self.headers.labels, chosen.starts)
+            ],
             "rmse": dict(zip(self.variables, chosen.rmse, strict=True)),
             "r2": chosen.r2,
             "exact": chosen.exact,

@@ -8,9 +8,10 @@ import numpy as np
 from enumsr.errors import InputError
 
 MOST_VARIABLES, MOST_INPUTS, MOST_TIMES = 8, 8, 200_000
-_FEWEST_VALUES = 8  # of each variable
+FEWEST_STEPS = 7  # of each variable
 _LEAST_CORRELATION = 0.1  # of neighbouring values
-_RESOLVED = 0.95  # the correlation down to which rows may be skipped
+_REPEATED_SHARE, _NEAR = 0.3, 5  # so many repeated times, over so many rows apart, are another run
+_MOMENT = 1e-9  # of the span
 _HELD_SHARE = 0.5  # of an input's steps. If so many are zero, it is a setting.
 
 
@@ -21,10 +22,12 @@ class Series(NamedTuple):
     values: np.ndarray  # (rows, variables)
     inputs: np.ndarray  # (rows, inputs)
     runs: np.ndarray  # the trajectory of each row
+    held: Sequence[bool] = ()  # whether each input is a setting, which holds until the next row
 
     def take(self, rows: np.ndarray | slice) -> "Series":
         """Return these rows alone."""
-        return Series._make(part[rows] for part in self)
+        times, values, inputs, runs = (part[rows] for part in self[:4])
+        return Series(times, values, inputs, runs, self.held)
 
     def trajectories(self) -> Iterator["Series"]:
         """Yield the rows of each trajectory."""
@@ -34,32 +37,39 @@ class Series(NamedTuple):
         """Return the series with a second variable that was never measured."""
         return self._replace(values=np.c_[self.values, np.full(len(self.times), np.nan)])
 
+    def interpolants(self) -> list["Interpolant"]:
+        """Return each input of one trajectory, as a function of time."""
+        return [
+            _interpolant(self.times, *pair) for pair in zip(self.inputs.T, self.held, strict=True)
+        ]
+
     def drives(self, times: np.ndarray, runs: np.ndarray) -> np.ndarray:
         """Return the inputs at other times, and those times, as rows."""
         drives = np.vstack([np.zeros((self.inputs.shape[1], len(times))), times])
         for own in self.trajectories() if self.inputs.size else ():
             rows = runs == own.runs[0]
-            drives[:-1, rows] = [interpolant(own.times, u)(times[rows]) for u in own.inputs.T]
+            drives[:-1, rows] = [drive(times[rows]) for drive in own.interpolants()]
         return drives
+
+    @property
+    def mean_step(self) -> float:
+        """The mean time between two rows of a trajectory."""
+        return float(np.diff(self.times)[np.diff(self.runs) == 0].mean())
+
+    @property
+    def counts(self) -> np.ndarray:
+        """How many values of each variable there are in each trajectory."""
+        return np.array([np.isfinite(own.values).sum(axis=0) for own in self.trajectories()])
 
     @property
     def correlations(self) -> np.ndarray:
         """How alike each variable's neighbouring values are, from von Neumann's ratio."""
-        steps = np.diff(self.values, axis=0)[np.diff(self.runs) == 0]
-        pairs = np.isfinite(steps).sum(axis=0)
-        ratios = np.nansum(steps**2, axis=0) / pairs.clip(1) / np.nanvar(self.values, axis=0)
-        return np.asarray(1 - ratios / 2)
-
-    def sample(self, most: int) -> "Series":
-        """Return at most so many rows: evenly while those resolve the motion, then the first."""
-        sample, stride = self, 1
-        while len(sample.times) > most:
-            thinner = self.take(slice(None, None, stride := stride + 1 + stride // 3))
-            is_worse = thinner.correlations.min() < _RESOLVED * self.correlations.min()
-            if is_worse or self.inputs.size or np.bincount(thinner.runs).max() < _FEWEST_VALUES:
-                break
-            sample = thinner
-        return sample.take(slice(most))
+        correlations = []
+        for column in self.values.T:
+            values, runs = column[is_seen := np.isfinite(column)], self.runs[is_seen]
+            steps = np.diff(values)[np.diff(runs) == 0]
+            correlations.append(1 - np.mean(steps**2) / (2 * values.var()) if steps.any() else 0.0)
+        return np.array(correlations)
 
 
 class Interpolant(NamedTuple):
@@ -75,52 +85,61 @@ class Interpolant(NamedTuple):
         return np.asarray(self.values[(np.searchsorted(self.times, times) - 1).clip(0)])
 
 
-def interpolant(times: np.ndarray, values: np.ndarray) -> Interpolant:
-    """Return an input as a function of time."""
+def _interpolant(times: np.ndarray, values: np.ndarray, is_held: bool) -> Interpolant:
     from scipy.interpolate import CubicSpline  # slow to import
 
     times, values = times[np.isfinite(values)], values[np.isfinite(values)]
-    is_held = len(times) < 2 or np.mean(np.diff(values) == 0) >= _HELD_SHARE
-    return Interpolant(times, values, None if is_held else CubicSpline(times, values))
+    return Interpolant(
+        times, values, None if is_held or len(times) < 2 else CubicSpline(times, values)
+    )
 
 
-def series_of(
-    times: np.ndarray, values: np.ndarray, inputs: np.ndarray, runs: np.ndarray | None
-) -> Series:
-    """Return the rows in order, without copies. Refuse a time that stands twice otherwise."""
-    if len(times) > MOST_TIMES:
-        raise InputError(f"there are {len(times):,} rows, and the limit is {MOST_TIMES:,}")
-    runs = np.zeros(len(times), int) if runs is None else runs
-    series = Series(times, values, inputs, runs).take(np.lexsort((times, runs)))
-    repeats = np.flatnonzero((np.diff(series.times) == 0) & (np.diff(series.runs) == 0)) + 1
-    cells = np.hstack([series.values, series.inputs])
-    for row in repeats:
-        if not np.array_equal(cells[row], cells[row - 1], equal_nan=True):
-            raise InputError(
-                f"the time {series.times[row]:g} stands twice, with different values. "
-                "If there are several trajectories, name the column that tells them apart (by). "
-                "If those are replicates, give their mean"
-            )
-    series = series.take(np.delete(np.arange(len(times)), repeats))
-    for own in series.trajectories():
-        if not np.isfinite(own.inputs).any(axis=0).all():
-            raise InputError("an input has no value in one of the trajectories")
-    return series
+def series_of(rows: Series) -> Series:
+    """Return rows in order, without copies, and with replicates a moment apart.
+
+    Unless `held` is given, an input is held if half of its steps are zero.
+    """
+    if len(rows.times) > MOST_TIMES:
+        raise InputError(f"there are {len(rows.times):,} rows, and the limit is {MOST_TIMES:,}")
+    cells = np.c_[rows.runs, rows.times, rows.values, rows.inputs]
+    order = np.unique(np.where(np.isnan(cells), np.inf, cells), axis=0, return_index=True)[1]
+    series = rows.take(order)
+    repeats = np.r_[False, (np.diff(series.times) == 0) & (np.diff(series.runs) == 0)]
+    if repeats.mean() > _REPEATED_SHARE and np.median(np.abs(np.diff(order))[repeats[1:]]) > _NEAR:
+        raise InputError(
+            f"the times come again, such as {series.times[repeats][0]:g}, with other values. "
+            "If these are several trajectories, name the column that tells them apart (by). "
+            "If they are replicates, sort the rows by time"
+        )
+    place = np.arange(len(repeats))
+    moment = max(_MOMENT * np.ptp(series.times), 4 * np.spacing(np.abs(series.times).max()))
+    times = series.times + moment * (place - np.maximum.accumulate(place * ~repeats))
+    series = series._replace(times=times, inputs=np.where(repeats[:, None], np.nan, series.inputs))
+    if not all(np.isfinite(own.inputs).any(axis=0).all() for own in series.trajectories()):
+        raise InputError("an input has no value in one of the trajectories")
+    steps = [np.diff(u[np.isfinite(u)], append=np.nan) for u in series.inputs.T]
+    return series._replace(held=rows.held or [bool(np.mean(s == 0) >= _HELD_SHARE) for s in steps])
 
 
-def check_enough(series: Series, names: Sequence[str]) -> None:
+def check_followable(series: Series, names: Sequence[str], labels: Sequence[str] = ()) -> None:
+    """Refuse a series in which some trajectory has fewer than two values of a variable."""
+    for run, column in np.argwhere(series.counts < 2)[:1]:
+        where = f" in the trajectory '{labels[np.unique(series.runs)[run]]}'" if labels else ""
+        raise InputError(f"too few points: '{names[column]}' has fewer than 2 values{where}")
+
+
+def check_enough(series: Series, names: Sequence[str], labels: Sequence[str]) -> None:
     """Refuse a series that cannot show its rates."""
     if len(names) > MOST_VARIABLES or series.inputs.shape[1] > MOST_INPUTS:
         raise InputError(
             f"there are {len(names)} variables and {series.inputs.shape[1]} inputs, "
             f"and the limits are {MOST_VARIABLES} and {MOST_INPUTS}"
         )
-    counts = np.array([np.isfinite(own.values).sum(axis=0) for own in series.trajectories()])
-    for name, column, own in zip(names, series.values.T, counts.T, strict=True):
-        if own.sum() - len(own) < _FEWEST_VALUES - 1 or own.min() < 2:
+    check_followable(series, names, labels)
+    for name, column, counts in zip(names, series.values.T, series.counts.T, strict=True):
+        if (steps := counts.sum() - len(counts)) < FEWEST_STEPS:
             raise InputError(
-                f"too few points: '{name}' has {own.sum()} value(s) in {len(own)} trajectory(s). "
-                f"It takes {_FEWEST_VALUES - 1} time steps, and 2 values in every trajectory"
+                f"too few points: '{name}' has {steps} step(s) in time, and it takes {FEWEST_STEPS}"
             )
         if not np.nanmax(column) > np.nanmin(column):
             raise InputError(f"'{name}' never changes. Leave it out")

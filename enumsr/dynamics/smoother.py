@@ -37,7 +37,7 @@ class Smoother:
         self._is_joined = joined = mesh.is_joined[:, None, None]
         self.gaps = (steps.ends(steps.stages) - path.nodes[1:])[:, :, None]
         lengths = np.where(mesh.is_joined, mesh.lengths, np.inf)
-        typical = np.median(np.diff(mesh.series.times)[np.diff(mesh.series.runs) == 0])
+        typical = mesh.series.mean_step
         drifts = noise.drifts * noise.activity[mesh.rows[:-1]]
         self._spreads = (drifts / np.sqrt(typical * lengths)[:, None])[:, :, None]
         self._drifts = steps.ends(steps.by_forcing) * self._spreads.transpose(0, 2, 1)

@@ -9,12 +9,12 @@ from enumsr.dynamics.collocation import STAGES
 from enumsr.dynamics.fitting import Fitter, Point
 from enumsr.dynamics.noise import first_path
 from enumsr.dynamics.result import Equations, ODEResult
-from enumsr.dynamics.series import Series
+from enumsr.dynamics.series import Series, check_followable
 from enumsr.dynamics.system import System
 from enumsr.errors import InputError
 from enumsr.selection.ranking import by_description_length
 
-_FEWEST_FOR_VELOCITY = 5  # values of a trajectory
+_FEWEST_FOR_A_START = 5  # values of a trajectory
 _DRAWS, _ERRORS_IN_BAND = 200, 1.96
 
 
@@ -35,6 +35,7 @@ class Band(NamedTuple):
 @np.errstate(all="ignore")
 def followed(equations: Equations, series: Series) -> Point:
     """Return the path of a system that comes closest to the rows, with its coefficients fixed."""
+    check_followable(series, equations.states)
     estimates = equations.estimates
     values = np.array(estimates.values)
     system = System(equations.templates, equations.symbols, estimates.names, values, [], [])
@@ -68,18 +69,20 @@ def band_on(equations: Equations, series: Series) -> Band:
 def simulated_like(result: ODEResult, series: Series) -> np.ndarray:
     """Return the states at a series' times, from the first row of each trajectory.
 
-    A velocity that the series lacks is fitted to the trajectory's values.
+    What that row lacks, such as a velocity, is fitted to the trajectory's values.
     """
-    parts = []
+    parts, states = [], result.chosen.states
     for own in series.trajectories():
-        start = own.values[0]
-        if len(start) < len(result.chosen.rates):
-            if np.isfinite(own.values).sum() < _FEWEST_FOR_VELOCITY:
+        start = np.r_[own.values[0], [np.nan] * (len(states) - own.values.shape[1])]
+        if np.isnan(start).any():
+            measured = own._replace(values=own.values[:, : len(result.variables)])
+            if measured.counts.min() < _FEWEST_FOR_A_START:
                 raise InputError(
-                    f"the start needs a velocity: add the column {result.chosen.states[1]}, "
-                    f"or give {_FEWEST_FOR_VELOCITY} values or more to fit it to"
+                    f"the start at the time {own.times[0]:g} needs a value of "
+                    f"{states[np.isnan(start).argmax()]}, or {_FEWEST_FOR_A_START} later values of "
+                    "each variable to fit that to"
                 )
-            path = followed(result.chosen, own).path
-            start = np.r_[start, path.nodes[0, 1] * path.scales[1]]
-        parts.append(result.simulate(start, own.times, own.inputs))
+            path = followed(result.chosen, measured).path
+            start = np.where(np.isnan(start), path.nodes[0] * path.scales, start)
+        parts.append(result.simulate(start, own))
     return np.vstack(parts)

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.metrics import r2_score
-from sklearn.utils.validation import check_array, check_is_fitted
+from sklearn.utils.validation import check_array
 
 from enumsr.dynamics.discovery import discover_system
 from enumsr.dynamics.options import ODEOptions
@@ -34,6 +33,15 @@ def _numbers(X: Any) -> np.ndarray:
     """Return a table with the shape (rows, columns). It may have gaps, or be one flat column."""
     array = check_array(X, dtype=np.float64, ensure_2d=False, ensure_all_finite="allow-nan")
     return np.asarray(array[:, None] if array.ndim == 1 else array)
+
+
+def _times(t: Any, rows: int) -> np.ndarray:
+    """Return a time for each row."""
+    if t is None or np.asarray(t).dtype.kind in "mMO":
+        raise InputError(
+            "t must hold numbers. Give dates as elapsed time, in a unit of your choice"
+        )
+    return np.asarray(per_row(t, "t", rows))
 
 
 @with_shared_docs
@@ -80,16 +88,17 @@ class SymbolicODE(SymbolicEstimator):
         names = given if is_named else [f"x{k}" for k in range(values.shape[1])]
         wanted = [self.inputs] if isinstance(self.inputs, str | int) else self.inputs or []
         inputs = [*dict.fromkeys(position(column, names) for column in wanted)]
-        variables = [k for k in range(len(names)) if k not in inputs]
-        if not variables or (times := per_row(t, "t", len(values))) is None:
-            raise InputError("it takes times, and a column that is no input")
+        if not (variables := [k for k in range(len(names)) if k not in inputs]):
+            raise InputError("X needs a column that is no input")
         time = name if isinstance(name := getattr(t, "name", None), str) and name else "t"
         if time in names:
             raise InputError(f"X holds a column '{time}', which is the time's name. Leave it out")
-        runs = grouping.indices(labels) if grouping else None
-        by = grouping.column if grouping else None
-        headers = Headers([names[k] for k in variables], [names[k] for k in inputs], time, by)
-        return series_of(times, values[:, variables], values[:, inputs], runs), headers
+        runs = grouping.indices(labels) if grouping else np.zeros(len(values), int)
+        rows = Series(_times(t, len(values)), values[:, variables], values[:, inputs], runs)
+        headers = Headers([names[k] for k in variables], [names[k] for k in inputs], time)
+        if grouping:
+            headers = headers._replace(by=grouping.column, labels=grouping.labels)
+        return series_of(rows), headers._replace(input_places=inputs)
 
     def _set_result(self, result: Any, data: Any, origin: Origin) -> Self:
         self.formulas_ = result.chosen.right_sides()
@@ -97,64 +106,70 @@ class SymbolicODE(SymbolicEstimator):
             self.by, self.inputs = result.headers.by, result.headers.inputs or None
         return super()._set_result(result, data, origin)
 
-    def _rows(self, X: Any, t: Any = None) -> Series:
-        series, headers = self._series(X, t)
-        if headers[:2] != self.result_.headers[:2]:
-            raise InputError(f"the columns must be those of the fit: {self._names()}")
-        return series
+    def _ordered(self, X: Any, states: int) -> np.ndarray:
+        """Return so many states and then the inputs: by name, or an array's as the fit had them."""
+        headers, symbols = self._fitted_result().headers, self.result_.chosen.states
+        names = [*headers.variables, *symbols[len(headers.variables) : states], *headers.inputs]
+        if set(names) <= set(labels := column_labels(X := as_table(X))):
+            return _numbers(select_columns(X, names))
+        if any(isinstance(label, str) for label in labels) or _numbers(X).shape[1] != len(names):
+            raise InputError(f"X needs the columns {', '.join(names)}")
+        places = [*headers.input_places] or [*range(states, len(names))]
+        return np.c_[np.delete(_numbers(X), places, axis=1), _numbers(X)[:, places]]
 
-    def _names(self) -> list[str]:
-        """Return the columns that the rates take: the variables, any velocity, and the inputs."""
-        headers, states = self.result_.headers, self.result_.chosen.states
-        return [*headers.variables, *states[len(headers.variables) :], *headers.inputs]
+    def _rows(self, X: Any, t: Any = None) -> Series:
+        result = self._fitted_result()
+        X, labels, grouping = split_groups(as_table(X), self.by)
+        values = self._ordered(X, count := len(result.variables))
+        runs = grouping.indices(labels) if grouping else np.zeros(len(values), int)
+        times = _times(t, len(values))
+        return series_of(Series(times, values[:, :count], values[:, count:], runs, result.held))
 
     def predict(self, X: Any, t: Any = None) -> np.ndarray:
         """Return the rate of each state, for rows of states and inputs. Some rates need times."""
-        check_is_fitted(self)
-        names, rates = self._names(), self.result_.chosen.rates
-        if set(names) <= set(column_labels(X := as_table(X))):
-            values = _numbers(select_columns(X, names))
-        elif (values := _numbers(X)).shape[1] != len(names) or isinstance(
-            next(iter(column_labels(X)), None), str
-        ):
-            raise InputError(f"X needs the columns {', '.join(names)}")
-        else:  # an array has its inputs where the fit's had them
-            places = [int(name[1:]) for name in names] if _are_numbered(names) else slice(None)
-            values = values[:, places]
-        if t is None and any(len(names) in columns_used(rate) for rate in rates):
+        rates = self._fitted_result().chosen.rates
+        values = self._ordered(X, len(rates))
+        if t is None and any(values.shape[1] in columns_used(rate) for rate in rates):
             raise InputError("the rates depend on the time: pass it as t")
-        times = per_row(0.0 if t is None else t, "t", len(values))
+        times = _times(0.0 if t is None else t, len(values))
         return np.asarray(self.result_.predict(np.c_[values, times].T).T)
 
     def simulate(self, start: Any, t: Any, inputs: Any = None) -> np.ndarray:
-        """Return the states at the times t, from `start` at the earliest. Past a blow-up, NaN.
+        """Return the states at the times t, from `start` at the first. Past a blow-up, NaN.
 
         `inputs` holds their values at those times.
         """
-        result, times = self._fitted_result(), _numbers(t)[:, 0]
-        if hasattr(start, "keys") and set(wanted := self._names()[: len(self.formulas_)]) <= {
-            *start.keys()
-        }:
-            start = [start[name] for name in wanted]
-        names = result.headers.inputs
-        if names and set(names) <= set(column_labels(inputs := as_table(inputs))):
-            inputs = select_columns(inputs, names)
-        drives = np.empty((len(times), 0)) if inputs is None else _numbers(inputs)
-        if drives.shape != (len(times), len(names)) or not np.isfinite(times).all():
-            raise InputError(f"it takes finite times, and {len(names)} input(s) at each")
-        states = result.simulate(np.ravel(np.asarray(start, float)), times, drives)
+        result, times = self._fitted_result(), _times(t, len(t))
+        if hasattr(start, "keys") and any(isinstance(key, str) for key in dict(start)):
+            names = [*result.headers.variables, *result.chosen.states[len(result.variables) :]]
+            start = [dict(start).get(name, np.nan) for name in names]
+        distinct, firsts, back = np.unique(times, return_index=True, return_inverse=True)
+        drives, nothing = self._drives(inputs, len(times))[firsts], np.zeros(len(distinct), int)
+        trajectory = series_of(Series(distinct, nothing[:, None], drives, nothing, result.held))
+        states = result.simulate(np.ravel(np.asarray(start, float)), trajectory, back[0])[back]
         if (failed := np.isnan(states).any(axis=1)).any():
-            warnings.warn(f"the integration fails before t = {times[failed].min():g}", stacklevel=2)
+            warnings.warn(f"the integration fails before t = {times[failed][0]:g}", stacklevel=2)
         return np.asarray(states)
 
+    def _drives(self, inputs: Any, rows: int) -> np.ndarray:
+        """Return the inputs at each of so many times. A single number stands for all."""
+        names = self.result_.headers.inputs
+        if names and set(names) <= set(column_labels(inputs := as_table(inputs))):
+            inputs = select_columns(inputs, names)
+        inputs = np.full(rows, inputs) if np.isscalar(inputs) else inputs
+        drives = np.empty((rows, 0)) if inputs is None else _numbers(inputs)
+        if drives.shape != (rows, len(names)):
+            raise InputError(f"it takes {len(names)} input(s) at each of the {rows} times")
+        return drives
+
     def score(self, X: Any, t: Any) -> float:
-        """Return the variance-weighted R² of the solutions that start from each first row of X."""
+        """Return the variance-weighted R² of the solutions from each trajectory's earliest row."""
         series = self._rows(X, t)
-        states = simulated_like(self._fitted_result(), series)[:, : series.values.shape[1]]
-        rows = np.isfinite(series.values).all(axis=1)
+        states = simulated_like(self.result_, series)[:, : series.values.shape[1]]
         if not np.isfinite(states).all():
             return -np.inf
-        return float(r2_score(series.values[rows], states[rows], multioutput="variance_weighted"))
+        variation = np.nansum((series.values - np.nanmean(series.values, axis=0)) ** 2)
+        return float(1 - np.nansum((series.values - states) ** 2) / variation)
 
     def latex(self) -> str:
         """Return the system, as the rows of an `aligned` environment."""
@@ -170,7 +185,3 @@ class SymbolicODE(SymbolicEstimator):
             to_sympy(variable(k), chosen.symbols): to_sympy(rate, chosen.symbols)
             for k, rate in enumerate(chosen.rates)
         }
-
-
-def _are_numbered(names: Sequence[str]) -> bool:
-    return sorted(names) == sorted(f"x{k}" for k in range(len(names)))

@@ -11,7 +11,7 @@ from enumsr.dynamics.collocation import linearised_steps
 from enumsr.dynamics.fitting import Fitter
 from enumsr.dynamics.given import system_of
 from enumsr.dynamics.noise import first_path
-from enumsr.dynamics.series import series_of
+from enumsr.dynamics.series import Series
 from enumsr.dynamics.smoother import Smoother
 from enumsr.dynamics.weak_form import WeakForm
 from enumsr.fitting.stepwise import best_subsets
@@ -29,7 +29,7 @@ def solved(values, start=(2.0, 1.0), times=TIMES):
 
 def pendulum(values, times=TIMES, second="-a*sin(x) - b*y"):
     system = system_of({"x": "y", "y": second}, ["x", "y", "t"], 2, ["start"])
-    series = series_of(times, values, np.empty((len(times), 0)), None)
+    series = Series(times, values, np.empty((len(times), 0)), np.zeros(len(times), int))
     return system._replace(named=np.array([1.5, 0.3])[: len(system.names)]), *first_path(
         series, False
     )
@@ -70,7 +70,7 @@ def test_the_smoother_gives_the_likelihood_of_the_dense_model():
     smoother = Smoother(path, steps := linearised_steps(system, path), noise)
     white = smoother.solve(smoother.gaps, smoother.misses).white
     means, factors = [np.zeros(2)], [3 * np.eye(2, 24)]
-    typical = np.median(path.mesh.lengths)
+    typical = path.mesh.lengths.mean()
     for k, length in enumerate(path.mesh.lengths):
         forcing = np.zeros((2, 24))
         spreads = noise.drifts * noise.activity[k] / np.sqrt(typical * length)

@@ -103,6 +103,27 @@ def test_a_measured_input(drive):
     )
 
 
+def test_a_long_series_is_searched_where_something_happens():
+    times = np.arange(1500) / 8
+    drive = np.where(times < 120, 0, times // 3 % 3)
+    values = np.zeros(1500)
+    for k in range(1, 1500):
+        values[k] = 4 * drive[k - 1] + (values[k - 1] - 4 * drive[k - 1]) * np.exp(-1 / 16)
+    X = np.c_[drive, values + np.random.default_rng(0).normal(0, 0.03, 1500)]
+    assert_system(model := fit(X, times, inputs=0), ["2*x0 - 0.5*x1"], 0.02)
+    assert model.predict([[1, 0]])[0, 0] == pytest.approx(2, rel=0.02)
+    assert model.simulate([0], [0, 10, 20], [0, 1, 0])[:, 0] == pytest.approx([0, 0, 4], abs=0.1)
+
+
+def test_replicates_and_a_gap_in_the_first_row():
+    times = np.repeat(np.linspace(0, 20, 30), 3)
+    values = measured(predation, [10, 4], times[::3]).repeat(3, axis=0)
+    values *= np.random.default_rng(0).normal(1, 0.03, values.shape)
+    values[:3, 1] = np.nan
+    assert_system(model := fit(values, times), PREDATION, 0.04)
+    assert model.score(values, times) > 0.9
+
+
 def test_time_itself_may_enter():
     times = np.linspace(0, 6, 80)
     values = measured(lambda t, s: [0.8 * t - 1.5 * s[0], s[0] - s[1]], [3, 0], times)
@@ -131,15 +152,17 @@ def test_a_blow_up_ends_the_integration():
     times = np.linspace(0, 0.5, 30)
     model = fit(1 / (1 - times), times, form="a*x0**2")
     with pytest.warns(UserWarning, match="fails before t = 1.5"):
-        states = model.simulate([1], [1.5, 0, 0.75])
-    np.testing.assert_allclose(states[:, 0], [np.nan, 1, 4], rtol=1e-4)
+        states = model.simulate([1], [0, 1.5, -1, 0.75])
+    np.testing.assert_allclose(states[:, 0], [1, np.nan, 0.5, 4], rtol=1e-4)
 
 
 @pytest.mark.parametrize(
     ("values", "times", "settings", "message"),
     [
         (np.arange(5.0), np.arange(5), {}, "too few points"),
-        (np.arange(20.0), np.arange(20) % 10, {}, "the time 0 stands twice"),
+        (np.arange(20.0), np.arange(20) % 10, {}, "the times come again"),
+        (np.arange(20.0), pd.date_range("2020", periods=20), {}, "as elapsed time"),
+        (np.arange(20.0), np.arange(20), {"form": "x0' = a*dx0/dt"}, "cannot hold dx0/dt"),
         (np.sin(2.2 * np.arange(50)), np.arange(50), {}, "sampling is too slow"),
         (np.ones(20), np.arange(20), {}, "never changes"),
         (np.arange(20.0), np.arange(20), {"form": "dz/dt = a"}, "no rate of a variable"),
