@@ -4,6 +4,7 @@ import math
 import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.interpolate import splev, splrep
@@ -95,14 +96,20 @@ def _first_noise(series: Series) -> Noise:
     return Noise(np.array(sizes), floor, levels, np.zeros(len(sizes)), np.ones_like(levels))
 
 
-def _smoothed(own: Series, column: int, deviations: np.ndarray) -> tuple[np.ndarray, ...]:
+def _smoothed(own: Series, column: int, deviations: np.ndarray, moment: float) -> Any:
     """Return a spline that misses one variable of one trajectory by just under the noise."""
     seen = np.isfinite(own.values[:, column])
-    times, values, count = own.times[seen], own.values[seen, column], int(seen.sum())
+    times, values = own.times[seen], own.values[seen, column]
+    firsts = np.flatnonzero(np.diff(times, prepend=-np.inf) > 10 * moment)  # of any replicates
+    sizes, count = np.diff(firsts, append=len(times)), len(firsts)
+    if count == 1:
+        return splrep(times[0] + np.array([0, 10 * moment]), [values.mean()] * 2, k=1)
+    means, weights = (
+        np.add.reduceat(values, firsts) / sizes,
+        np.sqrt(sizes) / deviations[seen][firsts],
+    )
     with warnings.catch_warnings(action="ignore"):  # if it stops short, the spline still serves
-        return tuple(
-            splrep(times, values, 1 / deviations[seen], k=min(3, count - 1), s=0.9 * count)
-        )
+        return splrep(times[firsts], means, weights, k=min(3, count - 1), s=0.9 * count)
 
 
 @np.errstate(all="ignore")
@@ -119,7 +126,7 @@ def first_path(series: Series, has_velocity: bool) -> tuple[Path, Noise]:
     for own in scaled.trajectories():
         rows = series.runs == own.runs[0]
         for column in range(len(scales)):
-            spline = _smoothed(own, column, noise.deviations[rows, column])
+            spline = _smoothed(own, column, noise.deviations[rows, column], series.moment)
             states[rows, :, column] = splev(times[rows], spline, ext=3)
             if has_velocity:
                 states[rows, :, 1] = splev(times[rows], spline, der=1)

@@ -57,6 +57,11 @@ class Series(NamedTuple):
         return float(np.diff(self.times)[np.diff(self.runs) == 0].mean())
 
     @property
+    def moment(self) -> float:
+        """The time by which replicates are set apart."""
+        return float(max(_MOMENT * np.ptp(self.times), 4 * np.spacing(np.abs(self.times).max())))
+
+    @property
     def counts(self) -> np.ndarray:
         """How many values of each variable there are in each trajectory."""
         return np.array([np.isfinite(own.values).sum(axis=0) for own in self.trajectories()])
@@ -112,8 +117,7 @@ def series_of(rows: Series) -> Series:
             "If they are replicates, sort the rows by time"
         )
     place = np.arange(len(repeats))
-    moment = max(_MOMENT * np.ptp(series.times), 4 * np.spacing(np.abs(series.times).max()))
-    times = series.times + moment * (place - np.maximum.accumulate(place * ~repeats))
+    times = series.times + series.moment * (place - np.maximum.accumulate(place * ~repeats))
     series = series._replace(times=times, inputs=np.where(repeats[:, None], np.nan, series.inputs))
     if not all(np.isfinite(own.inputs).any(axis=0).all() for own in series.trajectories()):
         raise InputError("an input has no value in one of the trajectories")
