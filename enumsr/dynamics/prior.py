@@ -19,7 +19,7 @@ _EXPECTED_TERMS = (0.35, 1.0, 0.6, 0.2, 0.03)  # in a rate, by degree
 _MOST_CHANCE, _CHANCE_OF_REPEAT = 0.5, 0.3  # of one monomial; of one that another rate has
 _OTHER_TERMS = 0.25  # the chance of any that is no monomial
 _ANY_FORMULA = 0.1
-_TIME_COST = 6.0  # nats, since a function of time can imitate any rate
+_TIME_COST = 8.0  # nats, since a function of time can imitate any rate
 
 
 def body_of(term: Node) -> Node:
