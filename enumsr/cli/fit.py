@@ -59,10 +59,8 @@ def fit(file: str, sheet: str | None, test: str | None, **settings: Any) -> None
     observations, names, labels = select(read_table(file, notify, sheet), roles, options, notify)
     used, test_rows = [*names.columns, names.target], None
     if test is not None:
-        table, plain = (
-            read_table(test, notify, settings["test_sheet"]),
-            roles._replace(sigma=None, sigma_x=()),
-        )
+        table = read_table(test, notify, settings["test_sheet"])
+        plain = roles._replace(sigma=None, sigma_x=())
         test_rows = observations_like(
             table, used, plain, None if isinstance(labels, dict) else labels, notify
         )

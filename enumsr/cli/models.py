@@ -135,10 +135,8 @@ def report(model: str, file: str, sheet: str | None, output: str, row: int | Non
     from enumsr.report.page import write_report
 
     saved, table = read_model(model), read_table(file, notify, sheet)
-    result, (command, weights, sigma, trials, censored, bins) = (
-        saved.result.with_row(row),
-        saved.origin,
-    )
+    result = saved.result.with_row(row)
+    command, weights, sigma, trials, censored, bins = saved.origin
     prepare([model, file], [output])
     names = list(result.variables.values())
     if isinstance(result, ODEResult):

@@ -80,10 +80,8 @@ def solution_for(table: Table, result: ODEResult, notify: Notify) -> tuple[list[
     headers, velocity = result.headers, result.chosen.states[len(result.variables) :]
     rows = _rows_like(table, result, velocity, notify)
     series = _sorted(rows, notify)
-    states, found = (
-        simulated_like(result, series),
-        np.full((len(rows.times), len(result.chosen.rates)), np.nan),
-    )
+    states = simulated_like(result, series)
+    found = np.full((len(rows.times), len(result.chosen.rates)), np.nan)
     if (failed := np.isnan(states).any(axis=1)).any():
         notify(
             f"The integration fails before the time {series.times[failed].min():g}: nan from there."

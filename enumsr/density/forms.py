@@ -61,11 +61,9 @@ class FormFitter:
 
         def as_written(fit: Assessment) -> Assessment:
             assert fit.parameter_map
-            values, shifts, origins = (
-                fit.parameter_map.values,
-                centring.shifts,
-                0 * centring.origins,
-            )
+            values = fit.parameter_map.values
+            shifts = centring.shifts
+            origins = 0 * centring.origins
             if not (centring.can_carry_shifts(values) and centring.is_exact(shifts, values)):
                 shifts, origins = [], centring.origins
             columns = spellings(axes_of(origins, np.ones(len(origins))), form.symbols)

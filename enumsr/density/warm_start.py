@@ -45,10 +45,8 @@ def _regression(points: np.ndarray, axis: int, given: Sequence[int]) -> Node:
         for axes in itertools.combinations_with_replacement(given, degree)
     ]
     values, target = np.array([evaluate(monomial, points) for monomial in monomials]), points[axis]
-    centred, least_gain = (
-        values - values.mean(axis=1)[:, None],
-        2 * np.log(len(target)) / len(target),
-    )
+    centred = values - values.mean(axis=1)[:, None]
+    least_gain = 2 * np.log(len(target)) / len(target)
     picked = forward_selection(centred, target - target.mean(), len(values), least_gain=least_gain)
     *slopes, intercept = _linear_fit(values[picked], target)
     return plus(add(*map(times, slopes, [monomials[index] for index in picked])), intercept)

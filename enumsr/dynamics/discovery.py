@@ -73,11 +73,9 @@ def discover_system(
         starts += [problem.start(equations, is_guess=True) for equations in guesses]
         given, failures = _fitted_as_given([start for start in starts if start[0].given])
         improvers = [_improver(*start, given, options) for start in starts if not start[0].given]
-        task = (
-            SystemSearch(improvers, _plan(options), runner.workers, may_settle)
-            if improvers
-            else None
-        )
+        task = None
+        if improvers:
+            task = SystemSearch(improvers, _plan(options), runner.workers, may_settle)
         stop_reason = runner.run(task, on_step) if task else "exhausted"
         found = [fit for improver in improvers for fit in finalists(improver)]
         if len(problem.sample.times) < len(series.times):
@@ -104,10 +102,8 @@ def _orders(problem: _Problem) -> list[RightSides]:
     (path, noise), series = first_path(problem.sample, False), problem.sample
     for own in series.trajectories():
         values = path.nodes[series.runs == own.runs[0], 0]
-        falls, rises = (
-            np.maximum.accumulate(values) - values,
-            values - np.minimum.accumulate(values),
-        )
+        falls = np.maximum.accumulate(values) - values
+        rises = values - np.minimum.accumulate(values)
         if min(falls.max(), rises.max()) > _TURN * np.quantile(noise.deviations, 0.9):
             return [{problem.symbols[0] + VELOCITY: "<expr>"}, {}]
     return [{}]
@@ -134,9 +130,8 @@ def _improver(
     if not (point := (fitter := Fitter()).point(system, path, noise)):
         raise InputError("the form is undefined on the data, for the coefficients that were tried")
     improver = Improver(point, fitter, options.loaded_grammar(), options.max_size or _MAX_SIZE)
-    for guess in (
-        fit.point.system for fit in guesses if fit.point.system.symbols == system.symbols
-    ):
+    alike = [fit.point.system for fit in guesses if fit.point.system.symbols == system.symbols]
+    for guess in alike:
         for template, rate in zip(system.templates, guess.in_numbers, strict=True):
             if template.op == HOLE:
                 improver.offer(template.index, [rate])

@@ -13,12 +13,13 @@ from enumsr.dynamics.weak_form import WeakForm
 from enumsr.expression.tree import Node
 from enumsr.forms.given import as_sentence
 from enumsr.grammar.productions import Grammar
-from enumsr.selection.ranking import by_description_length, leading
+from enumsr.selection.ranking import by_description_length, distinct, leading
 
 _TRIAL_ROUNDS, _SETTLING_ROUNDS = 5, 12
 _BEST, _SMALL = 3, 2  # proposals of each weak form that are fitted
 _POOL, _SOURCES = 24, 4  # formulas that are kept for each hole; and those that lend their terms
 _LEAST_GAIN = 0.3  # nats
+_LINEAR_GAIN = 5.0  # nats from less noise, up to which the old linearisation still holds
 _MOST_SWEEPS, _MOST_KEPT = 5, 30
 _WORK_PER_PROPOSAL, _WORK_OF_SUMS = 6, 250
 
@@ -30,9 +31,7 @@ class Improver:
         self.fitter, self._max_size = fitter, max_size
         self.grammars = [grammar.starting_at(rule) for rule in start.system.rules]
         self.best = fitter.assessed(start, False)
-        self.tried: dict[
-            bytes, SystemFit
-        ] = {}  # the converged fits under the current kind of noise
+        self.tried: dict[bytes, SystemFit] = {}  # the best converged fits, by structure
         self.pools: list[list[Node]] = [[] for _ in start.system.fillings]
         self._verdicts: dict[tuple[int, bytes], bool] = {}
 
@@ -41,12 +40,8 @@ class Improver:
         point = self.best.point
         system = point.system
         for hole in range(len(system.fillings)):
-            proposals = self._proposer(point, hole).sums(self.pools[hole])
-            system = (
-                system.with_filling(hole, min(proposals, key=by_description_length).tree)
-                if proposals
-                else system
-            )
+            if proposals := self._proposer(point, hole).sums(self.pools[hole]):
+                system = system.with_filling(hole, min(proposals, key=by_description_length).tree)
         self.restart(system, point.path, point.noise)
 
     def restart(self, system: System, path: Path, noise: Noise) -> bool:
@@ -133,8 +128,7 @@ class Improver:
         closest = sorted(pool, key=lambda proposal: proposal.squares)
         sources = [proposal.tree for proposal in (*pool[:_SOURCES], *closest[:_SOURCES])]
         sums = proposer.sums([current, *sources])
-        ranking = sorted([*pool, *sums], key=by_description_length)
-        return _distinct(ranking)
+        return distinct([*pool, *sums], lambda one, other: one.tree.key == other.tree.key)
 
     def _trial(self, hole: int, tree: Node) -> SystemFit | None:
         """Return the fit with another filling, under the process noise that suits it."""
@@ -149,7 +143,7 @@ class Improver:
                 break
             best = calmer
         best = min(best, fitter.with_sizes(best), key=lambda point: point.cost)
-        if best.cost < fit.point.cost - 5:  # under so much less noise, the linearisation may err
+        if best.cost < fit.point.cost - _LINEAR_GAIN:
             fit = fitter.fit(best.system, best.path, best.noise, _TRIAL_ROUNDS) or fit
         else:
             fit = fitter.assessed(best, fit.has_converged)
@@ -159,19 +153,9 @@ class Improver:
         self.best = self._noted(self.fitter.settled(fit, _SETTLING_ROUNDS))
 
     def _noted(self, fit: SystemFit) -> SystemFit:
-        earlier = self.tried.get(key := fit.point.system.key)
-        if fit.has_converged and not (
-            earlier and earlier.description_length < fit.description_length
-        ):
+        earlier = self.tried.get(key := fit.point.system.key, fit)
+        if fit.has_converged and fit.description_length <= earlier.description_length:
             self.tried[key] = fit
             if len(self.tried) > _MOST_KEPT:
                 del self.tried[max(self.tried, key=lambda k: self.tried[k].description_length)]
         return fit
-
-
-def _distinct(ranking: list[Proposal]) -> list[Proposal]:
-    """Return the first proposal of each structure."""
-    first: dict[bytes, Proposal] = {}
-    for proposal in ranking:
-        first.setdefault(proposal.tree.key, proposal)
-    return [*first.values()]

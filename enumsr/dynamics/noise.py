@@ -104,10 +104,8 @@ def _smoothed(own: Series, column: int, deviations: np.ndarray, moment: float) -
     sizes, count = np.diff(firsts, append=len(times)), len(firsts)
     if count == 1:
         return splrep(times[0] + np.array([0, 10 * moment]), [values.mean()] * 2, k=1)
-    means, weights = (
-        np.add.reduceat(values, firsts) / sizes,
-        np.sqrt(sizes) / deviations[seen][firsts],
-    )
+    means = np.add.reduceat(values, firsts) / sizes
+    weights = np.sqrt(sizes) / deviations[seen][firsts]
     with warnings.catch_warnings(action="ignore"):  # if it stops short, the spline still serves
         return splrep(times[firsts], means, weights, k=min(3, count - 1), s=0.9 * count)
 

@@ -113,9 +113,8 @@ class SystemSearch:
         plan = replace(self._plan, grammar=grammar, seeds=[*filter(None, seeds)][:_SEEDS])
         if round_ % 2 == 0:
             fits = polynomials_with_a_shape(table, grammar, self._plan.max_size or 0)
-            improver.fitter.work += (
-                sum(price_of_fit(f.shape, f.passes, table.rows) for f in fits) / UNIT
-            )
+            prices = [price_of_fit(fit.shape, fit.passes, table.rows) for fit in fits]
+            improver.fitter.work += sum(prices) / UNIT
             improver.offer(hole, [fit.tree() for fit in fits[:_WITH_A_SHAPE]])
         search = self._search = Search(table, plan, self._workers)
         turn = len(self._round_ends)
@@ -134,8 +133,7 @@ class SystemSearch:
 
 def _is_plainly_right(improver: Improver, hole: int) -> bool:
     """Return whether a hole holds a short polynomial, and the whole system is exact."""
-    parts = terms(improver.best.point.system.fillings[hole])
-    is_short = len(parts) <= min(
-        _FEW_TERMS, len(improver.best.point.system.symbols)
-    ) and None not in [degree_of(body_of(t)) for t in parts]
-    return improver.best.is_exact and is_short
+    system = improver.best.point.system
+    degrees = [degree_of(body_of(term)) for term in terms(system.fillings[hole])]
+    is_short = len(degrees) <= min(_FEW_TERMS, len(system.symbols))
+    return improver.best.is_exact and is_short and None not in degrees

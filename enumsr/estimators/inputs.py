@@ -46,10 +46,8 @@ def split_groups(X: Any, by: str | int | None) -> tuple[Any, list[str], Grouping
             )
         name = by if by in names else names[int(by)]
         cells = nw.from_native(select_columns(X, [name]), eager_only=True).to_numpy()[:, 0]
-        rest, place = (
-            select_columns(X, [other for other in names if other != name]),
-            None if isinstance(name, str) else names.index(name),
-        )
+        rest = select_columns(X, [other for other in names if other != name])
+        place = None if isinstance(name, str) else names.index(name)
     else:
         array = np.asarray(X, object if isinstance(X, list) else None)
         place = position(by, [f"x{k}" for k in range(array.shape[1] if array.ndim == 2 else 0)])

@@ -73,11 +73,9 @@ class Constraints(NamedTuple):
         (sums, rounding), rows = self._sums(tree), self.is_fitted
         if not np.isfinite(sums).all():
             return None
-        slopes, free, factor = (
-            self._slopes(tree, mixing, rows),
-            linear.step(),
-            linear.covariance_factor,
-        )
+        slopes = self._slopes(tree, mixing, rows)
+        free = linear.step()
+        factor = linear.covariance_factor
         margins = np.where(active & (self.low < self.high), _MARGIN * self.scales, -rounding)[rows]
         reached, effects = sums[rows] + slopes @ free, slopes @ factor
         # The shortest z with normals @ z >= gaps, by Lawson and Hanson's reduction to NNLS.

@@ -70,10 +70,8 @@ def with_prior_odds(dimensions: Dimensions, simplest: Node) -> Dimensions:
 
 def reduction_of(dimensions: Dimensions, rows: Observations) -> Reduction | None:
     """Return the simplest groups, or None if the units allow no fewer variables."""
-    columns, rank = (
-        dimensions.columns,
-        np.linalg.matrix_rank(dimensions.columns) if dimensions.columns.size else 0,
-    )
+    columns = dimensions.columns
+    rank = np.linalg.matrix_rank(dimensions.columns) if dimensions.columns.size else 0
     if not 0 < rank < len(columns) <= _MOST_COLUMNS:
         return None
 

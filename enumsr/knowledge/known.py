@@ -61,10 +61,8 @@ class Known:
     def value_bounds(self) -> tuple[float | None, float | None]:
         """The least and the greatest value that the requirements allow on the region, if any."""
         plain = [r for r in self.requirements if not (r.order or r.at)]
-        lows, highs = (
-            [r.low for r in plain if r.low > -np.inf],
-            [r.high for r in plain if r.high < np.inf],
-        )
+        lows = [r.low for r in plain if r.low > -np.inf]
+        highs = [r.high for r in plain if r.high < np.inf]
         return max(lows, default=None), min(highs, default=None)
 
     def only(self, *requirements: Requirement) -> "Known":

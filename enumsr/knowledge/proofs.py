@@ -142,8 +142,6 @@ def _by_bisection(
             break
         low, middle, high = low[:, undecided], middle[:, undecided], high[:, undecided]
         is_cut = (np.arange(len(low)) == columns[round_ % len(columns)])[:, None]
-        low, high = (
-            np.hstack([low, np.where(is_cut, middle, low)]),
-            np.hstack([np.where(is_cut, middle, high), high]),
-        )
+        low = np.hstack([low, np.where(is_cut, middle, low)])
+        high = np.hstack([np.where(is_cut, middle, high), high])
     return "sampled" if undecided.any() else "proved"

@@ -72,10 +72,8 @@ def _parsed(text: str, symbols: Sequence[str], target: str) -> Requirement:
         raise InputError(f"the requirement '{text}' needs a finite bound")
     if not at and sign[:1] not in ("<", ">"):
         raise InputError(f"'{text}' must be an inequality, or name a place, as in {_EXAMPLES}")
-    low, high = (
-        limit if sign[:1] in (">", "=") else -math.inf,
-        limit if sign[:1] in ("<", "=") else math.inf,
-    )
+    low = limit if sign[:1] in (">", "=") else -math.inf
+    high = limit if sign[:1] in ("<", "=") else math.inf
     return Requirement(text.strip(), low, high, order, column(parts["x"]) if order else 0, at)
 
 

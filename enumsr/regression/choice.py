@@ -220,10 +220,8 @@ def _tidied_fillings(
     """Return a form's best and smallest fillings, after the same steps inside its holes."""
     if not fillings:
         return []
-    table, assess = (
-        assess_table.observations,
-        Assessor(sample, assess_table.likelihood, assess_table.knowledge),
-    )
+    table = assess_table.observations
+    assess = Assessor(sample, assess_table.likelihood, assess_table.knowledge)
     grid, filling_of = rows_showing_grids(table.columns), dict[Node, Filling]()
 
     def tidy(filling: Filling, fully: bool) -> Assessment | None:

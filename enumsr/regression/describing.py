@@ -117,11 +117,9 @@ class Describer:
     def _estimates(self, fit: Assessment) -> Coefficients:
         """Return the coefficients, named in the order in which they are printed."""
         if fit.parameter_map:
-            form, names, order = (
-                fit.parameter_map.form,
-                fit.parameter_map.names,
-                list(range(len(fit.estimates))),
-            )
+            form = fit.parameter_map.form
+            names = fit.parameter_map.names
+            order = list(range(len(fit.estimates)))
         else:
             names = coefficient_names(len(fit.estimates), self._symbols)
             printer = FormPrinter(self._symbols, names)

@@ -122,11 +122,9 @@ def _chosen(
     labels: Mapping[str, np.ndarray],
 ) -> Result:
     """Return the result of a search on rows without groups."""
-    symbols, known, top = (
-        symbols_for(names.columns, names.target),
-        problem.known,
-        max(options.top, MOST_RIVALS),
-    )
+    symbols = symbols_for(names.columns, names.target)
+    known = problem.known
+    top = max(options.top, MOST_RIVALS)
     choice = choose(problem, searched, symbols, top, runner)
     result = result_of(problem, searched, choice, names, test, options.top, runner)
     best, rows = choice.ranking[0], choice.assess.observations

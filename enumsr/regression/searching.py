@@ -165,10 +165,8 @@ def quick_formulas(rows: Observations, likelihood: Likelihood, options: Options)
     plan = Plan(
         options.loaded_grammar(), [likelihood], options.memory_plan, max_size=options.max_size
     )
-    coordinates, cache = (
-        coordinates_for(rows.columns)[-1],
-        CandidateCache(plan.memory.cache(len(rows.target), 1)),
-    )
+    coordinates = coordinates_for(rows.columns)[-1]
+    cache = CandidateCache(plan.memory.cache(len(rows.target), 1))
     search = Search(coordinates.of(rows), plan, Workers(WorkerContext(cache)))
     while search.work < _QUICK_WORK and not search.ending:
         search.step()

@@ -129,10 +129,8 @@ def _lengths_without(
 ) -> list[float]:
     """Return each formula's description length on the other rows, with the prior that it had."""
     rest = np.delete(np.arange(len(assess.observations.target)), left_out)
-    on_rest, lengths = (
-        Assessor(assess.observations.take(rest), assess.likelihood, assess.knowledge),
-        [],
-    )
+    on_rest = Assessor(assess.observations.take(rest), assess.likelihood, assess.knowledge)
+    lengths = []
     for formula in formulas:
         before, after = assess.as_it_is(formula.tree), on_rest(formula.tree)
         if before and after and after.rank >= before.rank:

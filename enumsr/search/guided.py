@@ -109,11 +109,9 @@ class GuidedSearch:
 
     def _visit(self, entry: QueueEntry) -> None:
         """Fit the children of an entry, and queue it again for a wider look."""
-        context, transform_index, breadth = (
-            self._context,
-            entry.transform,
-            tuning.BREADTHS[entry.breadth],
-        )
+        context = self._context
+        transform_index = entry.transform
+        breadth = tuning.BREADTHS[entry.breadth]
         if not entry.breadth:
             entry = entry._replace(fit=self._polished(transform_index, entry.fit))
         tree, transform = entry.fit.tree(), self._transforms[transform_index]

@@ -205,10 +205,8 @@ def _merge(report: _Report, shared: SharedState, context: SearchContext) -> None
     visits = shared.visits.plus(report.visits)
     known_to_jobs = [spec.visits - shared.forgotten for spec in shared.under_way]
     obsolete = max(min([*known_to_jobs, visits.size]) - _REMEMBERED_VISITS, 0)
-    shared.visits, shared.forgotten = (
-        visits.take(slice(obsolete, None)),
-        shared.forgotten + obsolete,
-    )
+    shared.visits = visits.take(slice(obsolete, None))
+    shared.forgotten = shared.forgotten + obsolete
     # Even an idle job counts, so that a count of work names one point of the search.
     context.counter.charge_job(report.spent._replace(work=report.spent.work + 1))
 

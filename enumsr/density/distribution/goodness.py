@@ -85,10 +85,8 @@ def _is_partition(record: Record) -> bool:
 def _score_test(totals: np.ndarray, root: np.ndarray, degree: int, rows: float) -> Goodness | None:
     """Return the test of the first `degree` totals, whose covariance is root @ root.T."""
     explained = np.linalg.lstsq(root[degree:].T, root[:degree].T, 1e-6)[0].T
-    left, rest = (
-        totals[:degree] - explained @ totals[degree:],
-        root[:degree] - explained @ root[degree:],
-    )
+    left = totals[:degree] - explained @ totals[degree:]
+    rest = root[:degree] - explained @ root[degree:]
     variances, directions = np.linalg.eigh(rest @ rest.T)
     if not (kept := variances > _LEAST_VARIANCE * rows).any():
         return None

@@ -45,10 +45,8 @@ class LineTable:
         self.log_masses += np.nan_to_num(np.log(masses / np.exp(self.log_masses).sum(1)), posinf=0)[
             :, None
         ]
-        self.places, self.log_masses = (
-            nodes[weights > 0] + self._origin,
-            self.log_masses[weights > 0],
-        )
+        self.places = nodes[weights > 0] + self._origin
+        self.log_masses = self.log_masses[weights > 0]
         self.nodes, self.breaks = nodes[weights > 0][None], breaks + self._origin
 
     def _log_density(self, x: np.ndarray) -> np.ndarray:

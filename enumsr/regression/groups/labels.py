@@ -83,10 +83,8 @@ def telling_labels(
         sizes = np.bincount(groups := np.unique(groups, return_inverse=True)[1])
         if 2 <= len(sizes) <= len(groups) / _FEWEST_ROWS:
             within = np.sum((residuals - (np.bincount(groups, residuals) / sizes)[groups]) ** 2)
-            among, freedoms = (
-                len(groups) * residuals.var() - within,
-                (len(sizes) - 1, len(groups) - len(sizes)),
-            )
+            among = len(groups) * residuals.var() - within
+            freedoms = (len(sizes) - 1, len(groups) - len(sizes))
             telling[name] = fdtrc(*freedoms, among / freedoms[0] / (within / freedoms[1]))
     return sorted(
         (name for name in telling if telling[name] < _SIGNIFICANCE), key=telling.__getitem__

@@ -122,11 +122,9 @@ class MixedModel:
         """Return the fit in which these coefficients differ, or None if it is undefined."""
         count = len(self._units)
         differs = np.isin(np.arange(count), varying)
-        typical, effects, ratios = (
-            np.zeros(count),
-            np.zeros((len(self._firsts), count)),
-            1.0 * differs,
-        )
+        typical = np.zeros(count)
+        effects = np.zeros((len(self._firsts), count))
+        ratios = 1.0 * differs
         if near:
             typical, effects = near.typical, near.effects * differs
             ratios = np.where(near.ratios > 0, near.ratios.clip(0.1), 1.0) * differs

@@ -132,10 +132,8 @@ class Expansion:
         """Yield the child for each chosen pair of a phrase and a group of completions."""
         ends = _group_ends(tables)
         for number, group in dict.fromkeys(cells):
-            phrase, (loss, candidate, scaled) = (
-                self.phrases[number],
-                results[:, number, group].tolist(),
-            )
+            phrase = self.phrases[number]
+            loss, candidate, scaled = results[:, number, group].tolist()
             which = bisect_right(ends, group) - 1
             filling = tables[which].tree(group - ends[which], int(candidate))
             amplitude = self._screen.amplitude(

@@ -35,10 +35,8 @@ def sums_of_monomials(target: Target) -> Iterator[list[Node]]:
 
 def _sparse_sums(target: Target, centre: np.ndarray) -> Iterator[Node]:
     """Yield sums of the monomials around these exponents, a constant and, for log y, each log x."""
-    (columns, values, weights), monomials = (
-        target.data,
-        target.tables.monomials(BREADTHS[0].monomials),
-    )
+    columns, values, weights = target.data
+    monomials = target.tables.monomials(BREADTHS[0].monomials)
     logged = np.flatnonzero((columns.min(axis=1) > 0) & target.transform.in_logs)
     logs = [
         apply(LOG, multiply(variable(k), coefficient(1 / columns[k, 0]))) for k in logged.tolist()
