@@ -56,6 +56,7 @@ def text_values(text, symbols, columns):
         "cbrt": np.cbrt,
         "j0": special.j0,
         "j1": special.j1,
+        "lgamma": special.gammaln,
         "step": lambda x: 1.0 * (x >= 0),
     }
     expression = sympy.parse_expr(text, {name: sympy.Function(name) for name in foreign} | known)

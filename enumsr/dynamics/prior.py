@@ -11,6 +11,7 @@ import numpy as np
 
 from enumsr.expression.canonical import add, is_whole, multiply, split_power, split_scale, terms
 from enumsr.expression.editing import columns_used
+from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import VARIABLE
 from enumsr.expression.tree import ZERO, Node
 from enumsr.fitting.evidence import either, formula_cost
@@ -19,6 +20,7 @@ _EXPECTED_TERMS = (0.35, 1.0, 0.6, 0.2, 0.03)  # in a rate, by degree
 _MOST_CHANCE, _CHANCE_OF_REPEAT = 0.5, 0.3  # of one monomial; of one that another rate has
 _OTHER_TERMS = 0.25  # the chance of any that is no monomial
 _ANY_FORMULA = 0.1
+_CANCELLING = 100.0  # times the rate, which its terms seldom exceed
 _TIME_COST = 8.0  # nats, since a function of time can imitate any rate
 
 
@@ -81,7 +83,16 @@ def rate_cost(rate: Node, points: np.ndarray, elsewhere: Collection[bytes] = ())
     as_either = either(
         as_terms - math.log1p(-_ANY_FORMULA), formula_cost(rate, columns) - math.log(_ANY_FORMULA)
     )
-    return as_either + _TIME_COST * (not is_timeless)
+    return as_either + _TIME_COST * (not is_timeless) + _cancelling_cost(rate, points)
+
+
+def _cancelling_cost(rate: Node, points: np.ndarray) -> float:
+    """Return the nats for terms far larger than their sum, as when two powers imitate a log."""
+    if len(parts := terms(rate)) == 1:
+        return 0.0
+    values = np.array([evaluate(term, points) for term in parts])
+    ratio = np.abs(values).max() / np.abs(values.sum(axis=0)).max()
+    return 2 * math.log(ratio / _CANCELLING) if _CANCELLING < ratio < math.inf else 0.0
 
 
 def keys_of_terms(rates: Sequence[Node]) -> set[bytes]:

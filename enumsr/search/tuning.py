@@ -55,11 +55,9 @@ class Detail(NamedTuple):
     points: int  # starting values for each shape
 
 
-COARSE, MEDIUM, FINE = Detail(0, 34, 40), Detail(1, 34, 80), Detail(2, 48, 240)
-BASES_OF_PRODUCT, BASES_OF_VARIABLE = (
-    Detail(0, 56, 40),
-    Detail(0, 56, 80),
-)  # of factors, in logarithms
+COARSE, MEDIUM, FINE = Detail(0, 35, 40), Detail(1, 35, 80), Detail(2, 50, 240)
+# Of factors, in logarithms.
+BASES_OF_PRODUCT, BASES_OF_VARIABLE = Detail(0, 58, 40), Detail(0, 58, 80)
 
 
 class Breadth(NamedTuple):

@@ -124,6 +124,13 @@ def test_replicates_and_a_gap_in_the_first_row():
     assert model.score(values, times) > 0.9
 
 
+def test_two_powers_that_cancel_do_not_stand_in_for_a_logarithm():
+    times = np.linspace(0, 10, 100)
+    values = measured(lambda _, s: [0.45 * s[0] * np.log(70 / s[0])], [2], times)
+    model = fit(values, times, budget=6000)
+    assert "log" in model.formula_ and model.result_.chosen.exact
+
+
 def test_time_itself_may_enter():
     times = np.linspace(0, 6, 80)
     values = measured(lambda t, s: [0.8 * t - 1.5 * s[0], s[0] - s[1]], [3, 0], times)

@@ -86,13 +86,12 @@ def test_units_decide_where_the_rows_cannot():
 
 def test_a_pure_number_counts_as_evidence_only_with_units():
     generator = np.random.default_rng(0)
-    table = pd.DataFrame(
-        {"t (s)": generator.uniform(1, 5, 25), "v (m/s)": generator.uniform(1, 5, 25)}
-    )
-    distance = pd.Series(table.prod(axis=1) * generator.normal(1, 0.1, 25), name="s (m)")
+    t, v, d = generator.uniform(1, 4, (3, 25))
+    table = pd.DataFrame({"t (s)": t, "v (m/s)": v, "d (m)": d})
+    distance = pd.Series((t * v + d) * generator.normal(1, 0.05, 25), name="s (m)")
     models = [SymbolicRegressor(budget=1000, n_jobs=1, units=units) for units in ("auto", "off")]
     known, unknown = (model.fit(table, distance).result_.chosen for model in models)
-    assert known.formula == "t*v" and known.description_length < unknown.description_length - 1
+    assert known.formula == "t*v + d" and known.description_length < unknown.description_length - 1
 
 
 def test_a_law_in_one_group_is_found_at_once():

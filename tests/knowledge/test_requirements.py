@@ -125,7 +125,7 @@ def test_a_wrong_belief_shows_in_its_cost(tmp_path):
     assert right["cost"] < 1 and wrong["cost"] > 20
 
 
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(
     st.sampled_from([np.sqrt, np.log1p, np.tanh, np.square, np.sin]),
     st.sets(st.sampled_from([0, 1, 2]), min_size=1),

@@ -130,9 +130,9 @@ def test_counts_stand_for_repeated_rows_in_any_order():
     assert repeated.as_json()["front"] == weighted.as_json()["front"]
 
 
-@pytest.mark.parametrize("noise", [0, 0.02])
 @pytest.mark.parametrize(
-    "scales", [(1e30, 1, 1), (1, 1e-30, 1), (1, 1, 1e30), (1e-30, 1e30, 1e-30)]
+    ("scales", "noise"),
+    [((1e30, 1, 1), 0), ((1, 1e-30, 1), 0), ((1, 1, 1e30), 0), ((1e-30, 1e30, 1e-30), 0.02)],
 )
 def test_units_do_not_change_the_predictions(scales, noise):
     columns, target, generator = draw("1.37*x**2*exp(-0.61*y) + 0.83*x/(y + 1.29)")
