@@ -31,7 +31,7 @@ _ALL_FREE = np.empty(0, int)
 
 def norm(values: np.ndarray) -> float:
     """Return the Euclidean norm, without overflow or underflow."""
-    peak = float(np.max(np.abs(values)))
+    peak = float(np.max(np.abs(values), initial=0.0))
     return peak * float(np.linalg.norm(values / peak)) if 0 < peak < np.inf else peak
 
 

@@ -11,6 +11,7 @@ from enumsr.fitting.fits import (
     SCATTERED,
     THOROUGH,
     fit_trees,
+    norm,
     trace,
     weighted_rows,
 )
@@ -159,3 +160,7 @@ def test_columns_in_another_memory_order_compile_nothing_new():
     for columns in (data.columns, np.asfortranarray(data.columns)):
         fit_trees([tree("1.5*x")], data._replace(columns=columns), QUICK)
     assert len(fit_batch.signatures) == 1
+
+
+def test_the_norm_of_a_step_without_directions_is_zero():
+    assert norm(np.empty(0)) == 0
