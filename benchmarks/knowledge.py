@@ -115,6 +115,7 @@ def many_groups(settings, pool):
         )
 
 
+@np.errstate(all="ignore")
 def true_requirements(problem, X):
     """Return the signs of a law, its slopes and its bends, and its zeros and limits at the ends."""
     law, names = numeric(problem.truth, problem.variables), [f"x{k}" for k in range(X.shape[1])]
