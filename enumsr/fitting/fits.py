@@ -1,10 +1,12 @@
 """Fitting trees to rows: the Python side of the kernels."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import accumulate, chain
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from enumsr.expression.canonical import split_scale, terms
 from enumsr.expression.editing import with_scalars
@@ -26,6 +28,7 @@ CAREFUL = Effort(passes=40, tolerance=1e-6, starts=256, descents=4)
 THOROUGH = Effort(passes=60, tolerance=1e-6, starts=256, descents=4, scattered=12)
 SCATTERED = THOROUGH._replace(scattered=400)
 FINAL = Effort(passes=100, tolerance=1e-12, starts=256, descents=4)
+_QR_BLOCK = 32  # columns of LAPACK's work space. It is called directly, as NumPy adds 20 µs.
 _ALL_FREE = np.empty(0, int)
 
 
@@ -37,7 +40,13 @@ def norm(values: np.ndarray) -> float:
 
 def triangular_factor(matrix: np.ndarray) -> np.ndarray:
     """Return R of the QR decomposition."""
-    return np.asarray(np.linalg.qr(matrix, "r"))
+    factored = lapack.dgeqrf(matrix, _QR_BLOCK * matrix.shape[1])[0][: matrix.shape[1]]
+    return np.asarray(factored * _upper_triangle(*factored.shape))
+
+
+@lru_cache(maxsize=256)
+def _upper_triangle(rows: int, columns: int) -> np.ndarray:
+    return np.triu(np.ones((rows, columns), bool))
 
 
 def weighted_rows(columns: np.ndarray, target: np.ndarray, weights: np.ndarray) -> Data:

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
-from enumsr.fitting.fits import norm, triangular_factor
-from enumsr.fitting.kernels.screening import normalise_rows
+from enumsr.fitting.fits import triangular_factor
+from enumsr.fitting.kernels.screening import most_gainful, normalise_rows, remove_direction
+from enumsr.fitting.screening import Candidates
 
 _DEPENDENT = 1e-13  # a candidate with less of its square outside the picked ones is passed over
 _NO_RESIDUAL = 1e-22  # of the target's square
@@ -22,6 +24,46 @@ class Subset(NamedTuple):
     loss: float  # as a share of the target's square
 
 
+def forward_selections(
+    candidates: Candidates,
+    multipliers: np.ndarray,
+    targets: np.ndarray,
+    most: int,
+    preferences: np.ndarray | float = 1.0,
+    least_gain: float = 0.0,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return what greedy selection picks for each target, and the share of its square left then.
+
+    Each target takes the candidates times its own multiplier, and each candidate's gain is
+    multiplied by its preference. All end once one target is met, or no gain is more than
+    `least_gain`, as a share of the residual's square.
+    """
+    multipliers, residuals = multipliers.copy(), targets.copy()
+    normalise_rows(multipliers)
+    normalise_rows(residuals)
+    values, each = candidates.values, np.arange(len(targets))
+    squares = multipliers**2 @ candidates.squares.T
+    unexplained, overlaps = squares.copy(), (multipliers * residuals) @ values.T
+    bases = np.zeros((len(targets), most, targets.shape[1]))
+    picks, losses = np.zeros((len(targets), most), int), np.ones((len(targets), most + 1))
+    preferences = preferences * np.ones(len(values))
+    for count in range(most):
+        best, gains = most_gainful(overlaps, unexplained, squares, preferences)
+        if losses[:, count].min() <= _NO_RESIDUAL or not any(gains > least_gain * losses[:, count]):
+            return picks[:, :count], losses[:, 1 : count + 1]
+        directions, basis = values[best] * multipliers, bases[:, :count]
+        for _ in range(2):  # the second round removes the first one's rounding error
+            directions -= ((basis @ directions[:, :, None]).mT @ basis)[:, 0]
+        normalise_rows(directions)
+        steps = np.vecdot(directions, residuals)
+        residuals -= steps[:, None] * directions
+        remove_direction((directions * multipliers) @ values.T, steps, overlaps, unexplained)
+        unexplained[each, best] = 0.0
+        bases[:, count], picks[:, count] = directions, best
+        losses[:, count + 1] = np.vecdot(residuals, residuals)
+    return picks, losses[:, 1:]
+
+
 def forward_selection(
     candidates: np.ndarray,
     target: np.ndarray,
@@ -29,46 +71,48 @@ def forward_selection(
     preferences: np.ndarray | float = 1.0,
     least_gain: float = 0.0,
 ) -> list[int]:
-    """Return the candidates that greedy selection picks, in order. It scales them to length 1.
+    """Return the picks for one target, in order. It scales the candidates to length 1."""
+    table, ones = Candidates.of(candidates, np.empty(0, int)), np.ones((1, len(target)))
+    picks, _ = forward_selections(table, ones, target[None], most, preferences, least_gain)
+    return list(picks[0].tolist())
 
-    Each candidate's gain is multiplied by its preference. Selection ends when the best gain is no
-    more than `least_gain`, as a share of the residual's square.
-    """
-    normalise_rows(candidates)
-    residual, unexplained = target / (norm(target) or 1.0), np.ones(len(candidates))
-    overlaps, basis = candidates @ residual, np.empty((0, len(target)))
-    picked: list[int] = []
-    while len(picked) < most and residual @ residual > _NO_RESIDUAL:
-        gains = preferences * overlaps**2 / np.where(unexplained > _DEPENDENT, unexplained, np.inf)
-        if not gains.max() > least_gain * (residual @ residual):
-            break
-        picked.append(int(np.argmax(gains)))
-        direction = candidates[picked[-1]]
-        for _ in range(2):  # the second round removes the first one's rounding error
-            direction = direction - (basis @ direction) @ basis
-        direction /= np.linalg.norm(direction)
-        along, step = candidates @ direction, direction @ residual
-        basis, residual = np.vstack([basis, direction]), residual - step * direction
-        overlaps, unexplained = overlaps - step * along, unexplained - along**2
-        unexplained[picked[-1]] = 0.0
-    return picked
+
+class _Regression:
+    """The least-squares fits of a target by any subset of some candidates."""
+
+    def __init__(self, candidates: np.ndarray, target: np.ndarray) -> None:
+        design = np.vstack([candidates, target])
+        self._lengths = normalise_rows(design)
+        self.usable = np.flatnonzero(self._lengths[:-1])
+        # A trace of damping keeps dependent candidates solvable.
+        self._triangle = triangular_factor(np.vstack([design.T, 1e-14 * np.eye(len(design))]))
+
+    def fit(self, kept: np.ndarray) -> tuple[Subset, np.ndarray]:
+        """Return a subset's fit, and by how much the loss would grow without each of its terms."""
+        reduced = triangular_factor(self._triangle[:, np.append(kept, -1)])
+        inverse = lapack.dtrtri(reduced[:-1, :-1])[0]
+        solution = inverse @ reduced[:-1, -1]
+        coefficients = solution * self._lengths[-1] / self._lengths[kept]
+        harm = solution**2 / np.vecdot(inverse, inverse)
+        return Subset(kept, coefficients, float(reduced[-1, -1] ** 2)), harm
 
 
 def backward_elimination(candidates: np.ndarray, target: np.ndarray) -> Iterator[Subset]:
     """Yield ever smaller subsets, each without the terms that mattered least in the last."""
-    design = np.vstack([candidates, target])
-    lengths = normalise_rows(design)
-    kept = np.flatnonzero(lengths[:-1])
-    # A trace of damping keeps dependent candidates solvable.
-    triangle = triangular_factor(np.vstack([design.T, 1e-14 * np.eye(len(design))]))
+    regression = _Regression(candidates, target)
+    kept = regression.usable
     while len(kept):
-        reduced = triangular_factor(triangle[:, [*kept, -1]])
-        inverse = np.linalg.inv(reduced[:-1, :-1])
-        solution = inverse @ reduced[:-1, -1]
-        yield Subset(kept, solution * lengths[-1] / lengths[kept], float(reduced[-1, -1] ** 2))
-        harm = solution**2 / np.sum(inverse**2, axis=1)
+        subset, harm = regression.fit(kept)
+        yield subset
         count = 1 + max(0, len(kept) - _DROPPED_SINGLY) // 8
-        kept = np.delete(kept, np.argsort(harm, kind="stable")[:count])
+        kept = kept[np.sort(np.argsort(harm, kind="stable")[count:])]
+
+
+def significant_terms(candidates: np.ndarray, target: np.ndarray) -> Subset:
+    """Return the candidates without any one of which the loss would double, or else the best."""
+    regression = _Regression(candidates, target)
+    whole, harm = regression.fit(regression.usable)
+    return regression.fit(whole.kept[harm >= min(max(whole.loss, _NO_RESIDUAL), harm.max())])[0]
 
 
 def best_subsets(

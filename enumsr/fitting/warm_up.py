@@ -10,6 +10,7 @@ from enumsr.expression.canonical import multiply
 from enumsr.expression.tree import coefficient, variable
 from enumsr.fitting.fits import QUICK, fit_trees, fitted_values, trace, weighted_rows
 from enumsr.fitting.screening import Screen, on_grid
+from enumsr.fitting.stepwise import forward_selection
 
 
 class _FirstCompilation(event.Listener):
@@ -33,3 +34,4 @@ def warm_up(announce: Callable[[], None] = lambda: None) -> None:
         tree = fits[0].tree()
         screen = Screen.of_additions(trace(tree, data).jacobian, values, values[0])
         screen.best(on_grid([tree], values, 1, 0).candidates, 1)
+        forward_selection(values.copy(), values[0], 1)

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from enumsr.expression.editing import Path
 from enumsr.expression.tree import Node
 from enumsr.fitting.constraints import Constraints
@@ -33,10 +35,11 @@ class Problem:
     max_size: int | None
     memory: Memory
     data: Data
-    more_rows: Data  # for symmetries, if `data` has few
+    more_rows: Data  # for symmetries and relations, if `data` has few
     noisy: bool  # whether the best fit so far leaves mostly noise
     form_hole: FormHole | None
     constraints: Constraints | None = None
+    units: np.ndarray | None = None  # times which the columns are the user's, if they are
 
 
 @dataclass

@@ -252,10 +252,12 @@ class SearchJob:
 
 def _search_reduced(reduction: Reduction, allowance: int, outer: SearchContext) -> list[Node]:
     """Search afresh in a reduction's groups, and return the best formulas in the variables."""
-    if (data := reduction.rows(outer.data)) is None:
+    data, more = reduction.rows(outer.data), reduction.rows(outer.problem.more_rows)
+    if data is None or more is None:
         return []
     units = np.abs(data.columns).mean(axis=1).clip(1e-300)
-    problem = replace(outer.problem, data=data._replace(columns=data.columns / units[:, None]))
+    data, more = (rows._replace(columns=rows.columns / units[:, None]) for rows in (data, more))
+    problem = replace(outer.problem, data=data, more_rows=more, units=None)
     context = SearchContext(problem, Archive(outer.rows, 2), outer.cache, outer.counter)
     search = GuidedSearch(context, CompletionTables(context, follows_other_jobs=False))
     _run(search, context, context.counter.work + allowance)

@@ -145,10 +145,10 @@ class Search:
 
     def _problem_and_archive(self, data: Data) -> tuple[Problem, Archive]:
         plan, more_rows = self._plan, self._rows.more_rows_than(data)
-        noisy, hole = self._state.noisy, self._scaling.form_hole
+        noisy, hole, units = self._state.noisy, self._scaling.form_hole, self._scaling.units
         limits = plan.constraints and self._scaling.constraints(plan.constraints)
         problem = Problem(
-            plan.grammar, plan.max_size, plan.memory, data, more_rows, noisy, hole, limits
+            plan.grammar, plan.max_size, plan.memory, data, more_rows, noisy, hole, limits, units
         )
         return problem, Archive(len(data.target), plan.kept_per_size, None, limits)
 

@@ -30,28 +30,26 @@ class Scaling:
         self, given: Observations, grammar: Grammar, keeps_level: bool, wrapping: Wrapping | None
     ) -> None:
         # Free exponents fit badly on variables far from 1, and high powers of them overflow.
-        self._units = np.ones(len(given.columns))
+        self.units = np.ones(len(given.columns))
         if is_unit_free(grammar):
-            self._units = np.abs(given.columns).mean(axis=1)
-            self._units[self._units == 0] = 1.0
+            self.units = np.abs(given.columns).mean(axis=1)
+            self.units[self.units == 0] = 1.0
         self._offset = 0.0 if keeps_level or wrapping else _offset(given.target, grammar)
-        self._outer = of_scaled_variables(wrapping.outer if wrapping else hole(0), self._units)
+        self._outer = of_scaled_variables(wrapping.outer if wrapping else hole(0), self.units)
         self._path = next(path for path, node in parts(self._outer) if node.op == HOLE)
         self.observations = given._replace(
-            columns=given.columns / self._units[:, None], target=given.target - self._offset
+            columns=given.columns / self.units[:, None], target=given.target - self._offset
         )
         self.form_hole = None
         if wrapping:
-            solved = wrapping.solved._replace(
-                columns=wrapping.solved.columns / self._units[:, None]
-            )
+            solved = wrapping.solved._replace(columns=wrapping.solved.columns / self.units[:, None])
             self.form_hole = FormHole(self._path, Gaussian().rough_rows(solved))
 
     def constraints(self, given: Constraints) -> Constraints:
         """Return constraints on the user's formula as those on a fitted one."""
         shift = self._offset * given.weights.sum(axis=1)
         moved = given._replace(low=given.low - shift, high=given.high - shift)
-        return moved.in_coordinates(0 * self._units, self._units)
+        return moved.in_coordinates(0 * self.units, self.units)
 
     def wrapped(self, sentence: Node) -> Node:
         """Return a sentence inside the form, if there is one."""
@@ -60,11 +58,11 @@ class Scaling:
     def entered(self, sentence: Node) -> Node:
         """Return a sentence of the user's in the search's units, inside the form if any."""
         shifted = add(sentence, coefficient(-self._offset)) if self._offset else sentence
-        return self.wrapped(of_scaled_variables(shifted, self._units))
+        return self.wrapped(of_scaled_variables(shifted, self.units))
 
     def shown(self, fitted: Node) -> Node:
         """Return a fitted tree in the user's units."""
-        tree = of_scaled_variables(fitted, 1 / self._units)
+        tree = of_scaled_variables(fitted, 1 / self.units)
         return add(tree, coefficient(self._offset)) if self._offset else tree
 
     def sentence(self, fitted: Node) -> Node:

@@ -55,9 +55,9 @@ class Detail(NamedTuple):
     points: int  # starting values for each shape
 
 
-COARSE, MEDIUM, FINE = Detail(0, 35, 40), Detail(1, 35, 80), Detail(2, 50, 240)
+COARSE, MEDIUM, FINE = Detail(0, 37, 40), Detail(1, 37, 80), Detail(2, 53, 240)
 # Of factors, in logarithms.
-BASES_OF_PRODUCT, BASES_OF_VARIABLE = Detail(0, 58, 40), Detail(0, 58, 80)
+BASES_OF_PRODUCT, BASES_OF_VARIABLE = Detail(0, 62, 40), Detail(0, 62, 80)
 
 
 class Breadth(NamedTuple):

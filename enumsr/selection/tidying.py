@@ -21,6 +21,7 @@ from enumsr.expression.operators import ADD, COEFFICIENT, NUMBER, VARIABLE
 from enumsr.expression.printing import printed_size
 from enumsr.expression.rewriting.identities import (
     normal_form,
+    without_idle_kinks,
     without_negligible_terms,
     without_spare_scales,
 )
@@ -47,7 +48,7 @@ _DETOURS, _DETOUR_SIZE = 6, 25  # longer spellings through which a small exact f
 
 def _normalised(tree: Node, assess: Judge) -> Node:
     columns = assess.observations.columns
-    return without_spare_scales(normal_form(tree, columns), columns)
+    return without_spare_scales(normal_form(without_idle_kinks(tree, columns), columns), columns)
 
 
 def _nearest_constant(estimate: Estimate, irrational: bool) -> tuple[float, float] | None:

@@ -22,8 +22,8 @@ from enumsr.expression.canonical import (
 )
 from enumsr.expression.editing import rewrite, scale_terms
 from enumsr.expression.evaluation import evaluate
-from enumsr.expression.operators import ADD, COS, EXP, FUNCTIONS, LOG, MAX, MIN, MUL, POW, SIN
-from enumsr.expression.tree import ONE, ZERO, Node, coefficient, number
+from enumsr.expression.operators import ABS, ADD, COS, EXP, FUNCTIONS, LOG, MAX, MIN, MUL, POW, SIN
+from enumsr.expression.tree import MINUS_ONE, ONE, ZERO, Node, coefficient, number
 
 _SAMPLE_ROWS = 4096  # that suffice to judge a part's sign or size
 _LARGEST_EXPONENT = 600  # whose exponential leaves room for the factors beside it
@@ -146,6 +146,21 @@ def without_negligible_terms(tree: Node, columns: np.ndarray) -> Node:
         return (
             add(*itertools.compress(node.args, matters)) if 0 < matters.sum() < len(sizes) else node
         )
+
+    return rewrite(tree, rule)
+
+
+def without_idle_kinks(tree: Node, columns: np.ndarray) -> Node:
+    """Return the tree with each max, min or abs as its one branch, if all rows lie on that."""
+
+    def rule(node: Node) -> Node:
+        if node.op not in (MAX, MIN, ABS):
+            return node
+        first = node.args[0]
+        second = scale_terms(first, MINUS_ONE) if node.op == ABS else node.args[1]
+        lead = evaluate(first, columns) - evaluate(second, columns)
+        lead = -lead if node.op == MIN else lead
+        return first if lead.min() >= 0 else second if lead.max() <= 0 else node
 
     return rewrite(tree, rule)
 

@@ -38,6 +38,23 @@ def _project_out(basis: np.ndarray, values: np.ndarray) -> None:
             vector.accumulate(basis[direction], -vector.dot(basis[direction], values), values)
 
 
+@kernel
+def _subtract_squares(along: np.ndarray, unexplained: np.ndarray) -> None:
+    for candidate in range(len(unexplained)):
+        unexplained[candidate] -= along[candidate] * along[candidate]
+
+
+@kernel
+def _gains(
+    overlaps: np.ndarray, unexplained: np.ndarray, squares: np.ndarray, out: np.ndarray
+) -> None:
+    """Write what each candidate gains, which is 0 if the fit's own directions hold all of it."""
+    for candidate in range(len(out)):
+        is_independent = unexplained[candidate] > _INDEPENDENT * squares[candidate]
+        gain = overlaps[candidate] * overlaps[candidate] / unexplained[candidate]
+        out[candidate] = gain if is_independent else 0.0
+
+
 @entry_point
 def normalise_rows(matrix: np.ndarray) -> np.ndarray:
     """Scale each row to norm 1, and return the former norms."""
@@ -94,14 +111,9 @@ def best_of_groups(
     for probe in range(len(losses)):
         vector.scale(squares[probe], 1.0, unexplained)
         for direction in range(ends[probe], ends[probe + 1] - 1):
-            along = products[direction]
-            for candidate in range(len(unexplained)):
-                unexplained[candidate] -= along[candidate] * along[candidate]
-        overlap, square = products[ends[probe + 1] - 1], squares[probe]
-        for candidate in range(len(unexplained)):
-            independent = unexplained[candidate] > _INDEPENDENT * square[candidate]
-            gain = overlap[candidate] * overlap[candidate] / unexplained[candidate]
-            gains[candidate] = gain if independent else 0.0
+            _subtract_squares(products[direction], unexplained)
+        overlap = products[ends[probe + 1] - 1]
+        _gains(overlap, unexplained, squares[probe], gains)
         for group in range(len(group_ends) - 1):
             winner = group_ends[group]
             for candidate in range(winner + 1, group_ends[group + 1]):
@@ -115,3 +127,30 @@ def best_of_groups(
                 best[0, probe, group], best[2, probe, group] = math.inf, 0.0
             best[1, probe, group] = winner
     return best
+
+
+@entry_point
+def most_gainful(
+    overlaps: np.ndarray, unexplained: np.ndarray, squares: np.ndarray, preferences: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return for each probe the candidate with the most gain times preference, and that product."""
+    best, most = np.empty(len(overlaps), np.int64), np.empty(len(overlaps))
+    gains = np.empty(len(preferences))
+    for probe in range(len(overlaps)):
+        _gains(overlaps[probe], unexplained[probe], squares[probe], gains)
+        winner, highest = 0, 0.0
+        for candidate in range(len(gains)):
+            if gains[candidate] * preferences[candidate] > highest:
+                winner, highest = candidate, gains[candidate] * preferences[candidate]
+        best[probe], most[probe] = winner, highest
+    return best, most
+
+
+@entry_point
+def remove_direction(
+    along: np.ndarray, steps: np.ndarray, overlaps: np.ndarray, unexplained: np.ndarray
+) -> None:
+    """Update the candidates for a new direction, along which each probe's residual took a step."""
+    for probe in range(len(along)):
+        vector.accumulate(along[probe], -steps[probe], overlaps[probe])
+        _subtract_squares(along[probe], unexplained[probe])

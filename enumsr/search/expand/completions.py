@@ -23,6 +23,7 @@ from enumsr.runtime import work
 from enumsr.search.context import SearchContext
 from enumsr.search.expand.monomials import (
     exponent_table,
+    monomial_complexities,
     monomial_states,
     monomial_tree,
     monomial_values,
@@ -168,11 +169,8 @@ class CompletionTables:
         values = monomial_values(exponents, self.columns)
         if not (defined := np.isfinite(values).all(axis=1)).all():
             values, exponents, numbers = values[defined], exponents[defined], numbers[defined]
-        used = np.count_nonzero(exponents, axis=1)
-        raised = used - np.count_nonzero(np.abs(exponents) == 1, axis=1)
-        complexities = 2 * used + 2 * raised + 0.1 * np.abs(exponents).sum(axis=1)
         candidates = Candidates.of(values, np.arange(len(values) + 1))
-        return Monomials(candidates, complexities, states, numbers, exponents)
+        return Monomials(candidates, monomial_complexities(exponents), states, numbers, exponents)
 
     def _tabulated(
         self, argument: Node, shapes: list[Node], grid: Detail, in_logs: bool

@@ -7,18 +7,21 @@ from functools import lru_cache
 
 import numpy as np
 
-from enumsr.expression.canonical import monomial
-from enumsr.expression.tree import Node, variable
+from enumsr.expression.canonical import add, monomial, multiply
+from enumsr.expression.tree import Node, coefficient, variable
 from enumsr.grammar.membership import Membership, States
 
-_MOST_DEGREE = 9
+_MOST_DEGREE, _MOST_FULL_DEGREE = 9, 12
+_MOST_PAIRED = 10  # variables
 _SINGLE_POWERS = (1, -1, 2, -2, 0.5, -0.5, 3, 4, -3, 1.5, -1.5, -4, 5, 6)
 
 
-@lru_cache(maxsize=6)
+@lru_cache(maxsize=16)
 def exponent_table(variables: int, most: int) -> np.ndarray:
-    """Return 1, the powers of single variables, and whole degrees while they fit in `most` rows."""
+    """Return 1, the powers of single variables, roots of pairs, and whole degrees up to `most`."""
     table = [np.zeros((1, variables)), *[power * np.eye(variables) for power in _SINGLE_POWERS]]
+    if variables <= _MOST_PAIRED:
+        table += [products / 2 for products in _mixed_products(variables, 2)]
     total = 0
     for degree in range(2, _MOST_DEGREE + 1):
         total += sum(
@@ -44,6 +47,26 @@ def _mixed_products(variables: int, degree: int) -> Iterator[np.ndarray]:
             yield rows
 
 
+@lru_cache(maxsize=64)
+def all_up_to_degree(variables: int, most: int) -> np.ndarray:
+    """Return the monomials without divisors in order of degree, for degrees that fit in `most`."""
+    table, degree = [np.zeros(variables, int)], 1
+    while (
+        variables and degree <= _MOST_FULL_DEGREE and math.comb(variables + degree, degree) <= most
+    ):
+        choices = itertools.combinations_with_replacement(range(variables), degree)
+        table += [np.bincount(choice, minlength=variables) for choice in choices]
+        degree += 1
+    return np.array(table)
+
+
+def monomial_complexities(exponents: np.ndarray) -> np.ndarray:
+    """Return about how many nodes each monomial has. Of two as long, the lower degree is less."""
+    used = np.count_nonzero(exponents, axis=1)
+    raised = used - np.count_nonzero(np.abs(exponents) == 1, axis=1)
+    return np.asarray(2 * used + 2 * raised + 0.1 * np.abs(exponents).sum(axis=1))
+
+
 @lru_cache(maxsize=12)
 def monomial_states(membership: Membership, variables: int, most: int) -> tuple[States, np.ndarray]:
     """Return the distinct states of the monomials in an `exponent_table`, and which each has."""
@@ -58,13 +81,19 @@ def monomial_states(membership: Membership, variables: int, most: int) -> tuple[
 def monomial_values(exponents: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Return the values, of shape (monomials, rows). They are not finite where undefined."""
     values = np.ones((len(exponents), columns.shape[1]))
-    for column, powers in zip(columns, exponents.T, strict=True):
-        used = np.flatnonzero(powers)
-        levels, which = np.unique(powers[used], return_inverse=True)
-        values[used] *= (column ** levels[:, None].astype(float))[which]
+    levels, which = np.unique(exponents, return_inverse=True)
+    for column, numbers, powers in zip(columns, which.T, exponents.T, strict=True):
+        if len(used := np.flatnonzero(powers)):
+            values[used] *= (column ** levels[:, None].astype(float))[numbers[used]]
     return values
 
 
 def monomial_tree(exponents: Sequence[float] | np.ndarray) -> Node:
     """Return the product of the variables, each to its exponent."""
     return monomial((variable(column), float(k)) for column, k in enumerate(exponents) if k)
+
+
+def polynomial_tree(exponents: np.ndarray, coefficients: np.ndarray) -> Node:
+    """Return the sum of these monomials, each with its coefficient."""
+    terms = zip(exponents.tolist(), coefficients.tolist(), strict=True)
+    return add(*[multiply(monomial_tree(powers), coefficient(value)) for powers, value in terms])

@@ -1,6 +1,5 @@
 """Seeds from linear algebra: sums of monomials, polynomials and rational functions."""
 
-import itertools
 import math
 from collections.abc import Iterator
 
@@ -14,11 +13,16 @@ from enumsr.fitting.fits import norm
 from enumsr.fitting.kernels.least_squares import Data
 from enumsr.fitting.kernels.screening import normalise_rows
 from enumsr.fitting.stepwise import forward_selection
-from enumsr.search.expand.monomials import monomial_tree, monomial_values
+from enumsr.search.expand.monomials import (
+    all_up_to_degree,
+    monomial_tree,
+    monomial_values,
+    polynomial_tree,
+)
 from enumsr.search.seeds.target import Target
 from enumsr.search.tuning import BREADTHS
 
-_MOST_CANDIDATES, _MOST_DEGREE = 130, 12  # of a full polynomial
+_MOST_CANDIDATES = 130  # of a full polynomial
 _MOST_TERMS = 16
 _MOST_PICKS = 44  # far more than a law has terms, so that its terms are usually among them
 _HANDICAP = 0.1  # on a monomial's gain, for each unit of its complexity
@@ -56,10 +60,10 @@ def _sparse_sums(target: Target, centre: np.ndarray) -> Iterator[Node]:
         is_monomial = kept < len(exponents)
         powers, extra = exponents[kept[is_monomial]], kept[~is_monomial] - len(exponents)
         others = [multiply([*logs, ONE][number], coefficient()) for number in extra]
-        yield add(_polynomial(powers, solution[is_monomial]), *others)
+        yield add(polynomial_tree(powers, solution[is_monomial]), *others)
         if len(powers) > 2 and not others:  # with a common factor in front
             common = np.sort(powers, axis=0)[len(powers) // 2]
-            inside = _polynomial(powers - common, solution)
+            inside = polynomial_tree(powers - common, solution)
             yield multiply(inside, monomial_tree(common), coefficient(1.0))
 
 
@@ -68,7 +72,7 @@ def polynomials(target: Target) -> Iterator[list[Node]]:
     data = target.data
     for exponents, values in _degrees(data, 1):
         fits = target.sparse_fits(values * data.weights, data.target * data.weights, _MOST_TERMS)
-        yield [_polynomial(exponents[fit.kept], fit.coefficients) for fit in fits]
+        yield [polynomial_tree(exponents[fit.kept], fit.coefficients) for fit in fits]
 
 
 def rational_functions(target: Target) -> Iterator[list[Node]]:
@@ -98,8 +102,8 @@ def _ratios(exponents: np.ndarray, values: np.ndarray, target: Target) -> Iterat
         above, powers = used < count, exponents[used % count]
         powers = powers - powers.min(axis=0)  # cancel a common factor
         if above.any() and (~above).sum() > 1:
-            denominator = invert(_polynomial(powers[~above], solution[~above]))
-            numerator = _polynomial(powers[above], solution[above])
+            denominator = invert(polynomial_tree(powers[~above], solution[~above]))
+            numerator = polynomial_tree(powers[above], solution[above])
             yield multiply(numerator, denominator, coefficient(1.0))
             yield scale_terms(numerator, denominator)
 
@@ -107,14 +111,7 @@ def _ratios(exponents: np.ndarray, values: np.ndarray, target: Target) -> Iterat
 def _degrees(data: Data, copies: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield all monomials up to each degree, while `copies` of them leave rows to spare."""
     variables, rows = data.columns.shape
-    for degree in range(1, _MOST_DEGREE + 1):
-        if copies * math.comb(variables + degree, degree) > min(_MOST_CANDIDATES, 0.8 * rows):
-            return
-        choices = itertools.combinations_with_replacement(range(variables + 1), degree)
-        exponents = np.array([np.bincount(c, minlength=variables + 1)[1:] for c in choices])
-        yield exponents, monomial_values(exponents, data.columns)
-
-
-def _polynomial(exponents: np.ndarray, coefficients: np.ndarray) -> Node:
-    terms = zip(exponents.tolist(), coefficients.tolist(), strict=True)
-    return add(*[multiply(monomial_tree(powers), coefficient(value)) for powers, value in terms])
+    table = all_up_to_degree(variables, int(min(_MOST_CANDIDATES, 0.8 * rows) / copies))
+    degrees = table.sum(axis=1)
+    for degree in range(1, degrees[-1] + 1):
+        yield table[degrees <= degree], monomial_values(table[degrees <= degree], data.columns)

@@ -47,14 +47,15 @@ class Reduction(NamedTuple):
 
     def restored(self, tree: Node) -> list[Node]:
         """Return ways to write a formula of the groups in the variables."""
-        inner = self._substituted(tree)
+        inner = self.in_variables(tree)
         return [scale_terms(inner, self.factor), multiply(inner, self.factor, coefficient(1.0))]
 
-    def _substituted(self, tree: Node) -> Node:
+    def in_variables(self, tree: Node) -> Node:
+        """Return a formula of the groups with those written out."""
         base, exponent = split_power(tree)
         if base.op == VARIABLE:
             return _raised(self.groups[base.index], exponent)
-        return build(tree.op, [*map(self._substituted, tree.args)]) if tree.args else tree
+        return build(tree.op, [*map(self.in_variables, tree.args)]) if tree.args else tree
 
 
 def _raised(product: Node, exponent: Node) -> Node:

@@ -1,0 +1,60 @@
+"""Which variables enter a law only as a power in front of it."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from enumsr.fitting.fits import triangular_factor
+from enumsr.fitting.kernels.screening import normalise_rows
+
+_ROWS_PER_TERM = 2
+_MOST_CURVATURE = 4.0  # mean squared standard errors, of the quadratic terms in one variable
+_MOST_SLOPE_ERROR, _STEEPEST = 0.1, 12
+
+
+class LogModel(NamedTuple):
+    """A regression of log |y| on each log |x|, and on all products of two variables."""
+
+    slopes: np.ndarray  # by each log |x|, in the middle of the rows
+    is_factor: np.ndarray  # whether a variable's slope is constant, and a multiple of ½
+    factor: np.ndarray  # the exponents of those variables, and 0 for the others
+    misfit: float  # the variance of the residual
+
+
+def terms_of_log_model(variables: int) -> int:
+    """Return how many coefficients a `LogModel` has at most."""
+    return (variables + 1) * (variables + 2) // 2 + variables
+
+
+def log_model(columns: np.ndarray, target: np.ndarray) -> LogModel | None:
+    """Return the regression, or None if too few rows are free of zeros."""
+    logs = np.log(np.abs(np.vstack([columns, target])))
+    usable = np.isfinite(logs).all(axis=0)
+    variables, rows = len(columns), int(usable.sum())
+    if rows < _ROWS_PER_TERM * terms_of_log_model(variables):
+        return None
+    logs, columns = logs[:, usable], columns[:, usable]
+    # The logarithm of a signed column hides its sign, so products take the column itself.
+    is_signed = columns.min(axis=1) * columns.max(axis=1) < 0
+    linear = np.where(is_signed[:, None], columns, logs[:-1])
+    linear -= linear.mean(axis=1, keepdims=True)
+    pairs = np.array([*itertools.combinations_with_replacement(range(variables), 2)])
+    curved = np.vstack([linear[pairs[:, 0]] * linear[pairs[:, 1]], linear[is_signed]])
+    design = np.vstack([logs[:-1], curved, np.ones(rows), logs[-1]])
+    lengths = normalise_rows(design)
+    # A trace of damping keeps the square of an indicator solvable.
+    triangle = triangular_factor(np.vstack([design.T, 1e-7 * np.eye(len(design))]))
+    inverse = lapack.dtrtri(triangle[:-1, :-1])[0]
+    solution, variance = inverse @ triangle[:-1, -1], triangle[-1, -1] ** 2 / (rows - len(inverse))
+    evidence = (solution**2 / (variance * np.sum(inverse**2, axis=1)))[variables:-1]
+    holds = np.eye(variables)[pairs].max(axis=1)  # which variables each curved term has
+    holds = np.vstack([holds, np.eye(variables)[is_signed]])
+    slopes = solution[:variables] * lengths[-1] / lengths[:variables].clip(1e-300)
+    is_factor = evidence @ holds < _MOST_CURVATURE * holds.sum(axis=0)
+    slopes[~(np.abs(slopes) < _STEEPEST)] = 0.0  # as when two columns are nearly one
+    nearest = np.where(is_signed, slopes.round(), (2 * slopes).round() / 2)
+    is_factor &= np.abs(slopes - nearest) < _MOST_SLOPE_ERROR
+    misfit = float(variance * lengths[-1] ** 2)
+    return LogModel(slopes, is_factor, np.where(is_factor, nearest, 0.0), misfit)

@@ -1,0 +1,67 @@
+"""Changes of variables that can make a law algebraic, such as cos(a - b) in place of two angles.
+
+These take the columns in the user's units, in which an angle is in radians or in degrees.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from enumsr.expression.canonical import add, apply, invert, multiply
+from enumsr.expression.operators import COS, LOG, SIN
+from enumsr.expression.tree import Node, coefficient, variable
+
+_DEGREES = (4 * math.pi, 720)  # a column that reaches so far is taken to be in degrees
+
+
+def substitutions(
+    groups: Sequence[Node], among: Sequence[int], columns: np.ndarray, units: np.ndarray
+) -> Iterator[list[Node]]:
+    """Yield the groups, with functions in place of one or two of the variables `among`.
+
+    `columns` times `units` are the user's columns.
+    """
+
+    def replaced(old: Sequence[int], *new: Node) -> list[Node]:
+        gone = {variable(column).key for column in old}
+        return [*[group for group in groups if group.key not in gone], *new]
+
+    may_add = len(among) <= 2  # with more variables, a longer list would fit anything better
+    reach = np.abs(columns).max(axis=1) * units
+    radians = np.where((_DEGREES[0] < reach) & (reach <= _DEGREES[1]), math.pi / 180, 1) * units
+    for column in among:
+        x = variable(column)
+        angle = _scaled(radians[column], x)
+        sine, cosine = apply(SIN, angle), apply(COS, angle)
+        for wave in (cosine, sine, multiply(sine, invert(cosine))):
+            yield replaced([column], wave)
+        for multiple in (0.5, 2):
+            yield replaced([column], apply(SIN, _scaled(multiple * radians[column], x)))
+        if columns[column].min() > 0:
+            logarithm = apply(LOG, _scaled(units[column], x))
+            shifted = add(_scaled(units[column] * (1 if reach[column] > 1 else -1), x), _ONE)
+            yield replaced([column], logarithm)
+            if may_add:
+                yield replaced([], logarithm, apply(LOG, shifted))
+    for pair in itertools.combinations(among, 2):
+        (first, second), (a, b) = pair, map(variable, pair)
+        difference = add(_scaled(radians[first], a), _scaled(-radians[second], b))
+        phase = _scaled(units[first] * units[second], a, b)
+        for function, argument in itertools.product((COS, SIN), (difference, phase)):
+            yield replaced(pair, apply(function, argument))
+        for column in pair:  # the other may stand in a wave of its own
+            yield replaced([column], apply(COS, phase))
+        if columns[[first, second]].min() > 0:
+            ratio = apply(LOG, _scaled(units[first] / units[second], a, invert(b)))
+            yield replaced(pair, ratio)
+            if may_add:
+                yield replaced([], ratio)
+
+
+_ONE = coefficient(1.0)
+
+
+def _scaled(scale: float, *factors: Node) -> Node:
+    return multiply(*factors, coefficient(scale))
