@@ -18,13 +18,7 @@ from enumsr import SymbolicRegressor
 from enumsr.search.expand import edits
 from enumsr.search.seeds import schedule
 
-REGISTRIES = (
-    schedule.FIRST,
-    schedule.PRECISE,
-    schedule.FOR_EACH_TRANSFORM,
-    schedule.FOR_THE_TARGET,
-    edits.EDITS,
-)
+REGISTRIES = (schedule.FIRST, schedule.FOR_EACH_TRANSFORM, schedule.FOR_THE_TARGET, edits.EDITS)
 PARTS = {name: registry for registry in REGISTRIES for name in registry}
 
 

@@ -111,7 +111,7 @@ FUNCTIONS: dict[int, Function] = {
         "cbrt", lambda x: (np.cbrt(x), np.cbrt(x) / (3 * x) if x else 0.0), CENTRED, 5, ODD,
         r"\sqrt[3]{%s}", sympy=lambda sympy, x: sympy.sign(x) * sympy.cbrt(sympy.Abs(x))),
     ABS: Function(
-        "abs", lambda x: (abs(x), np.copysign(1.0, x)), CENTRED, 5, EVEN,
+        "abs", lambda x: (abs(x), np.copysign(1.0, x)), CENTRED, 6.5, EVEN,
         r"\left|%s\right|", c="fabs", sympy=lambda sympy, x: sympy.Abs(x)),
     TAN: Function("tan", lambda x: (np.tan(x), np.cos(x) ** -2), WAVE, 6.5, ODD, r"\tan"),
     SINH: Function("sinh", lambda x: (np.sinh(x), np.cosh(x)), STEP, 6.5, ODD, r"\sinh"),

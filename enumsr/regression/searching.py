@@ -150,6 +150,7 @@ def search_table(
         options.memory_plan,
         seeds=list(filter(None, seeds)),
         sets_outliers_aside=problem.sets_outliers_aside,
+        may_be_precise=True,
         priority=options.priority,
         exhaustive=options.exhaustive,
         max_size=options.max_size,

@@ -25,6 +25,7 @@ from enumsr.search.expand.completions import CompletionTables
 from enumsr.search.guided import GuidedSearch
 from enumsr.search.priority import Priority
 from enumsr.search.queue import NO_VISITS, Queue, QueueEntry, Visits, semantic_hashes
+from enumsr.search.seeds.precise import precise_seeds
 from enumsr.search.seeds.symmetries import MOST_VARIABLES, Reduction, reductions_of
 from enumsr.search.state import JobSpec, SharedState
 from enumsr.search.transforms import loss_of_constant
@@ -50,6 +51,9 @@ class GuidedPriority(Priority):
         self._opening: GuidedSearch | None = None
         self._shared: SharedState | None = None  # once the opening is over
         self._pending: deque[PendingJob[_Report]] = deque()
+        # These outlast a restart, and end with the opening.
+        self._precise = precise_seeds(context) if context.problem.may_be_precise else iter(())
+        self._precise_work = 0.0
 
     def restart(self, seeds: Sequence[Node]) -> None:
         if self._shared:
@@ -78,7 +82,14 @@ class GuidedPriority(Priority):
                 self.restore(_state_after(self._opening))
         if self._shared:
             return self._step_jobs(self._shared)
-        return self._opening is not None and self._opening.step()
+        if self._opening is None:
+            return False
+        is_due = self._precise_work <= tuning.PRECISE_SHARE * work + tuning.PRECISE_HEAD_START
+        if is_due and not ends_soon and (seeds := next(self._precise, None)) is not None:
+            self._opening.add_seeds(seeds)
+            self._precise_work += self.context.counter.step_work
+            return True
+        return self._opening.step()
 
     def cancel_jobs(self) -> None:
         while self._pending:
@@ -260,6 +271,8 @@ def _search_reduced(reduction: Reduction, allowance: int, outer: SearchContext) 
     problem = replace(outer.problem, data=data, more_rows=more, units=None)
     context = SearchContext(problem, Archive(outer.rows, 2), outer.cache, outer.counter)
     search = GuidedSearch(context, CompletionTables(context, follows_other_jobs=False))
+    for seeds in precise_seeds(context) if problem.may_be_precise else ():
+        search.add_seeds(seeds)
     _run(search, context, context.counter.work + allowance)
     best = context.archive.ranked()[:_REDUCED_RESULTS]
     trees = [of_scaled_variables(fit.tree(), 1 / units) for fit in best]

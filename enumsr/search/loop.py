@@ -53,6 +53,7 @@ class Plan:
     first_stage: int = 0  # of `rows.STAGES`
     wrapping: Wrapping | None = None  # only if exhaustive
     sets_outliers_aside: bool = False
+    may_be_precise: bool = False  # whether the rows may have next to no noise
     constraints: Constraints | None = None  # which the formulas that are kept should meet
 
     @property
@@ -148,7 +149,16 @@ class Search:
         noisy, hole, units = self._state.noisy, self._scaling.form_hole, self._scaling.units
         limits = plan.constraints and self._scaling.constraints(plan.constraints)
         problem = Problem(
-            plan.grammar, plan.max_size, plan.memory, data, more_rows, noisy, hole, limits, units
+            plan.grammar,
+            plan.max_size,
+            plan.memory,
+            data,
+            more_rows,
+            noisy,
+            hole,
+            limits,
+            units,
+            plan.may_be_precise,
         )
         return problem, Archive(len(data.target), plan.kept_per_size, None, limits)
 

@@ -11,6 +11,7 @@ from xxhash import xxh3_64_hexdigest
 
 from enumsr.fitting.warm_up import warm_up
 from enumsr.runtime.checkpoint import Checkpoint, digest
+from enumsr.runtime.memory import collecting_rarely
 from enumsr.runtime.runner import Resources, Runner
 from enumsr.search import subproblem
 from enumsr.search.options import SearchOptions
@@ -33,7 +34,7 @@ def running(options: SearchOptions, data: Sequence[np.ndarray | None]) -> Iterat
         warm_up()
         # BLAS's threads would make rounding depend on the machine's cores, and candidates
         # overflow and leave their domains as a matter of course.
-        with threadpool_limits(1), np.errstate(all="ignore"):
+        with threadpool_limits(1), np.errstate(all="ignore"), collecting_rarely():
             yield runner
 
 

@@ -13,6 +13,10 @@ SHORTEST_FIRST_SHARE = 0.1
 # and then this share of it. They find most simple laws at once, and little after that.
 SEEDS_HEAD_START, EARLY_WORK, LATE_SEEDS_SHARE = 30, 1500, 0.25
 
+# The seeds for precise rows get this much work first, and then this share of all, until they run
+# out after about 1,500 units. They find most algebraic laws, and delay all others.
+PRECISE_HEAD_START, PRECISE_SHARE = 100, 0.5
+
 # Until this much work the search runs in one piece, which always follows the best fit so far.
 # After it, in jobs, which can use more cores and be saved, but learn of each other late.
 OPENING_WORK = 10_000

@@ -1,4 +1,4 @@
-"""Which variables enter a law only as a power in front of it."""
+"""Which variables enter a law only as a power in front of it, and how the others bend it."""
 
 import itertools
 from typing import NamedTuple
@@ -6,8 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from enumsr.expression.tree import ONE, Node
 from enumsr.fitting.fits import triangular_factor
 from enumsr.fitting.kernels.screening import normalise_rows
+from enumsr.search.seeds.symmetries import Reduction
 
 _ROWS_PER_TERM = 2
 _MOST_CURVATURE = 4.0  # mean squared standard errors, of the quadratic terms in one variable
@@ -20,7 +22,21 @@ class LogModel(NamedTuple):
     slopes: np.ndarray  # by each log |x|, in the middle of the rows
     is_factor: np.ndarray  # whether a variable's slope is constant, and a multiple of ½
     factor: np.ndarray  # the exponents of those variables, and 0 for the others
+    curvature: np.ndarray  # the matrix of the quadratic terms
     misfit: float  # the variance of the residual
+
+
+class View(NamedTuple):
+    """A table's rows in other variables."""
+
+    groups: list[Node]  # the new variables, as formulas of the old
+    columns: np.ndarray
+    target: np.ndarray
+    model: LogModel | None
+
+    def in_variables(self, tree: Node) -> Node:
+        """Return a formula of the new variables in the old ones."""
+        return Reduction(ONE, self.groups).in_variables(tree)
 
 
 def terms_of_log_model(variables: int) -> int:
@@ -57,4 +73,10 @@ def log_model(columns: np.ndarray, target: np.ndarray) -> LogModel | None:
     nearest = np.where(is_signed, slopes.round(), (2 * slopes).round() / 2)
     is_factor &= np.abs(slopes - nearest) < _MOST_SLOPE_ERROR
     misfit = float(variance * lengths[-1] ** 2)
-    return LogModel(slopes, is_factor, np.where(is_factor, nearest, 0.0), misfit)
+    curvature, quadratic = (
+        np.zeros((variables, variables)),
+        slice(variables, variables + len(pairs)),
+    )
+    curvature[*pairs.T] = solution[quadratic] / lengths[quadratic].clip(1e-300)
+    factor = np.where(is_factor, nearest, 0.0)
+    return LogModel(slopes, is_factor, factor, curvature + curvature.T, misfit)

@@ -1,4 +1,4 @@
-"""Seeds for precise rows: y or y² as a ratio of sparse polynomials, in variables or their waves.
+"""Exact relations: y or y² as a ratio of sparse polynomials.
 
 Once the last term of such a relation joins a linear regression, the residual falls by orders of
 magnitude, which no mere approximation does. Nothing is proposed without that fall. Every row counts
@@ -6,16 +6,13 @@ by its relative error, so a target over many decades is no harder than any other
 """
 
 import itertools
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from enumsr.expression.canonical import multiply, power
-from enumsr.expression.evaluation import evaluate
-from enumsr.expression.operators import VARIABLE
-from enumsr.expression.tree import HALF, ONE, Node, coefficient, number, variable
+from enumsr.expression.tree import HALF, Node, coefficient, number
 from enumsr.fitting.fits import triangular_factor
 from enumsr.fitting.kernels.screening import normalise_rows
 from enumsr.fitting.screening import Candidates
@@ -30,18 +27,14 @@ from enumsr.search.expand.monomials import (
     monomial_values,
     polynomial_tree,
 )
-from enumsr.search.seeds.factoring import LogModel, log_model, terms_of_log_model
-from enumsr.search.seeds.substitutions import substitutions
-from enumsr.search.seeds.symmetries import MOST_VARIABLES, Reduction
-from enumsr.search.seeds.target import Target
+from enumsr.search.seeds.factoring import View
 
-_ROWS, _GREEDY_ROWS = 256, 64
+_GREEDY_ROWS = 64
 _FALL = 1e-3  # of the residual's norm, at one term
 _MONOMIALS, _MOST_PICKS, _HANDICAP = 1700, 24, 0.15  # of forward selection
 _MOST_COLUMNS = 145  # of a regression on all monomials
-_MOST_TERMS = 12
+MOST_TERMS = 12
 _EXACT = 1e-22  # a loss
-_SUBSTITUTIONS, _MOST_MISFIT = 8, 3.0  # how many are tried; times that without them
 
 
 class _Polynomial(NamedTuple):
@@ -74,87 +67,33 @@ class _Relation(NamedTuple):
             yield total if self.degree == 1 else multiply(power(total, HALF), coefficient(1.0))
 
 
-class _View(NamedTuple):
-    """The rows in other variables."""
-
-    groups: list[Node]
-    columns: np.ndarray
-    model: LogModel | None
-
-    @property
-    def misfit(self) -> float:
-        return self.model.misfit if self.model else math.inf
-
-
-def relations(target: Target) -> Iterator[list[Node]]:
-    """Yield the relations among the variables, and then under the likeliest substitutions."""
-    context = target.context
-    problem, counter = context.problem, context.counter
-    if problem.noisy or context.variables > MOST_VARIABLES:
-        return
-    rows = np.flatnonzero(problem.more_rows.weights * problem.more_rows.target)
-    rows = rows[:: max(len(rows) // _ROWS, 1)]
-    columns, values = problem.more_rows.columns[:, rows], problem.more_rows.target[rows]
-    if len(rows) < _MOST_TERMS:
-        return
-    values = values / np.median(np.abs(values))
-    known: dict[tuple[bytes, tuple[float, ...]], np.ndarray] = {}
-
-    def view_of(groups: list[Node]) -> _View:
-        for group in groups:
-            if (group.key, group.scalars) not in known:
-                known[group.key, group.scalars] = evaluate(group, columns)
-        new = np.array([known[group.key, group.scalars] for group in groups])
-        counter.charge(3 * work.CHILD + 0.3 * len(rows) * terms_of_log_model(len(new)) ** 2)
-        return _View(groups, new, log_model(new, values))
-
-    def ranked(view: _View) -> list[_View]:
-        assert view.model and problem.units is not None
-        is_open = ~view.model.is_factor | (view.model.factor == 0)
-        among = [g.index for g in itertools.compress(view.groups, is_open) if g.op == VARIABLE]
-        views = map(view_of, substitutions(view.groups, among, columns, problem.units))
-        limit = _MOST_MISFIT * view.misfit
-        return sorted([v for v in views if v.misfit < limit], key=lambda v: v.misfit)
-
-    plain = view_of([*map(variable, range(context.variables))])
-    yield _seeds(plain, values, counter)
-    if plain.model and problem.units is not None:
-        views = ranked(plain)
-        yield _seeds(views[0], values, counter) if views else []
-        further = ranked(views[0])[:2] if views else []
-        for view in [*views[1:4], *further, *views[4:_SUBSTITUTIONS]]:
-            yield _seeds(view, values, counter)
-
-
-def _seeds(view: _View, target: np.ndarray, counter: WorkCounter) -> list[Node]:
-    """Return the spellings of the shortest relation in one set of variables, if there is any."""
+def relations_in(view: View, counter: WorkCounter) -> list[Node]:
+    """Return the spellings of each short relation, up to the first that is exact."""
     found = []
-    for relation in itertools.chain(
-        _dense_relations(view, target, counter), _greedy(view, target, counter)
-    ):
-        if len(relation.above.exponents) + len(relation.below.exponents) <= _MOST_TERMS:
+    for relation in itertools.chain(_dense_relations(view, counter), _greedy(view, counter)):
+        if len(relation.above.exponents) + len(relation.below.exponents) <= MOST_TERMS:
             found.append(relation)
             if relation.loss < _EXACT:
                 break
-    reduction, is_signed = Reduction(ONE, view.groups), view.columns.min(axis=1) < 0
-    return [reduction.in_variables(tree) for r in found for tree in r.spellings(is_signed)]
+    is_signed = view.columns.min(axis=1) < 0
+    return [view.in_variables(tree) for r in found for tree in r.spellings(is_signed)]
 
 
-def _dense_relations(view: _View, target: np.ndarray, counter: WorkCounter) -> Iterator[_Relation]:
+def _dense_relations(view: View, counter: WorkCounter) -> Iterator[_Relation]:
     """Yield relations among all monomials in the variables that are no mere factor in front."""
     factor, choices = np.zeros(len(view.columns)), [np.zeros(len(view.columns), bool)]
     if view.model:  # a slope of 0 or ½ is often the mean of a bend
         factor, is_factor = view.model.factor, view.model.is_factor
         choices = [is_factor, is_factor & (factor != 0) & (factor % 1 == 0)]
     for is_factor in np.unique(choices, axis=0)[::-1]:
-        yield from _dependences(view, target, factor * is_factor, ~is_factor, counter)
+        yield from _dependences(view, factor * is_factor, ~is_factor, counter)
 
 
 def _dependences(
-    view: _View, target: np.ndarray, factor: np.ndarray, is_inside: np.ndarray, counter: WorkCounter
+    view: View, factor: np.ndarray, is_inside: np.ndarray, counter: WorkCounter
 ) -> Iterator[_Relation]:
     """Yield the first dependence among the monomials m and m*(y/factor)**k, in order of degree."""
-    variables, inside = len(view.columns), np.flatnonzero(is_inside)
+    variables, inside, target = len(view.columns), np.flatnonzero(is_inside), view.target
     most = int(min(_MOST_COLUMNS, 0.7 * len(target))) // 2
     low = all_up_to_degree(len(inside), most)
     exponents = np.zeros((len(low), variables))
@@ -182,10 +121,10 @@ def _dependences(
             yield _Relation(degree, *[_positive(side, view.columns) for side in sides], loss)
 
 
-def _greedy(view: _View, target: np.ndarray, counter: WorkCounter) -> Iterator[_Relation]:
+def _greedy(view: View, counter: WorkCounter) -> Iterator[_Relation]:
     """Yield a sparse sum of monomials that gives y, y² or a reciprocal, by forward selection."""
-    step = max(len(target) // _GREEDY_ROWS, 1)
-    columns, target = view.columns[:, ::step], target[::step]
+    step = max(len(view.target) // _GREEDY_ROWS, 1)
+    columns, target = view.columns[:, ::step], view.target[::step]
     table = exponent_table(len(columns), _MONOMIALS)
     values = monomial_values(table, columns)
     table = table[is_defined := np.isfinite(values).all(axis=1)]
@@ -213,7 +152,7 @@ def _greedy(view: _View, target: np.ndarray, counter: WorkCounter) -> Iterator[_
             yield _Relation(abs(k), *((total, one) if k > 0 else (one, total)), loss)
 
 
-def _centres(view: _View, degree: int) -> np.ndarray:
+def _centres(view: View, degree: int) -> np.ndarray:
     """Return exponents near which those of the terms of y**degree may lie."""
     centres = [np.zeros(len(view.columns))]
     if view.model:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from enumsr.expression.tree import Node
 from enumsr.search.context import SearchContext
 from enumsr.search.expand.completions import CompletionTables
-from enumsr.search.seeds import additive, linear, powers, relations, shapes
+from enumsr.search.seeds import additive, linear, powers, shapes
 from enumsr.search.seeds.target import Target
 from enumsr.search.transforms import TargetTransform
 
@@ -14,7 +14,6 @@ Source = Callable[[Target], Iterator[list[Node]]]  # it yields a moment's worth 
 
 # By name, so that `benchmarks/ablation.py` can switch each off.
 FIRST: dict[str, Source] = {"power laws": powers.power_laws}
-PRECISE: dict[str, Source] = {"relations": relations.relations}
 FOR_EACH_TRANSFORM: dict[str, Source] = {
     "sums of monomials": linear.sums_of_monomials,
     "polynomials": linear.polynomials,
@@ -27,7 +26,6 @@ FOR_THE_TARGET: dict[str, Source] = {
     "series": shapes.series,
     "pairs": shapes.pairs,
 }
-_PRECISE_SHARE = 12  # times the work of any other source
 
 
 def rounds_of_seeds(
@@ -45,13 +43,9 @@ def rounds_of_seeds(
     first = [(n, source(target)) for n, target in targets for source in FIRST.values()]
     others = [(0, source(targets[0][1])) for source in FOR_THE_TARGET.values()]
     others[1:1] = [(n, source(t)) for n, t in targets for source in FOR_EACH_TRANSFORM.values()]
-    precise = [(0, source(targets[0][1]), _PRECISE_SHARE) for source in PRECISE.values()]
-    later = [*precise, *[(n, source, 1) for n, source in others]][share]
-    sources = [(n, source, 1) for n, source in first] + later
-    turns = [(0.0, place, *turn) for place, turn in enumerate(sources)]
+    turns = [(0.0, place, *turn) for place, turn in enumerate(first + others[share])]
     while turns:
-        spent, place, number, source, weight = heapq.heappop(turns)
+        spent, place, number, source = heapq.heappop(turns)
         if (seeds := next(source, None)) is not None:
             yield number, seeds
-            spent += cost_of_round() / weight
-            heapq.heappush(turns, (spent, place, number, source, weight))
+            heapq.heappush(turns, (spent + cost_of_round(), place, number, source))

@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from enumsr.expression.canonical import add, apply, invert, multiply
+from enumsr.expression.canonical import add, apply, invert, multiply, power
 from enumsr.expression.operators import COS, LOG, SIN
-from enumsr.expression.tree import Node, coefficient, variable
+from enumsr.expression.tree import Node, coefficient, number, variable
 
 _DEGREES = (4 * math.pi, 720)  # a column that reaches so far is taken to be in degrees
 
@@ -51,6 +51,8 @@ def substitutions(
         phase = _scaled(units[first] * units[second], a, b)
         for function, argument in itertools.product((COS, SIN), (difference, phase)):
             yield replaced(pair, apply(function, argument))
+        gap = add(_scaled(units[first], a), _scaled(-units[second], b))
+        yield from (replaced(pair, gap), replaced(pair, power(gap, number(2))))
         for column in pair:  # the other may stand in a wave of its own
             yield replaced([column], apply(COS, phase))
         if columns[[first, second]].min() > 0:
