@@ -70,7 +70,11 @@ def run(task, options):
     start = time.process_time()
     model = SymbolicRegressor(n_jobs=1, **options).fit(X, y)
     seconds = time.process_time() - start
-    return scored(model, problem, X, y, clean) | {"seed": seed, "seconds": seconds}
+    return scored(model, problem, X, y, clean) | {
+        "seed": seed,
+        "seconds": seconds,
+        "work": model.result_.work,
+    }
 
 
 def summary(scores):
@@ -86,7 +90,8 @@ def summary(scores):
         f"{column('beyond').mean():.1%} beyond, where their median width is "
         f"{np.median(column('width')):.1%}.",
         f"{column('waves').sum()} of {column('front_rows').sum()} front rows have a false wave.",
-        f"A table takes {column('seconds').mean():.1f} s.",
+        f"A table takes a median of {np.median(column('seconds')):.1f} s and "
+        f"{np.median(column('work')):,.0f} units, and {column('seconds').mean():.1f} s on average.",
     ]
     for low, high in pairwise(_STATED):
         if (within := (low <= stated) & (stated < high)).any():

@@ -1,8 +1,15 @@
 """Each method as a function from a table to its formulas, the one that it chooses first."""
 
+import json
+import os
 import re
+import shlex
+import subprocess
+import sys
 import time
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
+from subprocess import PIPE
 
 import numpy as np
 import sympy
@@ -37,13 +44,37 @@ def operon(X, y, variables, seconds, seed, grammar):
         n_threads=1,
         random_state=seed,
     ).fit(np.asfortranarray(X), y)
-    front = sorted(model.pareto_front_, key=lambda entry: entry["mean_squared_error"])
-    # Single precision cannot tell apart errors this close to the best.
-    limit = 1.5 * front[0]["mean_squared_error"] + 1e-9 * np.var(y)
-    best = [entry for entry in front if entry["mean_squared_error"] <= limit]
-    best = best[:1] + sorted(best[1:], key=lambda entry: entry["length"])[:5]
+    best = _most_accurate(model.pareto_front_, "mean_squared_error", "length", y)
     texts = [model.get_model_string(entry["tree"], 15).replace("^", "**") for entry in best]
     named = [re.sub(r"\bX(\d+)", lambda match: variables[int(match[1]) - 1], t) for t in texts]
+    return [parse(text, variables) for text in named]
+
+
+def _most_accurate(front, error, length, y):
+    """Return a front's best entry, and the shortest few that are as good in single precision."""
+    front = sorted(front, key=lambda entry: entry[error])
+    best = [entry for entry in front if entry[error] <= 1.5 * front[0][error] + 1e-9 * np.var(y)]
+    return best[:1] + sorted(best[1:], key=lambda entry: entry[length])[:5]
+
+
+@cache
+def pysr_process():
+    """Start PySR, and wait until it has compiled. PYSR_PYTHON is the command for its Python."""
+    command = shlex.split(os.environ.get("PYSR_PYTHON", sys.executable))
+    worker = str(Path(__file__).with_name("pysr_worker.py"))
+    process = subprocess.Popen([*command, worker], stdin=PIPE, stdout=PIPE, text=True)
+    if "ready\n" not in process.stdout:
+        raise RuntimeError("PySR did not start: see docs/benchmarks.md")
+    return process
+
+
+def pysr(X, y, variables, seconds, seed, grammar):
+    process, table = pysr_process(), {"X": X.tolist(), "y": y.tolist()}
+    print(json.dumps(table | {"seconds": seconds, "seed": seed}), file=process.stdin, flush=True)
+    answer = json.loads(process.stdout.readline())
+    front = [{"loss": loss, "length": len(text), "text": text} for loss, text in answer]
+    texts = [entry["text"] for entry in _most_accurate(front, "loss", "length", y)]
+    named = [re.sub(r"\bx(\d+)", lambda match: variables[int(match[1])], t) for t in texts]
     return [parse(text, variables) for text in named]
 
 
@@ -84,4 +115,4 @@ def gplearn(X, y, variables, seconds, seed, grammar):
 
 
 OURS = {"enumsr": enumsr, "slides-priority": partial(enumsr, priority="length-against-error")}
-METHODS = {**OURS, "operon": operon, "gplearn": gplearn}
+METHODS = {**OURS, "operon": operon, "pysr": pysr, "gplearn": gplearn}

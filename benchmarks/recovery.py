@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.judge import is_recovered
-from benchmarks.methods import METHODS, OURS
+from benchmarks.methods import METHODS, OURS, pysr_process
 from benchmarks.suites import SUITES, load_suite, numeric
 
 
@@ -56,10 +56,12 @@ def run_all_methods(problem, settings):
     return [run(problem, method, settings) for method in settings.methods]
 
 
-def warm_up(grammar):
+def warm_up(settings):
     """Loading the kernels is not part of any problem's time."""
     X = np.linspace(1, 2, 30)[:, None]
-    OURS["enumsr"](X, np.sin(X[:, 0]), ["x"], 0.1, 0, grammar)
+    OURS["enumsr"](X, np.sin(X[:, 0]), ["x"], 0.1, 0, settings.grammar)
+    if "pysr" in settings.methods:
+        pysr_process()
 
 
 def main():
@@ -90,7 +92,7 @@ def main():
     print("| --- " * (1 + 3 * len(settings.methods)) + "|")
     counted = []
     spawn = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(settings.processes, spawn, warm_up, (settings.grammar,)) as pool:
+    with ProcessPoolExecutor(settings.processes, spawn, warm_up, (settings,)) as pool:
         rows = pool.map(partial(run_all_methods, settings=settings), problems)
         for problem, scores in zip(problems, rows, strict=True):
             mark, formula = (

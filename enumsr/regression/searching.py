@@ -151,6 +151,9 @@ def search_table(
         seeds=list(filter(None, seeds)),
         sets_outliers_aside=problem.sets_outliers_aside,
         may_be_precise=True,
+        may_settle=not (
+            options.budget or options.time_limit or options.exhaustive or options.max_size
+        ),
         priority=options.priority,
         exhaustive=options.exhaustive,
         max_size=options.max_size,
@@ -210,7 +213,7 @@ def _search_holes(
     form: Form, problem: PreparedTable, plan: Plan, runner: Runner, on_step: OnStep
 ) -> Searched:
     """Search the grammar for what fills a form's holes."""
-    plan = replace(plan, sets_outliers_aside=False)  # a hole's rows are not the user's
+    plan = replace(plan, sets_outliers_aside=False, may_settle=False)  # its rows are not the user's
     if not plan.exhaustive:
         task = HoleSearch(form, problem.observations, plan, runner.workers)
         stop_reason = runner.run(task, on_step)

@@ -35,6 +35,11 @@ class Archive:
         self.best: Fit | None = None
         self._best_rank = math.inf, 0
 
+    @property
+    def best_score(self) -> float:
+        """The best fit's score, which is infinite while there is none."""
+        return self._best_rank[0]
+
     def offer(self, fit: Fit) -> bool:
         """Keep a fit if it is among the best of its size, and return whether it is."""
         score, size = quick_score(fit, self._rows), fit.shape.size

@@ -29,7 +29,7 @@ from enumsr.search.rows import RowSchedule
 from enumsr.search.scaling import Scaling, Wrapping
 from enumsr.search.shortest_first import ShortestFirst
 from enumsr.search.state import LoopState, SearchState
-from enumsr.search.stopping import ExactFitWatch
+from enumsr.search.stopping import ExactFitWatch, SettlingWatch
 
 PRIORITIES: dict[str, type[Priority]] = {
     "guided": GuidedPriority,
@@ -53,6 +53,7 @@ class Plan:
     first_stage: int = 0  # of `rows.STAGES`
     wrapping: Wrapping | None = None  # only if exhaustive
     sets_outliers_aside: bool = False
+    may_settle: bool = False  # whether to stop when more work is unlikely to change the answer
     may_be_precise: bool = False  # whether the rows may have next to no noise
     constraints: Constraints | None = None  # which the formulas that are kept should meet
 
@@ -105,7 +106,7 @@ class Search:
     def step(self) -> None:
         """Do one thing, so that a step which only waits for a job counts no work."""
         state, counter = self._state, self.context.counter
-        is_behind = state.shortest_first_work <= tuning.SHORTEST_FIRST_SHARE * counter.work
+        is_behind = state.shortest_first_work <= self._shortest_first_due()
         ends_soon = state.exact is not None and state.exact[1] < 2 * tuning.OPENING_WORK
         if self._seeds or not (counter.work or self._plan.exhaustive):
             self._fit_seeds()
@@ -119,6 +120,13 @@ class Search:
         counter.close_step()
         if not self._plan.exhaustive:
             self._exact_fits.watch(self.context.archive, counter.work)
+            self._settling.watch(self.context.archive, counter.work)
+
+    def _shortest_first_due(self) -> float:
+        """Return the work owed to the shortest sentences. Under a size limit they may end it."""
+        early = self.work if self._plan.max_size else min(self.work, tuning.OPENING_WORK)
+        late = self.work - early
+        return tuning.SHORTEST_FIRST_SHARE * early + tuning.LATE_SHORTEST_FIRST_SHARE * late
 
     def _fit_seeds(self) -> None:
         seeds, self._seeds = self._seeds, []
@@ -138,6 +146,7 @@ class Search:
         if data := self._rows.review(archive, self.context.data, self.work):
             kept = archive.ranked(_KEPT_BY_JOBS if self._priority.shared_state else None)
             self._use(data)
+            self._state.leading_score = None
             self._priority.restart([fit.tree() for fit in kept])
 
     def _use(self, data: Data) -> None:
@@ -172,6 +181,7 @@ class Search:
             plan.sets_outliers_aside,
         )
         self._exact_fits = ExactFitWatch(self._rows, state)
+        self._settling = SettlingWatch(self._rows, state)
 
     # What its callers ask of it
 
@@ -188,7 +198,14 @@ class Search:
         is_finished, exact = self._shortest.cursor.is_finished, self._state.exact
         if exact and (is_finished or self.work >= exact[1]):
             return "exact"
-        return "exhausted" if is_finished else None
+        if is_finished:
+            return "exhausted"
+        may_settle = self._plan.may_settle and not self._seeds
+        return (
+            "settled"
+            if may_settle and self._settling.is_settled(self.context.archive, self.work)
+            else None
+        )
 
     @property
     def exhaustive_size(self) -> int:

@@ -143,6 +143,11 @@ class RowSchedule:
         state.likelihood, state.noisy = model, noisy
         return reweighted
 
+    def leaves_only_noise(self, tree: Node) -> bool:
+        """Return whether a fit explains most of the target, and neighbours' residuals disagree."""
+        gauge = self._gauge
+        return gauge.smoothness(tree) < STAGES[1].smoothness and not gauge.explains_little(tree)
+
     def _best_explanation(self, archive: Archive) -> Explanation | None:
         """Return the noise model and outliers with the best evidence, unless misfit remains."""
         has_choice = len(self._likelihoods) > 1 or self._sets_outliers_aside

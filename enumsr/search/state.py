@@ -23,6 +23,8 @@ class LoopState(Struct):
     noisy: bool = False
     shortest_first_work: int = 0
     exact: tuple[int, int] | None = None  # the complexity of an exact fit, and when to stop
+    last_gain: int = 0  # the work at which the best fit last became much better
+    leading_score: float | None = None  # of that fit, under the current rows and weights
 
 
 class Cursor(NamedTuple):

@@ -1,4 +1,4 @@
-"""Whether a fit is exact, and how long to look for a shorter one."""
+"""When a search may stop: after an exact fit, or once its answer is settled."""
 
 import math
 
@@ -10,9 +10,11 @@ from enumsr.search.archive import Archive
 from enumsr.search.rows import RowSchedule
 from enumsr.search.scoring import complexity
 from enumsr.search.state import LoopState
+from enumsr.search.tuning import SETTLING_FACTOR, SETTLING_WORK
 
 _DOUBT = 10_000  # work after an exact fit that so few digits could give by chance
 _FIRST_ROWS = 4096  # on which a fit must be exact before it is tried on all
+_GAIN = 3.0  # nats by which a new best fit must lead, to delay the end
 _ROUNDING_LOSS, _FAR_FROM_EXACT = 1e-28, 1e-12
 
 
@@ -67,3 +69,28 @@ class ExactFitWatch:
         elif shorter_loss > _FAR_FROM_EXACT:  # and a series would creep up on the target
             patience = min(patience, 30 * complexity(exact.shape))
         return int(patience if self._is_convincing(exact) else max(patience, _DOUBT))
+
+
+class SettlingWatch:
+    """Notes in the loop's state when the best fit last gained much, and tells if it is settled."""
+
+    def __init__(self, rows: RowSchedule, state: LoopState) -> None:
+        self._rows, self._state = rows, state
+        self._judged: tuple[Fit | None, bool] = None, False
+
+    def watch(self, archive: Archive, work: int) -> None:
+        """Note a gain. The first score under new rows or weights is none."""
+        state = self._state
+        if state.leading_score is None or archive.best_score < state.leading_score - _GAIN:
+            state.last_gain = state.last_gain if state.leading_score is None else work
+            state.leading_score = archive.best_score if archive.best else None
+
+    def is_settled(self, archive: Archive, work: int) -> bool:
+        """Return whether the best fit has long had no better rival, and leaves only noise."""
+        state, best = self._state, archive.best
+        least = SETTLING_WORK * max(len(self._rows.observations.columns) / 2, 1)
+        if best is None or state.exact or work < max(least, SETTLING_FACTOR * state.last_gain):
+            return False
+        if self._judged[0] is not best:
+            self._judged = best, self._rows.leaves_only_noise(best.tree())
+        return self._judged[1]

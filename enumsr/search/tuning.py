@@ -5,9 +5,9 @@ Work is in the units of `runtime/work.py`: about 0.1 ms. `benchmarks/recovery.py
 
 from typing import NamedTuple
 
-# The share that fits the shortest sentences in order. More raises the size up to which the search
-# is complete, and leaves less for long laws.
-SHORTEST_FIRST_SHARE = 0.1
+# The share that fits the shortest sentences in order, during the opening and after it. More raises
+# the size up to which the search is complete, but leaves less for long laws and for other cores.
+SHORTEST_FIRST_SHARE, LATE_SHORTEST_FIRST_SHARE = 0.1, 0.015
 
 # Seeds get this much work before the first visit, then as much as the visits until `EARLY_WORK`,
 # and then this share of it. They find most simple laws at once, and little after that.
@@ -31,6 +31,10 @@ FIRST_REVIEW, REVIEW_GROWTH = 400, 1.6
 # From this work on, a review weighs every noise model and looks for outliers. That is too slow for
 # a search that ends within a moment.
 FIRST_NOISE_REVIEW = 2500
+
+# Under the default budget, a fit that leaves only noise is settled after this much work (more with
+# over two variables), and this many times the work at which the best fit last gained much.
+SETTLING_WORK, SETTLING_FACTOR = 10_000, 3
 
 # What a unit of `scoring.complexity` costs in nats. More favours short formulas over close ones.
 NATS_PER_COMPLEXITY = 1.2

@@ -21,6 +21,7 @@ class LogModel(NamedTuple):
 
     slopes: np.ndarray  # by each log |x|, in the middle of the rows
     is_factor: np.ndarray  # whether a variable's slope is constant, and a multiple of ½
+    is_sure: np.ndarray  # whether it is also precisely known, and not 0
     factor: np.ndarray  # the exponents of those variables, and 0 for the others
     curvature: np.ndarray  # the matrix of the quadratic terms
     misfit: float  # the variance of the residual
@@ -64,14 +65,17 @@ def log_model(columns: np.ndarray, target: np.ndarray) -> LogModel | None:
     triangle = triangular_factor(np.vstack([design.T, 1e-7 * np.eye(len(design))]))
     inverse = lapack.dtrtri(triangle[:-1, :-1])[0]
     solution, variance = inverse @ triangle[:-1, -1], triangle[-1, -1] ** 2 / (rows - len(inverse))
-    evidence = (solution**2 / (variance * np.sum(inverse**2, axis=1)))[variables:-1]
+    errors = np.sqrt(variance * np.vecdot(inverse, inverse))
+    evidence = (solution / errors)[variables:-1] ** 2
     holds = np.eye(variables)[pairs].max(axis=1)  # which variables each curved term has
     holds = np.vstack([holds, np.eye(variables)[is_signed]])
-    slopes = solution[:variables] * lengths[-1] / lengths[:variables].clip(1e-300)
-    is_factor = evidence @ holds < _MOST_CURVATURE * holds.sum(axis=0)
+    units = lengths[-1] / lengths[:variables].clip(1e-300)
+    slopes = solution[:variables] * units
     slopes[~(np.abs(slopes) < _STEEPEST)] = 0.0  # as when two columns are nearly one
     nearest = np.where(is_signed, slopes.round(), (2 * slopes).round() / 2)
+    is_factor = evidence @ holds < _MOST_CURVATURE * holds.sum(axis=0)
     is_factor &= np.abs(slopes - nearest) < _MOST_SLOPE_ERROR
+    is_sure = is_factor & (nearest != 0) & (errors[:variables] * units < _MOST_SLOPE_ERROR / 3)
     misfit = float(variance * lengths[-1] ** 2)
     curvature, quadratic = (
         np.zeros((variables, variables)),
@@ -79,4 +83,4 @@ def log_model(columns: np.ndarray, target: np.ndarray) -> LogModel | None:
     )
     curvature[*pairs.T] = solution[quadratic] / lengths[quadratic].clip(1e-300)
     factor = np.where(is_factor, nearest, 0.0)
-    return LogModel(slopes, is_factor, factor, curvature + curvature.T, misfit)
+    return LogModel(slopes, is_factor, is_sure, factor, curvature + curvature.T, misfit)

@@ -1,4 +1,4 @@
-"""Seeds for rows with little or no noise, which do not depend on any fit or on the rows' weights."""
+"""Seeds for rows with little or no noise, which depend on no fit and on no weights."""
 
 import itertools
 import math
@@ -43,10 +43,11 @@ def precise_seeds(context: SearchContext) -> Iterator[list[Node]]:
     views = viewer.substituted(plain)
     for view in views[:1]:
         yield relations_in(view, counter)
-    for view in [plain, *views[:1]]:
-        yield profiles_in(view, context)
+    yield profiles_in(plain, context)
     for view in views[1:_EARLY]:
         yield relations_in(view, counter)
+    for view in views[:_EARLY]:
+        yield profiles_in(view, context)
     for view in viewer.substituted(views[0])[:_EARLY] if views else ():
         yield relations_in(view, counter)
     for function, inverse, largest in _OUTER:
@@ -83,7 +84,7 @@ class _Viewer:
         """Return the views after one more substitution, in order of their misfit."""
         if view.model is None or self._units is None:
             return []
-        bent = itertools.compress(view.groups, view.model.factor == 0)
+        bent = itertools.compress(view.groups, ~view.model.is_sure)
         among = [group.index for group in bent if group.op == VARIABLE]
         views = [
             self.view(groups, view.target)

@@ -30,8 +30,9 @@ from enumsr.search.expand.monomials import (
 from enumsr.search.seeds.factoring import View
 
 _GREEDY_ROWS = 64
+_FLOOR = 0.3  # of the median: smaller values count by their absolute error
 _FALL = 1e-3  # of the residual's norm, at one term
-_MONOMIALS, _MOST_PICKS, _HANDICAP = 1700, 24, 0.15  # of forward selection
+_MONOMIALS, _MOST_PICKS, _HANDICAP = 1700, 24, 0.1  # of forward selection
 _MOST_COLUMNS = 145  # of a regression on all monomials
 MOST_TERMS = 12
 _EXACT = 1e-22  # a loss
@@ -117,8 +118,10 @@ def _dependences(
         if (is_below := used % 2 == 1).any() and not is_below.all():
             above = terms.exponents[~is_below] + degree * factor, -terms.coefficients[~is_below]
             below = terms.exponents[is_below], terms.coefficients[is_below]
-            sides = [_Polynomial(*side) for side in (above, below)]
-            yield _Relation(degree, *[_positive(side, view.columns) for side in sides], loss)
+            numerator, denominator = (
+                _positive(_Polynomial(*side), view.columns) for side in (above, below)
+            )
+            yield _Relation(degree, numerator, denominator, loss)
 
 
 def _greedy(view: View, counter: WorkCounter) -> Iterator[_Relation]:
@@ -129,27 +132,45 @@ def _greedy(view: View, counter: WorkCounter) -> Iterator[_Relation]:
     values = monomial_values(table, columns)
     table = table[is_defined := np.isfinite(values).all(axis=1)]
     candidates = Candidates.of(values[is_defined], np.empty(0, int))
-    # The terms' exponents lie around the target's own.
-    trials = [(k, centre) for k in (1, -1, 2, -2) for centre in _centres(view, k)]
-    powers, centres = np.array([k for k, _ in trials]), np.array([c for _, c in trials])
-    multipliers = monomial_values(centres, columns) / target ** powers[:, None]
-    most = min(_MOST_PICKS, len(target) // 2)
+    trials = [*_trials(view, columns, target)]
+    if not trials:
+        return
+    multipliers, targets = np.array([(trial.weights, trial.target) for trial in trials]).swapaxes(
+        0, 1
+    )
     preferences = np.exp(-_HANDICAP * monomial_complexities(table))
-    picks, losses = forward_selections(
-        candidates, multipliers, np.ones_like(multipliers), most, preferences
-    )
-    counter.charge(
-        work.TABLE_CELL * values.size + picks.shape[1] * (40_000 + 12 * len(trials) * len(table))
-    )
-    for (k, centre), picked, left, multiplier in zip(
-        trials, picks, losses, multipliers, strict=True
-    ):
+    most = min(_MOST_PICKS, len(target) // 2)
+    picks, losses = forward_selections(candidates, multipliers, targets, most, preferences)
+    each_pick = 40_000 + 12 * len(trials) * len(table)
+    counter.charge(work.TABLE_CELL * values.size + each_pick * picks.shape[1])
+    for trial, picked, left in zip(trials, picks, losses, strict=True):
         if _last_fall(np.sqrt(np.append(1.0, left))) or left.min(initial=1.0) < _EXACT:
-            design = monomial_values(exponents := table[picked], columns) * multiplier
-            kept, solution, loss = significant_terms(design, np.ones(len(target)))
-            total = _positive(_Polynomial(exponents[kept] + centre, solution), columns)
+            design = monomial_values(table[picked], columns) * trial.weights
+            kept, solution, loss = significant_terms(design, trial.target)
+            total = _positive(_Polynomial(table[picked[kept]] + trial.centre, solution), columns)
             one = _Polynomial(np.zeros((1, len(columns))), np.ones(1))
-            yield _Relation(abs(k), *((total, one) if k > 0 else (one, total)), loss)
+            above, below = (total, one) if trial.degree > 0 else (one, total)
+            yield _Relation(abs(trial.degree), above, below, loss)
+
+
+class _Trial(NamedTuple):
+    """y**degree over the monomial `centre`, as a target for forward selection."""
+
+    degree: int
+    centre: np.ndarray
+    weights: np.ndarray
+    target: np.ndarray  # weighted
+
+
+def _trials(view: View, columns: np.ndarray, target: np.ndarray) -> Iterator[_Trial]:
+    """Yield each power of y over each likely centre, if that is finite on all rows."""
+    for degree in (1, -1, 2, -2):
+        centres = _centres(view, degree)
+        ratios = target**degree / monomial_values(centres, columns)
+        weights = 1 / np.hypot(ratios, _FLOOR * np.median(np.abs(ratios), axis=1, keepdims=True))
+        for centre, ratio, own in zip(centres, ratios, weights, strict=True):
+            if np.isfinite(ratio * own).all():
+                yield _Trial(degree, centre, own, ratio * own)
 
 
 def _centres(view: View, degree: int) -> np.ndarray:
