@@ -14,7 +14,8 @@ from enumsr.expression.editing import with_coefficients
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import POW
 from enumsr.expression.tree import HALF, branch
-from enumsr.fitting.fits import SCATTERED, fit_trees, weighted_rows
+from enumsr.fitting.fits import SCATTERED, fit_trees
+from enumsr.fitting.weighted import weighted_rows
 from enumsr.grammar.enumeration import Enumerator
 from enumsr.grammar.loading import load_grammar
 

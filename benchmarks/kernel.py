@@ -14,7 +14,8 @@ from enumsr.expression.editing import rewrite
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import ADD, COEFFICIENT, FUNCTIONS, MUL, POW
 from enumsr.expression.tree import coefficient, number, variable
-from enumsr.fitting.fits import QUICK, fit_trees, weighted_rows
+from enumsr.fitting.fits import QUICK, fit_trees
+from enumsr.fitting.weighted import weighted_rows
 
 FORMULAS = [
     "2.1*x + 0.7",

@@ -12,7 +12,8 @@ from enumsr.density.writing import plain_tree
 from enumsr.expression.editing import rewrite
 from enumsr.expression.operators import NUMBER
 from enumsr.expression.tree import coefficient
-from enumsr.fitting.fits import FINAL, fit_trees, weighted_rows
+from enumsr.fitting.fits import FINAL, fit_trees
+from enumsr.fitting.weighted import weighted_rows
 
 BUDGETS = [1000 * 2**doublings for doublings in range(8)]
 

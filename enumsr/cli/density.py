@@ -77,9 +77,9 @@ def _parse_levels(text: str | None) -> list[float]:
 @search_options()
 def density(file: str, sheet: str | None, test: str | None, **settings: Any) -> None:
     """Find a closed-form density for the rows of FILE."""
+    from enumsr.cli.columns import split_names
     from enumsr.cli.samples import SampleRoles, draws_like, select_sample
     from enumsr.cli.searching import finish, options_from, start
-    from enumsr.cli.selection import split_names
     from enumsr.density.discovery import discover_density
     from enumsr.density.options import DensityOptions
     from enumsr.io.tables.reading import read_table

@@ -39,8 +39,8 @@ def predict(
     """Print MODEL's predictions, log densities or solution, for the rows of FILE, as CSV."""
     import numpy as np
 
+    from enumsr.cli.columns import select_inputs
     from enumsr.cli.labels import groups_to_predict
-    from enumsr.cli.selection import select_inputs
     from enumsr.cli.series import solution_for
     from enumsr.dynamics.result import ODEResult
     from enumsr.io.models import read_model

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from enumsr.cli.columns import check_distinct, named_inputs, numeric, with_times, without
 from enumsr.cli.labels import as_indices, grouping_of
-from enumsr.cli.selection import check_distinct, named_inputs, numeric, with_times, without
 from enumsr.dynamics.result import Headers, ODEResult
 from enumsr.dynamics.series import Series, series_of
 from enumsr.errors import InputError

@@ -14,13 +14,12 @@ from enumsr.expression.evaluation import evaluate, log_evaluate
 from enumsr.expression.operators import ABS, ADD, COS, SIN, TANH
 from enumsr.expression.rewriting.identities import without_spare_scales
 from enumsr.expression.tree import Node, coefficient, number
-from enumsr.fitting.fits import unweighted
-from enumsr.fitting.kernels.least_squares import Data
 from enumsr.fitting.kernels.screening import normalise_rows
 from enumsr.fitting.likelihoods import Noise, Observations
 from enumsr.fitting.linearisation import Linearised, traces
 from enumsr.fitting.objective import Evaluation, minimise
 from enumsr.fitting.parameters import FreeCoefficients, ParameterMap, Parameters
+from enumsr.fitting.weighted import Data, unweighted
 from enumsr.forms.form import Fitted
 from enumsr.grammar.prior import structure_cost
 from enumsr.selection.assessment import Assessment, estimates_of

@@ -19,7 +19,7 @@ from enumsr.expression.naming import coefficient_names
 from enumsr.expression.operators import COEFFICIENT
 from enumsr.expression.printing import Printer, printed_size, rounded, to_text
 from enumsr.expression.tree import Node, branch, number, variable
-from enumsr.fitting.fits import norm
+from enumsr.fitting.weighted import norm
 from enumsr.selection.findings import Layout
 from enumsr.selection.ranking import front_through_best
 from enumsr.selection.rivals import MOST_RIVALS, TEMPERATURE

@@ -13,8 +13,8 @@ from enumsr.dynamics.prior import system_cost
 from enumsr.dynamics.smoother import Smoother, Solution
 from enumsr.dynamics.system import System
 from enumsr.fitting.evidence import occam_cost
-from enumsr.fitting.fits import norm
 from enumsr.fitting.linearisation import Linearised, linearised
+from enumsr.fitting.weighted import norm
 
 _GAIN = 0.01  # nats, below which a fit has converged
 _SECOND_ORDER = 0.02  # of the noise: the error that linearising and integrating may each make

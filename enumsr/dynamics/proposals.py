@@ -17,10 +17,11 @@ from enumsr.expression.operators import COEFFICIENT, COS, SIN
 from enumsr.expression.rewriting.identities import normal_form, without_spare_scales
 from enumsr.expression.tree import ONE, Node, coefficient, number, variable
 from enumsr.fitting.evidence import occam_cost
-from enumsr.fitting.fits import Fit, fit_trees, norm
+from enumsr.fitting.fits import Fit, fit_trees
 from enumsr.fitting.kernels.least_squares import Effort
 from enumsr.fitting.likelihoods import Gaussian, Observations
 from enumsr.fitting.stepwise import backward_elimination, best_subsets
+from enumsr.fitting.weighted import norm
 from enumsr.grammar.productions import Grammar
 from enumsr.grammar.shapes import shapes_of
 from enumsr.search.scoring import quick_score

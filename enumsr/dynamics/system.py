@@ -10,7 +10,8 @@ from enumsr.expression.editing import coefficient_values, rewrite, with_coeffici
 from enumsr.expression.operators import COEFFICIENT, HOLE, VARIABLE
 from enumsr.expression.rewriting.identities import folded
 from enumsr.expression.tree import VARIABLE_SHIFT, Node, branch, coefficient, variable
-from enumsr.fitting.fits import trace, unweighted
+from enumsr.fitting.fits import trace
+from enumsr.fitting.weighted import unweighted
 
 
 class System(NamedTuple):

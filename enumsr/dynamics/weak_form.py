@@ -17,8 +17,9 @@ from enumsr.dynamics.system import filled
 from enumsr.expression.editing import coefficient_values, with_coefficients
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.tree import Node, variable
-from enumsr.fitting.fits import slope, trace, unweighted
+from enumsr.fitting.fits import slope, trace
 from enumsr.fitting.likelihoods import Observations
+from enumsr.fitting.weighted import unweighted
 
 _STEPS = 6  # of a fit, for as long as they gain much
 _MOST_SPLINES, _LEAST_FREEDOM = 160, 8

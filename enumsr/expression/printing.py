@@ -2,8 +2,11 @@
 
 import math
 import re
+import threading
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
+
+from cachetools import LRUCache, cached
 
 from enumsr.expression.canonical import is_scalar, split_power, split_scale
 from enumsr.expression.constants import spelling
@@ -191,6 +194,7 @@ def to_text(tree: Node, names: Sequence[str], digits: Digits = None) -> str:
     return Printer(names, digits).write(tree).text
 
 
+@cached(LRUCache(2048), lambda tree: (tree.key, tree.scalars), threading.Lock())
 def printed_size(tree: Node) -> int:
     """Return the number of nodes that the printed formula has."""
     columns = [node.index for node in tree.walk() if node.op == VARIABLE]

@@ -6,8 +6,8 @@ import numpy as np
 
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.tree import Node
-from enumsr.fitting.fits import unweighted
 from enumsr.fitting.linearisation import Linearised, traces
+from enumsr.fitting.weighted import unweighted
 
 _ROUNDING = 1e-13  # of the values in a difference
 _EQUAL, _NEARLY, _MARGIN = 1e-10, 0.03, 1e-4  # of a constraint's scale

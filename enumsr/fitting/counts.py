@@ -6,7 +6,6 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 
 from enumsr.errors import InputError
-from enumsr.fitting.kernels.least_squares import Data
 from enumsr.fitting.likelihoods import (
     Likelihood,
     Noise,
@@ -16,6 +15,7 @@ from enumsr.fitting.likelihoods import (
     p_value_of,
     refuse_error_bars,
 )
+from enumsr.fitting.weighted import Data
 
 _NEAR_ZERO, _MOST_POOLED = 0.1, 2.0  # the counts that a pooled row, and all together, may expect
 _OVERDISPERSED = 1e-3  # the p-value below which the errors of counts are scaled up

@@ -8,8 +8,8 @@ import numpy as np
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import FUNCTIONS, WAVE
 from enumsr.expression.tree import Node
-from enumsr.fitting.fits import norm
 from enumsr.fitting.likelihoods import Likelihood, Noise, Observations
+from enumsr.fitting.weighted import norm
 from enumsr.grammar.prior import regression_cost, structure_cost
 
 _HALF_STEP = 0.55  # a least-squares fit of the true law overshoots a little

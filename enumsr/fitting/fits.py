@@ -13,14 +13,8 @@ from enumsr.expression.editing import with_scalars
 from enumsr.expression.operators import COEFFICIENT
 from enumsr.expression.tree import TOKEN_BYTES, Node, variable
 from enumsr.fitting.kernels import interpreter
-from enumsr.fitting.kernels.least_squares import (
-    FIXED,
-    MOST_SCATTERED,
-    UNKNOWN,
-    Data,
-    Effort,
-    fit_batch,
-)
+from enumsr.fitting.kernels.least_squares import FIXED, MOST_SCATTERED, UNKNOWN, Effort, fit_batch
+from enumsr.fitting.weighted import Data, unweighted
 
 QUICK = Effort(passes=10, tolerance=2e-5, starts=24, descents=2)
 STEADY = Effort(passes=25, tolerance=1e-5, starts=16, descents=1)
@@ -32,12 +26,6 @@ _QR_BLOCK = 32  # columns of LAPACK's work space. It is called directly, as NumP
 _ALL_FREE = np.empty(0, int)
 
 
-def norm(values: np.ndarray) -> float:
-    """Return the Euclidean norm, without overflow or underflow."""
-    peak = float(np.max(np.abs(values), initial=0.0))
-    return peak * float(np.linalg.norm(values / peak)) if 0 < peak < np.inf else peak
-
-
 def triangular_factor(matrix: np.ndarray) -> np.ndarray:
     """Return R of the QR decomposition."""
     factored = lapack.dgeqrf(matrix, _QR_BLOCK * matrix.shape[1])[0][: matrix.shape[1]]
@@ -47,12 +35,6 @@ def triangular_factor(matrix: np.ndarray) -> np.ndarray:
 @lru_cache(maxsize=256)
 def _upper_triangle(rows: int, columns: int) -> np.ndarray:
     return np.triu(np.ones((rows, columns), bool))
-
-
-def weighted_rows(columns: np.ndarray, target: np.ndarray, weights: np.ndarray) -> Data:
-    """Return rows for the kernels. The weighted target gets norm 1, so losses are relative."""
-    weights = weights / (norm(weights * target) or norm(weights))
-    return Data(*(np.array(part, float, order="C") for part in (columns, target, weights)))
 
 
 class Fit(NamedTuple):
@@ -153,12 +135,6 @@ def trace(tree: Node, data: Data) -> Trace:
     interpreter.trace(code, np.array(tree.scalars, float), data.columns, data.weights, tape, planes)
     coefficients = np.flatnonzero(code == COEFFICIENT)
     return Trace(planes[interpreter.VALUES], planes[interpreter.ADJOINTS], coefficients)
-
-
-def unweighted(columns: np.ndarray) -> Data:
-    """Return rows of weight 1, for tracing a formula where there is no target."""
-    ones = np.ones(columns.shape[1])
-    return Data(np.ascontiguousarray(columns, float), ones, ones)
 
 
 def slope(tree: Node, columns: np.ndarray, column: int) -> np.ndarray:

@@ -9,8 +9,7 @@ import numpy as np
 from scipy.special import chdtrc, exprel, gammaln
 
 from enumsr.errors import InputError
-from enumsr.fitting.fits import norm, weighted_rows
-from enumsr.fitting.kernels.least_squares import Data
+from enumsr.fitting.weighted import Data, norm, weighted_rows
 
 # Below this share of the target's weighted square, a residual is rounding error.
 EXACT_LOSS = 1e-24

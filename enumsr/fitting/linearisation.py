@@ -8,9 +8,9 @@ import numpy as np
 
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.tree import Node
-from enumsr.fitting.fits import Trace, norm, trace, triangular_factor, unweighted
-from enumsr.fitting.kernels.least_squares import Data
+from enumsr.fitting.fits import Trace, trace, triangular_factor
 from enumsr.fitting.kernels.screening import normalise_rows
+from enumsr.fitting.weighted import Data, norm, unweighted
 
 _CHUNK = 16_384  # rows traced at once
 _SINGULAR = 1e-11  # a singular value below this is a direction that the data leave free

@@ -7,7 +7,6 @@ from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
 
 from enumsr.expression.canonical import add, terms
 from enumsr.expression.editing import columns_used
@@ -15,9 +14,10 @@ from enumsr.expression.evaluation import evaluate
 from enumsr.expression.tree import Node, coefficient
 from enumsr.fitting.counts import Poisson
 from enumsr.fitting.evidence import either, fit_cost, formula_cost
-from enumsr.fitting.fits import STEADY, fit_trees, norm
+from enumsr.fitting.fits import STEADY, fit_trees
 from enumsr.fitting.likelihoods import Gaussian, Likelihood, Noise, Observations
 from enumsr.fitting.outliers import confirmed, outliers_cost, suspects
+from enumsr.fitting.weighted import norm
 
 _REWEIGHTINGS = 2  # of a fit whose weights follow its values
 _TRIMMINGS = 4
@@ -212,6 +212,8 @@ def with_fitted_scatter(
         return float(rows.weights @ sigmas.clip(-1e100, 1e100) ** 2) - freedom
 
     has_root = 0 < largest < math.inf and excess(0) > 0 > excess(1)
+    from scipy.optimize import brentq  # which only error bars need, and is slow to import
+
     return replace(likelihood, scatter=largest * brentq(excess, 0, 1) if has_root else 0.0)
 
 

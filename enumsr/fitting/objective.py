@@ -7,11 +7,10 @@ import numpy as np
 
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.tree import Node
-from enumsr.fitting.fits import norm
-from enumsr.fitting.kernels.least_squares import Data
 from enumsr.fitting.likelihoods import Likelihood, Observations
 from enumsr.fitting.linearisation import Linearised, linearise
 from enumsr.fitting.parameters import Parameters
+from enumsr.fitting.weighted import Data, norm
 
 _DAMPING_FACTOR = 10
 _LEAST_DAMPING = 1 / 300  # after a rejected step, of the curvature along the gradient

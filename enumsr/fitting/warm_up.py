@@ -8,9 +8,10 @@ from numba.core import event
 
 from enumsr.expression.canonical import multiply
 from enumsr.expression.tree import coefficient, variable
-from enumsr.fitting.fits import QUICK, fit_trees, fitted_values, trace, weighted_rows
+from enumsr.fitting.fits import QUICK, fit_trees, fitted_values, trace
 from enumsr.fitting.screening import Screen, on_grid
 from enumsr.fitting.stepwise import forward_selection
+from enumsr.fitting.weighted import weighted_rows
 
 
 class _FirstCompilation(event.Listener):

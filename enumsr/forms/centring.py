@@ -22,9 +22,10 @@ from enumsr.expression.operators import ADD, HOLE, NUMBER
 from enumsr.expression.printing import to_text
 from enumsr.expression.tree import Node, number, variable
 from enumsr.fitting.evidence import waves_in
-from enumsr.fitting.fits import norm, slope, triangular_factor
+from enumsr.fitting.fits import slope, triangular_factor
 from enumsr.fitting.likelihoods import EXACT_LOSS, Likelihood, Observations
 from enumsr.fitting.linearisation import linearise
+from enumsr.fitting.weighted import norm
 from enumsr.forms.fitting import fit_form, improved, plainest
 from enumsr.forms.form import Fitted, Form
 from enumsr.search.rows import well_spread

@@ -15,9 +15,10 @@ from enumsr.expression.operators import COS, MUL, SIN
 from enumsr.expression.rewriting.aliases import with_slowest_waves
 from enumsr.expression.tree import Node, branch, coefficient
 from enumsr.fitting.fits import FINAL, QUICK, fit_trees
-from enumsr.fitting.kernels.least_squares import Data, Effort
+from enumsr.fitting.kernels.least_squares import Effort
 from enumsr.fitting.likelihoods import EXACT_LOSS, Likelihood, Observations
 from enumsr.fitting.linearisation import loss_of
+from enumsr.fitting.weighted import Data
 from enumsr.forms.form import Fitted, Form
 from enumsr.forms.starts import rescaled, restarts
 from enumsr.search.rows import well_spread

@@ -15,7 +15,7 @@ import numpy as np
 
 from enumsr.expression.canonical import build
 from enumsr.expression.editing import columns_used, rewrite, with_coefficients, with_variables
-from enumsr.expression.evaluation import evaluate
+from enumsr.expression.evaluation import evaluate, values_on
 from enumsr.expression.naming import coefficient_names
 from enumsr.expression.operators import ADD, COEFFICIENT, HOLE, MUL, VARIABLE
 from enumsr.expression.printing import to_text
@@ -156,7 +156,7 @@ class Fitted(NamedTuple):
     @property
     def tree(self) -> Node:
         """Return the shape with the values in place."""
-        slots = [evaluate(slot, self.values[:, None])[0] for slot in self.form.slots]
+        slots = [values_on(slot, self.values) for slot in self.form.slots]
         return with_coefficients(self.form.shape, np.array(slots))
 
     @property

@@ -10,7 +10,7 @@ from enumsr.expression.editing import Path, coefficient_values, part_at, parts, 
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import ADD, COEFFICIENT, COS, EXP, MUL, NUMBER, POW, SIN
 from enumsr.expression.tree import Node, branch, coefficient
-from enumsr.fitting.kernels.least_squares import Data
+from enumsr.fitting.weighted import Data
 
 _FACTORS = (-1, 0.1, 0.4, 2.5, 10)
 _SCATTERED = 8  # restarts of all coefficients at once, for each coefficient

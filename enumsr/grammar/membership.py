@@ -390,10 +390,13 @@ def _splits(
     operands: tuple[Operand, ...], into_groups: bool
 ) -> Iterator[tuple[tuple[Operand, ...], tuple[Operand, ...]]]:
     """Yield the ways to take one operand, or any group, out of a sorted multiset."""
-    runs = [tuple(run) for _, run in itertools.groupby(operands)]
     if not into_groups:
-        choices = [[int(run is other) for other in runs] for run in runs]
-    elif math.prod(len(run) + 1 for run in runs) <= _MOST_GROUPINGS:
+        for at, operand in enumerate(operands):
+            if not at or operand != operands[at - 1]:
+                yield (operand,), operands[:at] + operands[at + 1 :]
+        return
+    runs = [tuple(run) for _, run in itertools.groupby(operands)]
+    if math.prod(len(run) + 1 for run in runs) <= _MOST_GROUPINGS:
         choices = [*map(list, itertools.product(*[range(len(run) + 1) for run in runs]))]
     else:  # too many: one operand, or all of one kind, and a rare grouping is missed
         choices = [[n * (run is o) for o in runs] for run in runs for n in (1, len(run))]

@@ -47,6 +47,7 @@ _SCALE, _SHIFT, _RECIPROCAL, _POWER, _FREE_EXPONENT = 0.5, 1.5, 1.0, 1.0, 4.5
 # Laws seldom put a function or a power around more than a polynomial, but for 1/(1 + exp(u)) etc.
 _NESTING, _NESTING_IN_SUM = 3.0, 1.5
 _MOST_DERIVATIONS = 20_000
+_DERIVED_AT_ONCE = 64  # shapes, which is as many as a search asks for
 
 
 class _Part(NamedTuple):
@@ -55,9 +56,13 @@ class _Part(NamedTuple):
     uses: int  # of the argument
 
 
-@lru_cache(maxsize=64)
 def shapes_of(grammar: Grammar, count: int) -> list[Node]:
     """Return the simplest shapes, with u as variable 0 and without a factor in front."""
+    return _simplest(grammar, max(count, _DERIVED_AT_ONCE))[:count]
+
+
+@lru_cache(maxsize=64)
+def _simplest(grammar: Grammar, count: int) -> list[Node]:
     shapes: dict[bytes, Node] = {}
     for tree in _Deriver(grammar).trees():
         shape = multiply(*split_scale(tree)[1])

@@ -13,8 +13,8 @@ from enumsr.expression.dimensions import Dimensions
 from enumsr.expression.editing import with_variables
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.tree import ONE, Node, coefficient, variable
-from enumsr.fitting.fits import norm
 from enumsr.fitting.likelihoods import Gaussian, Observations
+from enumsr.fitting.weighted import norm
 from enumsr.grammar.membership import membership
 from enumsr.grammar.prior import structure_cost
 from enumsr.grammar.productions import Grammar

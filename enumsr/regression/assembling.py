@@ -49,7 +49,7 @@ def result_of(
     members = averaged(ranking) if searched.task and not best.exact and best.role != "form" else []
     return Result(
         variables=dict(zip(symbols, names.columns, strict=True)),
-        formulas=runner.map(lambda entry: describe(*entry), layout.numbered),
+        formulas=runner.map(lambda entry: describe(*entry), layout.numbered, len(rows.target)),
         **layout.fields(searched.task, searched.stop_reason),
         disagreements=_disagreements(layout, rows, likelihood, symbols),
         failed_guesses=problem.given.failures,

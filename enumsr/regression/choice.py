@@ -169,7 +169,7 @@ def _tidied_sentences(
             formula = with_pure_numbers(formula, assess_all)
         return branch.coordinates.in_users_columns(with_free_exponents(formula, assess_all))
 
-    return runner.map(finished, best)
+    return runner.map(finished, best, len(table.target))
 
 
 def _is_sound(formula: Assessment, assess: Assessor) -> bool:

@@ -11,8 +11,8 @@ from enumsr.expression.evaluation import evaluate
 from enumsr.expression.naming import coefficient_names
 from enumsr.expression.operators import COEFFICIENT
 from enumsr.expression.printing import FormPrinter, Printer, to_text
-from enumsr.fitting.fits import norm
 from enumsr.fitting.likelihoods import Likelihood, Observations, StudentT
+from enumsr.fitting.weighted import norm
 from enumsr.regression.diagnostics import FEWEST_ROWS_TO_TEST, columns_with_structure, lacks_fit
 from enumsr.regression.intervals import Band
 from enumsr.regression.result import ChiSquared, Formula, NamedLaw

@@ -9,8 +9,8 @@ from scipy.special import fdtrc, ndtri
 from enumsr.expression.editing import columns_used
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.tree import Node
-from enumsr.fitting.fits import norm
 from enumsr.fitting.likelihoods import Likelihood, Observations
+from enumsr.fitting.weighted import norm
 
 FEWEST_ROWS_TO_TEST = 20
 _STRUCTURE_SIGMAS = 3.5

@@ -7,8 +7,7 @@ import numpy as np
 
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.tree import Node
-from enumsr.fitting.fits import unweighted
-from enumsr.fitting.linearisation import traces
+from enumsr.fitting.weighted import unweighted
 from enumsr.selection.uncertainty import mixture_interval, row_lengths
 
 _ROWS_AT_ONCE = 16_384
@@ -25,6 +24,8 @@ class Band:
         """Return the standard error of the formula's value at each point."""
         if not self.covariance_factor.size:
             return np.zeros(columns.shape[1])
+        from enumsr.fitting.linearisation import traces  # predictions alone need no compiler
+
         chunks = traces(self.tree, unweighted(columns))
         return np.concatenate(
             [row_lengths(part.jacobian.T @ self.covariance_factor) for _, part in chunks]

@@ -16,9 +16,9 @@ from enumsr.expression.rewriting.aliases import with_slowest_waves
 from enumsr.expression.rewriting.identities import normal_form
 from enumsr.expression.tree import Node
 from enumsr.fitting.evidence import either, formula_cost, turns_cost
-from enumsr.fitting.kernels.least_squares import Data
 from enumsr.fitting.likelihoods import EXACT_LOSS, Likelihood, Observations
 from enumsr.fitting.linearisation import loss_of
+from enumsr.fitting.weighted import Data
 from enumsr.forms.catalogue import INPUTS, Law
 from enumsr.forms.centring import fit_form_anywhere
 from enumsr.forms.fitting import assess_form, fit_near, fit_shape

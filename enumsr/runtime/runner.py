@@ -65,6 +65,7 @@ class Task(Protocol):
 AnyTask = TypeVar("AnyTask", bound=Task)
 Item = TypeVar("Item")
 Mapped = TypeVar("Mapped")
+_THREADED_LENGTH = 5000  # on shorter arrays, threads only wait for each other
 _MOST_THREADS = 4  # each holds several copies of a column
 
 
@@ -85,8 +86,12 @@ class Runner:
             helpers = min(resources.cores, resources.processes) - 1
             self.workers = LocalWorkers(context, resources.cores, helpers, resources.job_module)
 
-    def map(self, function: Callable[[Item], Mapped], items: Iterable[Item]) -> list[Mapped]:
-        """Return the function's value for each item, using threads: for work on long arrays."""
+    def map(
+        self, function: Callable[[Item], Mapped], items: Iterable[Item], length: float = math.inf
+    ) -> list[Mapped]:
+        """Return the function's value for each item, on threads if its arrays are long enough."""
+        if self._cores == 1 or length < _THREADED_LENGTH:
+            return list(map(function, items))
         with ThreadPoolExecutor(min(self._cores, _MOST_THREADS)) as pool:
             return list(pool.map(np.errstate(all="ignore")(function), items))
 

@@ -11,7 +11,8 @@ from enumsr.expression.editing import Path
 from enumsr.expression.tree import Node
 from enumsr.fitting.constraints import Constraints
 from enumsr.fitting.fits import Fit, fit_trees
-from enumsr.fitting.kernels.least_squares import Data, Effort
+from enumsr.fitting.kernels.least_squares import Effort
+from enumsr.fitting.weighted import Data
 from enumsr.grammar.membership import membership
 from enumsr.grammar.productions import MOST_NODES, Grammar
 from enumsr.runtime.cache import CandidateCache

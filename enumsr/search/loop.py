@@ -9,8 +9,9 @@ import numpy as np
 from enumsr.expression.tree import Node
 from enumsr.fitting.constraints import Constraints
 from enumsr.fitting.fits import CAREFUL, QUICK, SCATTERED, THOROUGH
-from enumsr.fitting.kernels.least_squares import Data, Effort
+from enumsr.fitting.kernels.least_squares import Effort
 from enumsr.fitting.likelihoods import Likelihood, Observations
+from enumsr.fitting.weighted import Data
 from enumsr.grammar.enumeration import Enumerator
 from enumsr.grammar.productions import MOST_NODES, Grammar
 from enumsr.grammar.scaling import is_unit_free

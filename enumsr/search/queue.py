@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from enumsr.fitting.fits import Fit, fitted_values
-from enumsr.fitting.kernels.least_squares import Data
 from enumsr.fitting.likelihoods import EXACT_LOSS
+from enumsr.fitting.weighted import Data
 from enumsr.search import tuning
 from enumsr.search.scoring import complexity, quick_score
 

@@ -10,10 +10,9 @@ import numpy as np
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.tree import Node
 from enumsr.fitting.counts import Binomial
-from enumsr.fitting.fits import norm
-from enumsr.fitting.kernels.least_squares import Data
 from enumsr.fitting.likelihoods import Likelihood, Observations
 from enumsr.fitting.noise_choice import Explanation, NoiseJudge, witnesses
+from enumsr.fitting.weighted import Data, norm
 from enumsr.runtime.memory import Memory
 from enumsr.search.archive import Archive
 from enumsr.search.state import LoopState

@@ -1,12 +1,14 @@
 """Setting up a run from its options: the workers, the checkpoint and the numerical settings."""
 
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import lru_cache
 
 import msgspec
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 from xxhash import xxh3_64_hexdigest
 
 from enumsr.fitting.warm_up import warm_up
@@ -34,8 +36,15 @@ def running(options: SearchOptions, data: Sequence[np.ndarray | None]) -> Iterat
         warm_up()
         # BLAS's threads would make rounding depend on the machine's cores, and candidates
         # overflow and leave their domains as a matter of course.
-        with threadpool_limits(1), np.errstate(all="ignore"), collecting_rarely():
+        one_thread = _thread_pools(len(sys.modules)).limit(limits=1)
+        with one_thread, np.errstate(all="ignore"), collecting_rarely():
             yield runner
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(modules: int) -> ThreadpoolController:
+    """Return the loaded libraries' pools, which take 5 ms to find and change only with imports."""
+    return ThreadpoolController()
 
 
 def _checkpoint(options: SearchOptions, data: Sequence[np.ndarray | None]) -> Checkpoint | None:

@@ -13,8 +13,9 @@ from xxhash import xxh32_intdigest
 from enumsr.expression.editing import grafted, part_at
 from enumsr.expression.tree import Node
 from enumsr.fitting.fits import CAREFUL, QUICK, THOROUGH, Fit, expected_passes, fit_trees
-from enumsr.fitting.kernels.least_squares import Data, Effort
+from enumsr.fitting.kernels.least_squares import Effort
 from enumsr.fitting.likelihoods import EXACT_LOSS
+from enumsr.fitting.weighted import Data
 from enumsr.grammar.enumeration import Enumerator
 from enumsr.runtime import work
 from enumsr.runtime.jobs import PendingJob, WorkerContext, Workers

@@ -13,7 +13,7 @@ from enumsr.expression.canonical import add, apply, invert, multiply, power
 from enumsr.expression.operators import ADD, EXP
 from enumsr.expression.tree import HALF, Node, coefficient, hole, variable
 from enumsr.fitting.fits import QUICK, fit_trees
-from enumsr.fitting.kernels.least_squares import Data
+from enumsr.fitting.weighted import Data
 from enumsr.grammar.membership import Membership
 
 _MOST_NEGATIVE_ROWS, _DEEPEST_DIP = 0.4, 0.2  # that noise may give a positive law

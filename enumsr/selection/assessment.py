@@ -14,8 +14,7 @@ from enumsr.expression.rewriting.identities import normal_form
 from enumsr.expression.tree import Node
 from enumsr.fitting.constraints import Constraints
 from enumsr.fitting.evidence import fit_cost, formula_cost
-from enumsr.fitting.fits import FINAL, fit_trees, norm
-from enumsr.fitting.kernels.least_squares import Data
+from enumsr.fitting.fits import FINAL, fit_trees
 from enumsr.fitting.likelihoods import (
     Gaussian,
     Likelihood,
@@ -27,6 +26,7 @@ from enumsr.fitting.likelihoods import (
 from enumsr.fitting.linearisation import loss_of
 from enumsr.fitting.objective import LeastSquares, TableObjective, minimise
 from enumsr.fitting.parameters import FreeCoefficients, ParameterMap, Parameters
+from enumsr.fitting.weighted import Data, norm
 from enumsr.selection.uncertainty import row_lengths
 
 # Between these losses, the kernel's normal equations cannot give the last digits, but an SVD can.

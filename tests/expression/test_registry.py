@@ -16,8 +16,9 @@ from enumsr.expression.evaluation import evaluate, log_evaluate
 from enumsr.expression.operators import FUNCTIONS
 from enumsr.expression.printing import to_text
 from enumsr.expression.tree import variable
-from enumsr.fitting.fits import trace, unweighted
+from enumsr.fitting.fits import trace
 from enumsr.fitting.warm_up import warm_up
+from enumsr.fitting.weighted import unweighted
 from enumsr.grammar.enumeration import Enumerator
 from enumsr.grammar.loading import parse_grammar
 from tests.reference import COLUMNS, NAMES, tree

@@ -4,18 +4,9 @@ from hypothesis import assume, given
 from scipy.optimize import least_squares
 
 from enumsr.expression.evaluation import evaluate
-from enumsr.fitting.fits import (
-    CAREFUL,
-    FINAL,
-    QUICK,
-    SCATTERED,
-    THOROUGH,
-    fit_trees,
-    norm,
-    trace,
-    weighted_rows,
-)
+from enumsr.fitting.fits import CAREFUL, FINAL, QUICK, SCATTERED, THOROUGH, fit_trees, trace
 from enumsr.fitting.kernels.least_squares import fit_batch
+from enumsr.fitting.weighted import norm, weighted_rows
 from enumsr.grammar.enumeration import Enumerator
 from enumsr.grammar.loading import load_grammar
 from tests.reference import (

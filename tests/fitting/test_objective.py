@@ -13,10 +13,11 @@ from enumsr.expression.editing import coefficient_values
 from enumsr.expression.operators import EXP, SIN
 from enumsr.expression.tree import coefficient, variable
 from enumsr.fitting import likelihoods
-from enumsr.fitting.fits import FINAL, fit_trees, weighted_rows
+from enumsr.fitting.fits import FINAL, fit_trees
 from enumsr.fitting.kernels.least_squares import FIXED
 from enumsr.fitting.objective import LeastSquares, TableObjective, minimise
 from enumsr.fitting.parameters import FreeCoefficients
+from enumsr.fitting.weighted import weighted_rows
 
 X = np.linspace(0, 10, 60)
 DECAY = "a*exp(-b*x0)"

@@ -1,7 +1,8 @@
 import numpy as np
 
 from enumsr.expression.evaluation import evaluate
-from enumsr.fitting.fits import FINAL, Fit, fit_trees, weighted_rows
+from enumsr.fitting.fits import FINAL, Fit, fit_trees
+from enumsr.fitting.weighted import weighted_rows
 from enumsr.search.queue import Queue, QueueEntry, semantic_hashes
 from tests.reference import COLUMNS, tree
 

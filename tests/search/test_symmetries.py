@@ -3,7 +3,8 @@ import pytest
 
 from enumsr.expression.editing import columns_used
 from enumsr.expression.evaluation import evaluate
-from enumsr.fitting.fits import CAREFUL, fit_trees, weighted_rows
+from enumsr.fitting.fits import CAREFUL, fit_trees
+from enumsr.fitting.weighted import weighted_rows
 from enumsr.search.seeds.symmetries import reductions_of
 from tests.reference import tree
 

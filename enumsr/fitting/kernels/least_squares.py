@@ -24,6 +24,7 @@ from enumsr.fitting.kernels.interpreter import (
     store_scalars,
 )
 from enumsr.fitting.kernels.starts import assign_start, scatter, start_number, uniform
+from enumsr.fitting.weighted import Data
 
 _BLOCK = 256  # rows at a time, so that a formula's planes stay in the cache
 _PADDING = 8  # keeps the planes' rows from sharing cache sets
@@ -57,14 +58,6 @@ class Effort(NamedTuple):
     starts: int  # grid points to try, where coefficients have no values
     descents: int  # how many of the best of them to descend from
     scattered: int = 0  # further starts for each inner coefficient
-
-
-class Data(NamedTuple):
-    """The rows of a weighted least-squares problem."""
-
-    columns: np.ndarray  # (variables, rows)
-    target: np.ndarray
-    weights: np.ndarray
 
 
 class _Scratch(NamedTuple):

@@ -10,8 +10,8 @@ from scipy.special import chdtrc, softmax
 from enumsr.errors import InputError
 from enumsr.expression.naming import Names
 from enumsr.expression.printing import Printer, printed_size, rounded, to_text
-from enumsr.fitting.fits import norm
 from enumsr.fitting.likelihoods import Gaussian, Observations
+from enumsr.fitting.weighted import norm
 from enumsr.regression.describing import Describer, share_explained
 from enumsr.regression.groups.candidates import GroupedFit, aligned
 from enumsr.regression.groups.coefficients import NEW, GroupCoefficients

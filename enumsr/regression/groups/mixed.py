@@ -13,8 +13,9 @@ import numpy as np
 
 from enumsr.expression.evaluation import values_on
 from enumsr.fitting.evidence import fit_cost
-from enumsr.fitting.fits import norm, trace
+from enumsr.fitting.fits import trace
 from enumsr.fitting.likelihoods import Likelihood, Noise, Observations
+from enumsr.fitting.weighted import norm
 from enumsr.forms.form import Fitted
 from enumsr.selection.uncertainty import row_lengths
 

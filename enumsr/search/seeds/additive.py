@@ -11,9 +11,9 @@ from enumsr.expression.editing import columns_used
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import LOG
 from enumsr.expression.tree import ONE, Node, coefficient, number, variable
-from enumsr.fitting.kernels.least_squares import Data
 from enumsr.fitting.likelihoods import EXACT_LOSS
 from enumsr.fitting.stepwise import backward_elimination, forward_selection
+from enumsr.fitting.weighted import Data
 from enumsr.search.seeds.target import Target
 
 _MOST_PICKS = 36

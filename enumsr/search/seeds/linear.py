@@ -9,10 +9,9 @@ from enumsr.expression.canonical import add, apply, invert, multiply
 from enumsr.expression.editing import scale_terms
 from enumsr.expression.operators import LOG
 from enumsr.expression.tree import ONE, Node, coefficient, variable
-from enumsr.fitting.fits import norm
-from enumsr.fitting.kernels.least_squares import Data
 from enumsr.fitting.kernels.screening import normalise_rows
 from enumsr.fitting.stepwise import forward_selection
+from enumsr.fitting.weighted import Data, norm
 from enumsr.search.expand.monomials import (
     all_up_to_degree,
     monomial_tree,

@@ -10,7 +10,8 @@ from enumsr.expression.canonical import apply, multiply
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import ASIN, LOG, VARIABLE
 from enumsr.expression.tree import Node, coefficient, variable
-from enumsr.fitting.fits import STEADY, weighted_rows
+from enumsr.fitting.fits import STEADY
+from enumsr.fitting.weighted import weighted_rows
 from enumsr.runtime import work
 from enumsr.search.context import SearchContext
 from enumsr.search.seeds.factoring import View, log_model, terms_of_log_model

@@ -11,7 +11,8 @@ from enumsr.expression.canonical import add, apply, multiply, power
 from enumsr.expression.editing import with_variables
 from enumsr.expression.operators import EXP, FUNCTIONS
 from enumsr.expression.tree import Node, coefficient, number, variable
-from enumsr.fitting.fits import QUICK, STEADY, weighted_rows
+from enumsr.fitting.fits import QUICK, STEADY
+from enumsr.fitting.weighted import weighted_rows
 from enumsr.grammar.productions import Grammar
 from enumsr.grammar.shapes import shapes_of
 from enumsr.runtime import work

@@ -17,8 +17,8 @@ from enumsr.expression.editing import columns_used, rewrite, scale_terms
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import COS, MUL, POW, SIN, VARIABLE
 from enumsr.expression.tree import ONE, Node, coefficient, number, variable
-from enumsr.fitting.fits import STEADY, fit_trees, norm, slope
-from enumsr.fitting.kernels.least_squares import Data
+from enumsr.fitting.fits import STEADY, fit_trees, slope
+from enumsr.fitting.weighted import Data, norm
 
 MOST_VARIABLES = 12
 _MOST_PARTNERS = 3  # of a variable that is taken into products

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from enumsr.fitting.kernels.least_squares import Data
 from enumsr.fitting.likelihoods import EXACT_LOSS
 from enumsr.fitting.stepwise import Subset, backward_elimination
+from enumsr.fitting.weighted import Data
 from enumsr.search.context import SearchContext
 from enumsr.search.expand.completions import CompletionTables
 from enumsr.search.transforms import TargetTransform
