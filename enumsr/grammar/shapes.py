@@ -38,7 +38,8 @@ from enumsr.expression.operators import (
     SIN,
     VARIABLE,
 )
-from enumsr.expression.tree import Node
+from enumsr.expression.tree import Node, coefficient, variable
+from enumsr.grammar.membership import membership
 from enumsr.grammar.productions import Grammar, Production
 
 # What orders the shapes, in nats, beside each function's cost. A scale is nearly free, since most
@@ -63,14 +64,24 @@ def shapes_of(grammar: Grammar, count: int) -> list[Node]:
 
 @lru_cache(maxsize=64)
 def _simplest(grammar: Grammar, count: int) -> list[Node]:
-    shapes: dict[bytes, Node] = {}
+    """Return the shapes that can stand beside another part, and then those that cannot."""
+    parts: dict[bytes, Node] = {}
+    wholes: dict[bytes, Node] = {}
     for tree in _Deriver(grammar).trees():
         shape = multiply(*split_scale(tree)[1])
         if shape.op != ADD:  # a sum is reached term by term
+            shapes = wholes if _is_only_whole(shape, grammar) else parts
             shapes.setdefault(multiply(*split_scale(_family(shape))[1]).key, shape)
-        if len(shapes) == count:
+        if max(len(parts), len(wholes)) == count:
             break
-    return list(shapes.values())
+    return [*parts.values(), *[shape for key, shape in wholes.items() if key not in parts]]
+
+
+def _is_only_whole(shape: Node, grammar: Grammar) -> bool:
+    """Return whether a shape makes a sentence by itself, but not as a term or as a factor."""
+    admit, term = membership(grammar).admit, multiply(shape, coefficient())
+    other = multiply(variable(1), coefficient())
+    return bool(admit(term)) and not (admit(add(term, other)) or admit(multiply(term, other)))
 
 
 class _Deriver:

@@ -14,7 +14,7 @@ from enumsr.search.expand.arguments import inner_parts
 from enumsr.search.expand.completions import CompletionTables
 from enumsr.search.expand.factors import FactorFinder
 from enumsr.search.expand.screening import Expansion
-from enumsr.search.history import Child, History
+from enumsr.search.history import NO_FITS, Child, FitLog, History
 from enumsr.search.queue import NO_VISITS, Queue, QueueEntry, Visits, semantic_hashes
 from enumsr.search.scoring import complexity, quick_score
 from enumsr.search.seeds.schedule import rounds_of_seeds
@@ -35,12 +35,14 @@ class GuidedSearch:
         seed_share: slice | None = slice(0, None),
         visits: Visits = NO_VISITS,
         least_loss: float = 1.0,
+        fitted: FitLog = NO_FITS,
     ) -> None:
         """`seed_share` selects the seed sources. The share that begins at 0 starts the queue."""
         self._context, self.tables = context, tables
         self._factors = FactorFinder(tables, context)
         self._transforms = transforms_for(context.data, context.problem.noisy, context.membership)
-        self._histories = [History() for _ in self._transforms]
+        earlier_losses = fitted.as_dict()
+        self._histories = [History(k, earlier_losses) for k in range(len(self._transforms))]
         self.queue = Queue(context.rows, loss_of_constant(context.data), visits, least_loss)
         for transform_index, semantic_hash, least, _ in visits.identities():
             self._histories[int(transform_index)].record_if_shortest(semantic_hash, least)
@@ -58,6 +60,11 @@ class GuidedSearch:
     @property
     def has_seeds(self) -> bool:
         return self._seeds is not None
+
+    @property
+    def fitted(self) -> FitLog:
+        """The sentences that this search has fitted."""
+        return FitLog.of(self._histories)
 
     def take_over(self, entries: Sequence[QueueEntry]) -> None:
         """Queue entries that another job left."""

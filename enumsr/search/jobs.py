@@ -23,6 +23,7 @@ from enumsr.search.archive import Archive
 from enumsr.search.context import Problem, SearchContext
 from enumsr.search.expand.completions import CompletionTables
 from enumsr.search.guided import GuidedSearch
+from enumsr.search.history import FitLog
 from enumsr.search.priority import Priority
 from enumsr.search.queue import NO_VISITS, Queue, QueueEntry, Visits, semantic_hashes
 from enumsr.search.seeds.precise import precise_seeds
@@ -33,7 +34,7 @@ from enumsr.search.transforms import loss_of_constant
 _HELPERS_START = 800  # work, so that they are ready when the opening ends
 _FEWEST_AT_ONCE, _MOST_AT_ONCE = 4, 256  # jobs
 _SEED_SHARES = 6  # after a restart, each of this many jobs runs some of the seed sources
-_REMEMBERED_VISITS = 3000
+_REMEMBERED_VISITS, _REMEMBERED_FITS = 3000, 20_000
 _WAITING_PER_HEAP = 6
 _MORE_ENTRIES_BACK = 40  # that a job returns, beyond as many as it took
 _AFTER_EXACT = 800  # work on the parts that an exact fit may do without
@@ -114,7 +115,8 @@ class GuidedPriority(Priority):
             work_when_sent = context.counter.work + len(self._pending) * spec.allowance
             if self._pending and work_when_sent > self.workers.horizon:
                 break
-            job = SearchJob(spec, _latest_visits(shared, spec.visits), context.archive.per_size)
+            visits, fitted = _latest_visits(shared, spec.visits), _latest_fits(shared, spec.fits)
+            job = SearchJob(spec, visits, fitted, context.archive.per_size)
             self._pending.append(self.workers.submit(job, context.problem))
         if not self._pending:
             return False
@@ -127,13 +129,21 @@ class GuidedPriority(Priority):
 def _state_after(opening: GuidedSearch) -> SharedState:
     queue, shares_done = opening.queue, 0 if opening.has_seeds else _SEED_SHARES
     waiting = queue.waiting(_WAITING_PER_HEAP)
-    return SharedState(waiting, [], queue.visits, 0, queue.least_loss, shares_done)
+    return SharedState(
+        waiting, [], queue.visits, 0, queue.least_loss, shares_done, fitted=opening.fitted
+    )
 
 
 def _latest_visits(shared: SharedState, count: int) -> Visits:
     """Return the last visits of the first `count`."""
     end = count - shared.forgotten
     return shared.visits.take(slice(max(end - _REMEMBERED_VISITS, 0), end))
+
+
+def _latest_fits(shared: SharedState, count: int) -> FitLog:
+    """Return the last fits of the first `count`."""
+    end = count - shared.forgotten_fits
+    return shared.fitted.take(slice(max(end - _REMEMBERED_FITS, 0), end))
 
 
 def _plan_jobs(shared: SharedState, context: SearchContext) -> None:
@@ -164,6 +174,7 @@ def _plan_jobs(shared: SharedState, context: SearchContext) -> None:
                 seed_share=share,
                 guide=_symmetry_source(shared.jobs_sent, context),
                 reductions=dict(shared.reductions),
+                fits=shared.forgotten_fits + shared.fitted.size,
             )
         )
         shared.seed_shares_sent += share is not None
@@ -201,23 +212,28 @@ class _Report(NamedTuple):
     fits: list[Fit]
     entries: list[QueueEntry]
     visits: Visits
+    fitted: FitLog
     spent: WorkCount
     reduction: str | None
 
 
 def _merge(report: _Report, shared: SharedState, context: SearchContext) -> None:
-    """Take in what a job found, and forget the visits that no job needs any more."""
+    """Take in what a job found, and forget the visits and fits that no job needs any more."""
     for fit in report.fits:
         context.archive.offer(fit)
         shared.least_loss = min(shared.least_loss, fit.loss)
     shared.waiting += report.entries
     if name := report.reduction:
         shared.reductions[name] = shared.reductions.get(name, 0) + 1
-    visits = shared.visits.plus(report.visits)
+    visits, fitted = shared.visits.plus(report.visits), shared.fitted.plus(report.fitted)
     known_to_jobs = [spec.visits - shared.forgotten for spec in shared.under_way]
     obsolete = max(min([*known_to_jobs, visits.size]) - _REMEMBERED_VISITS, 0)
     shared.visits = visits.take(slice(obsolete, None))
-    shared.forgotten = shared.forgotten + obsolete
+    shared.forgotten += obsolete
+    known_to_jobs = [spec.fits - shared.forgotten_fits for spec in shared.under_way]
+    obsolete = max(min([*known_to_jobs, fitted.size]) - _REMEMBERED_FITS, 0)
+    shared.fitted = fitted.take(slice(obsolete, None))
+    shared.forgotten_fits += obsolete
     # Even an idle job counts, so that a count of work names one point of the search.
     context.counter.charge_job(report.spent._replace(work=report.spent.work + 1))
 
@@ -228,6 +244,7 @@ class SearchJob:
 
     spec: JobSpec
     visits: Visits
+    fitted: FitLog
     kept_per_size: int
     is_compiled = False
 
@@ -239,7 +256,7 @@ class SearchJob:
         context = SearchContext(problem, archive, worker.cache, counter)
         share = None if spec.seed_share is None else slice(spec.seed_share, None, _SEED_SHARES)
         tables = CompletionTables(context, follows_other_jobs=True)
-        search = GuidedSearch(context, tables, share, self.visits, spec.least_loss)
+        search = GuidedSearch(context, tables, share, self.visits, spec.least_loss, self.fitted)
         search.take_over(spec.entries)
         reduction, allowance = self._least_searched_reduction(problem)
         if reduction:
@@ -250,7 +267,8 @@ class SearchJob:
         visits = search.queue.visits.take(slice(self.visits.size, None))
         following = [search.queue.pop() for _ in range(len(spec.entries) + _MORE_ENTRIES_BACK)]
         name = reduction.name if reduction else None
-        return _Report(archive.ranked(), [*filter(None, following)], visits, counter.spent, name)
+        entries = [*filter(None, following)]
+        return _Report(archive.ranked(), entries, visits, search.fitted, counter.spent, name)
 
     def _least_searched_reduction(self, problem: Problem) -> tuple[Reduction | None, int]:
         """Return a way to fewer variables that is still to be searched, and the work for that."""

@@ -11,6 +11,7 @@ from enumsr.expression.encoding import decoded
 from enumsr.expression.tree import Node
 from enumsr.fitting.fits import Fit
 from enumsr.runtime.work import WorkCount
+from enumsr.search.history import NO_FITS, FitLog
 from enumsr.search.queue import QueueEntry, Visits
 
 
@@ -49,6 +50,7 @@ class JobSpec(Struct):
     seed_share: int | None  # which of the seed sources to run
     guide: Node | None  # a fit in which to look for symmetries
     reductions: dict[str, int]  # how often each symmetry was searched
+    fits: int = 0  # as `visits`
 
 
 class SharedState(Struct):
@@ -62,6 +64,8 @@ class SharedState(Struct):
     seed_shares_sent: int = 0
     jobs_sent: int = 0
     reductions: dict[str, int] = {}
+    fitted: FitLog = NO_FITS  # the latest
+    forgotten_fits: int = 0
 
 
 class SearchState(Struct):

@@ -20,6 +20,7 @@ class LogModel(NamedTuple):
     """A regression of log |y| on each log |x|, and on all products of two variables."""
 
     slopes: np.ndarray  # by each log |x|, in the middle of the rows
+    bends: np.ndarray  # the evidence for each variable's quadratic terms
     is_factor: np.ndarray  # whether a variable's slope is constant, and a multiple of ½
     is_sure: np.ndarray  # whether it is also precisely known, and not 0
     factor: np.ndarray  # the exponents of those variables, and 0 for the others
@@ -73,7 +74,8 @@ def log_model(columns: np.ndarray, target: np.ndarray) -> LogModel | None:
     slopes = solution[:variables] * units
     slopes[~(np.abs(slopes) < _STEEPEST)] = 0.0  # as when two columns are nearly one
     nearest = np.where(is_signed, slopes.round(), (2 * slopes).round() / 2)
-    is_factor = evidence @ holds < _MOST_CURVATURE * holds.sum(axis=0)
+    bends = evidence @ holds / holds.sum(axis=0)
+    is_factor = bends < _MOST_CURVATURE
     is_factor &= np.abs(slopes - nearest) < _MOST_SLOPE_ERROR
     is_sure = is_factor & (nearest != 0) & (errors[:variables] * units < _MOST_SLOPE_ERROR / 3)
     misfit = float(variance * lengths[-1] ** 2)
@@ -83,4 +85,4 @@ def log_model(columns: np.ndarray, target: np.ndarray) -> LogModel | None:
     )
     curvature[*pairs.T] = solution[quadratic] / lengths[quadratic].clip(1e-300)
     factor = np.where(is_factor, nearest, 0.0)
-    return LogModel(slopes, is_factor, is_sure, factor, curvature + curvature.T, misfit)
+    return LogModel(slopes, bends, is_factor, is_sure, factor, curvature + curvature.T, misfit)

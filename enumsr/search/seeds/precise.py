@@ -8,7 +8,7 @@ import numpy as np
 
 from enumsr.expression.canonical import apply, multiply
 from enumsr.expression.evaluation import evaluate
-from enumsr.expression.operators import ASIN, LOG, VARIABLE
+from enumsr.expression.operators import ACOS, ASIN, ATAN, LOG, VARIABLE
 from enumsr.expression.tree import Node, coefficient, variable
 from enumsr.fitting.fits import STEADY
 from enumsr.fitting.weighted import weighted_rows
@@ -23,8 +23,13 @@ from enumsr.search.seeds.symmetries import MOST_VARIABLES
 _ROWS = 256
 _EARLY, _LATE = 3, 8  # substitutions that are tried before and after all else
 _MOST_MISFIT = 3.0  # under a substitution, times that without
-# Each outer function, its inverse, and the largest target that it is tried for.
-_OUTER = ((ASIN, np.sin, math.pi / 2), (LOG, np.exp, 30.0))
+# Each outer function, its inverse, and the range of a target that it is tried for.
+_OUTER = (
+    (ASIN, np.sin, -math.pi / 2, math.pi / 2),
+    (ACOS, np.cos, 0.0, math.pi),
+    (ATAN, np.tan, -math.pi / 2, math.pi / 2),
+    (LOG, np.exp, -30.0, 30.0),
+)
 
 
 def precise_seeds(context: SearchContext) -> Iterator[list[Node]]:
@@ -51,8 +56,8 @@ def precise_seeds(context: SearchContext) -> Iterator[list[Node]]:
         yield profiles_in(view, context)
     for view in viewer.substituted(views[0])[:_EARLY] if views else ():
         yield relations_in(view, counter)
-    for function, inverse, largest in _OUTER:
-        if np.abs(target).max() <= largest:
+    for function, inverse, low, high in _OUTER:
+        if low <= target.min() and target.max() <= high:
             inside = viewer.view(plain.groups, inverse(target))
             inner_rows = weighted_rows(viewer.columns, inverse(target), np.ones(len(target)))
             for view in [inside, *viewer.substituted(inside)[:1]]:

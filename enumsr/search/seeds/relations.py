@@ -34,6 +34,7 @@ _FLOOR = 0.3  # of the median: smaller values count by their absolute error
 _FALL = 1e-3  # of the residual's norm, at one term
 _MONOMIALS, _MOST_PICKS, _HANDICAP = 1700, 24, 0.1  # of forward selection
 _MOST_COLUMNS = 145  # of a regression on all monomials
+_FEW_INSIDE = 3  # variables, for which that reaches the fifth degree
 MOST_TERMS = 12
 _EXACT = 1e-22  # a loss
 
@@ -82,12 +83,17 @@ def relations_in(view: View, counter: WorkCounter) -> list[Node]:
 
 def _dense_relations(view: View, counter: WorkCounter) -> Iterator[_Relation]:
     """Yield relations among all monomials in the variables that are no mere factor in front."""
-    factor, choices = np.zeros(len(view.columns)), [np.zeros(len(view.columns), bool)]
-    if view.model:  # a slope of 0 or ½ is often the mean of a bend
-        factor, is_factor = view.model.factor, view.model.is_factor
-        choices = [is_factor, is_factor & (factor != 0) & (factor % 1 == 0)]
-    for is_factor in np.unique(choices, axis=0)[::-1]:
-        yield from _dependences(view, factor * is_factor, ~is_factor, counter)
+    if (model := view.model) is None:
+        no_factor = np.zeros(len(view.columns))
+        yield from _dependences(view, no_factor, no_factor == 0, counter)
+        return
+    # A slope of 0 or ½ is often the mean of a bend, and near zeros of y all slopes are rough.
+    has_whole_slope = model.is_factor & (model.factor != 0) & (model.factor % 1 == 0)
+    bends_least = model.bends.argsort().argsort() < len(model.bends) - _FEW_INSIDE
+    choices = {mask.tobytes(): mask for mask in (bends_least, has_whole_slope, model.is_factor)}
+    exponents = np.where(model.is_factor, model.factor, model.slopes.round())
+    for is_factor in reversed(choices.values()):
+        yield from _dependences(view, exponents * is_factor, ~is_factor, counter)
 
 
 def _dependences(

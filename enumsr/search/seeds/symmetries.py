@@ -12,10 +12,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from enumsr.expression.canonical import add, build, factors, multiply, power, split_power
+from enumsr.expression.canonical import (
+    add,
+    apply,
+    build,
+    factors,
+    multiply,
+    power,
+    split_power,
+    split_scale,
+)
 from enumsr.expression.editing import columns_used, rewrite, scale_terms
 from enumsr.expression.evaluation import evaluate
-from enumsr.expression.operators import COS, MUL, POW, SIN, VARIABLE
+from enumsr.expression.operators import ADD, COS, EXP, MUL, POW, SIN, VARIABLE
 from enumsr.expression.tree import ONE, Node, coefficient, number, variable
 from enumsr.fitting.fits import STEADY, fit_trees, slope
 from enumsr.fitting.weighted import Data, norm
@@ -23,6 +32,7 @@ from enumsr.fitting.weighted import Data, norm
 MOST_VARIABLES = 12
 _MOST_PARTNERS = 3  # of a variable that is taken into products
 _LARGEST_EXPONENT = 6
+_SHORT_PART = 12  # nodes: a longer part of a product may only imitate a short one
 _TOLERANCES = (1.5, 0.3, 5.0)  # times the guide's misfit: how much a merger may change it
 _MOST_ERROR, _POOREST_GUIDE = 0.04, 0.02  # of the target, and of its square
 
@@ -146,7 +156,25 @@ def reductions_of(guide: Node, data: Data) -> list[Reduction]:
     misfit = max(fit.loss, 1e-18) ** 0.5
     errors = dict.fromkeys(min(tolerance * misfit, _MOST_ERROR) for tolerance in _TOLERANCES)
     reductions = [_merged(groups, level, allowed) for allowed in errors]
-    return [way for way in reductions if hidden or len(way.groups) < len(data.columns)]
+    fewer = [way for way in reductions if hidden or len(way.groups) < len(data.columns)]
+    return [*fewer, *_separations(fit.tree())]
+
+
+def _separations(guide: Node) -> Iterator[Reduction]:
+    """Yield each long part of a product that has variables of its own, with the rest in front."""
+    parts: list[tuple[set[int], list[Node]]] = []
+    for factor in split_scale(guide)[1]:
+        is_product = factor.op == EXP and factor.args[0].op == ADD
+        for piece in map(partial(apply, EXP), factor.args[0].args) if is_product else [factor]:
+            columns, pieces = {*columns_used(piece)}, [piece]
+            for shared in [part for part in parts if part[0] & columns]:
+                parts.remove(shared)
+                columns, pieces = columns | shared[0], pieces + shared[1]
+            parts += [(columns, pieces)] * bool(columns)
+    for columns, pieces in parts:
+        others = [piece for part in parts if part[1] is not pieces for piece in part[1]]
+        if others and multiply(*pieces).size > _SHORT_PART:
+            yield Reduction(multiply(*others), [*map(variable, sorted(columns))])
 
 
 def _merged(groups: list[_Group], level: np.ndarray, allowed: float) -> Reduction:
