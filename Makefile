@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test benchmark clean
 
 demo: .venv/installed
-	$(BIN)/enumsr fit examples/planets.csv
+	$(BIN)/enumsr fit examples/assay.csv
 
 test: .venv/installed-dev
 	$(BIN)/ruff check .

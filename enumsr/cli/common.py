@@ -36,6 +36,7 @@ def printing() -> Iterator[None]:
 
 def prepare(inputs: Sequence[str | None] = (), outputs: Sequence[str | None] = ()) -> None:
     """Refuse an output that cannot be written, and compile the kernels if need be."""
+    from enumsr.cli.terminal import Compiling
     from enumsr.fitting.warm_up import warm_up
     from enumsr.output_files import check_writable
     from enumsr.runtime.memory import collect_garbage_rarely
@@ -46,7 +47,8 @@ def prepare(inputs: Sequence[str | None] = (), outputs: Sequence[str | None] = (
     for index, output in enumerate(outputs):
         if output is not None:
             check_writable(output, in_use=list(filter(None, (*inputs, *outputs[:index]))))
-    warm_up(lambda: notify("Compiling the kernels. This happens once, and takes 15 to 30 s."))
+    with Compiling() as compiling:
+        warm_up(compiling.show)
 
 
 def parse_ranges(texts: tuple[str, ...], flag: str) -> dict[Any, tuple[float | None, float | None]]:
@@ -106,7 +108,9 @@ _SEARCH_OPTIONS: list[Decorator] = [
     ),
     click.option("--guess", multiple=True, metavar="TEXT", help="Start from this, and rank it."),
     click.option("--max-size", type=POSITIVE, metavar="S", help="The most nodes in a formula."),
-    click.option("--budget", type=POSITIVE, metavar="N", help="Work to do. Default: about 10 s."),
+    click.option(
+        "--budget", type=POSITIVE, metavar="N", help="Work to do. Default: up to about 10 s."
+    ),
     click.option(
         "--time-limit",
         type=float,

@@ -24,6 +24,22 @@ def console(stderr: bool = False) -> Console:
     return screen
 
 
+class Compiling(Live):
+    """A context that says when the kernels are being compiled, with a bar on a terminal."""
+
+    def __init__(self) -> None:
+        super().__init__(console=console(stderr=True), transient=True, auto_refresh=False)
+        self._has_begun = False
+
+    def show(self, share: float) -> None:
+        """Show that this share of them is done."""
+        if not self._has_begun:
+            self.console.print("Compiling the kernels. This happens once, and takes about 20 s.")
+            self._has_begun = True
+        if self.console.is_terminal:
+            self.update(ProgressBar(1.0, share, width=24), refresh=True)
+
+
 class Progress(Live):
     """A context in which a terminal shows a search's progress. A file or a pipe gets nothing."""
 

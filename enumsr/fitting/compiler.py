@@ -16,6 +16,12 @@ Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 _KERNELS = sorted(Path(__file__).with_name("kernels").glob("*.py"))
 _SOURCES = [*_KERNELS, Path(operators.__file__), Path(__file__)]
 _SOURCE_DIGEST = xxh32_hexdigest(b"".join(path.read_bytes() for path in _SOURCES))
+_dispatchers: list[Any] = []
+
+
+def compiled_share() -> float:
+    """Return the share of the kernels that this process has compiled."""
+    return sum(bool(dispatcher.signatures) for dispatcher in _dispatchers) / len(_dispatchers)
 
 
 def _compiler(cache: bool = False, **options: Any) -> Callable[[Kernel], Kernel]:
@@ -27,9 +33,12 @@ def _compiler(cache: bool = False, **options: Any) -> Callable[[Kernel], Kernel]
     def decorate(function: Kernel) -> Kernel:
         function.__qualname__ += f"_{_SOURCE_DIGEST}"
         try:
-            return cast(Kernel, numba.njit(cache=cache, nogil=True, **options)(function))
+            dispatcher = numba.njit(cache=cache, nogil=True, **options)(function)
         except RuntimeError:  # nowhere to write a cache
-            return cast(Kernel, numba.njit(nogil=True, **options)(function))
+            dispatcher = numba.njit(nogil=True, **options)(function)
+        if "inline" not in options:
+            _dispatchers.append(dispatcher)
+        return cast(Kernel, dispatcher)
 
     return decorate
 
@@ -40,5 +49,7 @@ entry_point = _compiler(cache=True)
 kernel = _compiler()
 # Part of its caller's loop, so that the loop vectorises.
 inlined = _compiler(forceinline=True)
+# Has one caller. Compiled apart, all that it calls would be optimised once more, for seconds.
+single_use = _compiler(inline="always")
 # May reorder a sum to vectorise it. The order is still the same on every run.
 reduction = _compiler(fastmath={"contract", "reassoc"})

@@ -111,9 +111,13 @@ class _Branches(Alternatives):
     """Searches in several systems of coordinates, judged in the user's columns."""
 
     def __init__(
-        self, branches: Sequence[Branch], problem: PreparedTable, max_size: int | None
+        self,
+        branches: Sequence[Branch],
+        problem: PreparedTable,
+        max_size: int | None,
+        may_settle: bool,
     ) -> None:
-        super().__init__([branch.search for branch in branches])
+        super().__init__([branch.search for branch in branches], may_settle)
         self._branches, self._max_size = branches, max_size
         self._rows = problem.likelihoods[0].rough_rows(sample_of(problem.observations))
 
@@ -151,9 +155,6 @@ def search_table(
         seeds=list(filter(None, seeds)),
         sets_outliers_aside=problem.sets_outliers_aside,
         may_be_precise=True,
-        may_settle=not (
-            options.budget or options.time_limit or options.exhaustive or options.max_size
-        ),
         priority=options.priority,
         exhaustive=options.exhaustive,
         max_size=options.max_size,
@@ -161,7 +162,8 @@ def search_table(
     )
     if form := problem.given.with_holes:
         return _search_holes(form, problem, plan, runner, on_step)
-    return _search_formulas(problem, plan, runner, on_step)
+    is_limited = options.budget or options.time_limit or options.exhaustive or options.max_size
+    return _search_formulas(problem, plan, not is_limited, runner, on_step)
 
 
 def quick_formulas(rows: Observations, likelihood: Likelihood, options: Options) -> list[Node]:
@@ -179,7 +181,7 @@ def quick_formulas(rows: Observations, likelihood: Likelihood, options: Options)
 
 
 def _search_formulas(
-    problem: PreparedTable, plan: Plan, runner: Runner, on_step: OnStep
+    problem: PreparedTable, plan: Plan, may_settle: bool, runner: Runner, on_step: OnStep
 ) -> Searched:
     """Search the grammar, in each system of coordinates that the columns call for."""
     branches, constraints = [], problem.known.rough_constraints
@@ -202,7 +204,7 @@ def _search_formulas(
             Branch(as_given, rows, ReducedSearch(reduction, rows, plan, runner.workers))
         )
     max_size = None if plan.grammar.has_shorthand else plan.max_size
-    task = _Branches(branches, problem, max_size)
+    task = _Branches(branches, problem, max_size, may_settle)
     if plan.exhaustive:
         _log_forecast(task.searches, runner)
     space = Space(plan.grammar, plan.max_size)
@@ -213,7 +215,7 @@ def _search_holes(
     form: Form, problem: PreparedTable, plan: Plan, runner: Runner, on_step: OnStep
 ) -> Searched:
     """Search the grammar for what fills a form's holes."""
-    plan = replace(plan, sets_outliers_aside=False, may_settle=False)  # its rows are not the user's
+    plan = replace(plan, sets_outliers_aside=False)  # a hole's rows are not the user's
     if not plan.exhaustive:
         task = HoleSearch(form, problem.observations, plan, runner.workers)
         stop_reason = runner.run(task, on_step)

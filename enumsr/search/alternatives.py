@@ -10,10 +10,13 @@ from enumsr.search.state import SearchState
 
 
 class Alternatives:
-    """A `Task` that ends when one search has an exact fit, or all are exhausted."""
+    """A `Task` that ends when one search has an exact fit, or all are exhausted.
 
-    def __init__(self, searches: Sequence[Search]) -> None:
-        self.searches = searches
+    If it may settle, it also ends when all have stalled, and one leaves only noise.
+    """
+
+    def __init__(self, searches: Sequence[Search], may_settle: bool = False) -> None:
+        self.searches, self._may_settle = searches, may_settle
 
     @property
     def spent(self) -> WorkCount:
@@ -26,7 +29,14 @@ class Alternatives:
     @property
     def ending(self) -> StopReason | None:
         endings = [search.ending for search in self.searches]
-        return "exact" if "exact" in endings else endings[0] if all(endings) else None
+        if "exact" in endings or all(endings):
+            return "exact" if "exact" in endings else endings[0]
+        return "settled" if self._may_settle and self._is_settled() else None
+
+    def _is_settled(self) -> bool:
+        share = 1 if len(self.searches) == 1 else 0.5
+        has_stalled = all(search.ending or search.has_stalled(share) for search in self.searches)
+        return has_stalled and any(search.leaves_only_noise for search in self.searches)
 
     @property
     def best(self) -> Node | None:

@@ -85,7 +85,8 @@ class GuidedPriority(Priority):
             return self._step_jobs(self._shared)
         if self._opening is None:
             return False
-        is_due = self._precise_work <= tuning.PRECISE_SHARE * work + tuning.PRECISE_HEAD_START
+        owed = min(work / 2, tuning.EARLY_PRECISE_WORK + tuning.LATE_PRECISE_SHARE * work)
+        is_due = self._precise_work <= tuning.PRECISE_HEAD_START + owed
         if is_due and not ends_soon and (seeds := next(self._precise, None)) is not None:
             self._opening.add_seeds(seeds)
             self._precise_work += self.context.counter.step_work

@@ -54,7 +54,6 @@ class Plan:
     first_stage: int = 0  # of `rows.STAGES`
     wrapping: Wrapping | None = None  # only if exhaustive
     sets_outliers_aside: bool = False
-    may_settle: bool = False  # whether to stop when more work is unlikely to change the answer
     may_be_precise: bool = False  # whether the rows may have next to no noise
     constraints: Constraints | None = None  # which the formulas that are kept should meet
 
@@ -199,14 +198,15 @@ class Search:
         is_finished, exact = self._shortest.cursor.is_finished, self._state.exact
         if exact and (is_finished or self.work >= exact[1]):
             return "exact"
-        if is_finished:
-            return "exhausted"
-        may_settle = self._plan.may_settle and not self._seeds
-        return (
-            "settled"
-            if may_settle and self._settling.is_settled(self.context.archive, self.work)
-            else None
-        )
+        return "exhausted" if is_finished else None
+
+    def has_stalled(self, share: float) -> bool:
+        """Return whether the best fit has long stayed, after this share of the least work."""
+        return self._settling.has_stalled(self.work, share)
+
+    @property
+    def leaves_only_noise(self) -> bool:
+        return self._settling.leaves_only_noise(self.context.archive.best)
 
     @property
     def exhaustive_size(self) -> int:

@@ -72,7 +72,7 @@ class ExactFitWatch:
 
 
 class SettlingWatch:
-    """Notes in the loop's state when the best fit last gained much, and tells if it is settled."""
+    """Notes in the loop's state when the best fit last gained much, and what it leaves."""
 
     def __init__(self, rows: RowSchedule, state: LoopState) -> None:
         self._rows, self._state = rows, state
@@ -85,12 +85,13 @@ class SettlingWatch:
             state.last_gain = state.last_gain if state.leading_score is None else work
             state.leading_score = archive.best_score if archive.best else None
 
-    def is_settled(self, archive: Archive, work: int) -> bool:
-        """Return whether the best fit has long had no better rival, and leaves only noise."""
-        state, best = self._state, archive.best
-        least = SETTLING_WORK * max(len(self._rows.observations.columns) / 2, 1)
-        if best is None or state.exact or work < max(least, SETTLING_FACTOR * state.last_gain):
-            return False
-        if self._judged[0] is not best:
+    def has_stalled(self, work: int, share: float) -> bool:
+        """Return whether the best fit has long had no better rival, given a share of the work."""
+        least = share * SETTLING_WORK * max(len(self._rows.observations.columns) / 2, 1)
+        return not self._state.exact and work >= max(least, SETTLING_FACTOR * self._state.last_gain)
+
+    def leaves_only_noise(self, best: Fit | None) -> bool:
+        """Return whether there is a best fit, and nothing seems left for another to explain."""
+        if best and self._judged[0] is not best:
             self._judged = best, self._rows.leaves_only_noise(best.tree())
         return self._judged[1]

@@ -13,9 +13,9 @@ SHORTEST_FIRST_SHARE, LATE_SHORTEST_FIRST_SHARE = 0.1, 0.015
 # and then this share of it. They find most simple laws at once, and little after that.
 SEEDS_HEAD_START, EARLY_WORK, LATE_SEEDS_SHARE = 30, 1500, 0.25
 
-# The seeds for precise rows get this much work first, and then this share of all, until they run
-# out after about 1,500 units. They find most algebraic laws, and delay all others.
-PRECISE_HEAD_START, PRECISE_SHARE = 100, 0.5
+# The seeds for precise rows get this much work first, then half of all up to the next figure, and
+# then this share. They find most algebraic laws, and delay all others.
+PRECISE_HEAD_START, EARLY_PRECISE_WORK, LATE_PRECISE_SHARE = 100, 700, 0.15
 
 # Until this much work the search runs in one piece, which always follows the best fit so far.
 # After it, in jobs, which can use more cores and be saved, but learn of each other late.

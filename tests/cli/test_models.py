@@ -99,14 +99,21 @@ def test_models_survive_saving_and_pickling(frame, tmp_path):
             assert (copy.result_, copy.latex()) == (model.result_, model.latex())
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("kind", ["fit", "density"])
-def test_format_version_1_still_opens(kind):
-    model = load(STORED / f"{kind}-1.json")
-    expected = pd.read_csv(STORED / "expected-1.csv")
+def test_each_format_version_opens(kind, version):
+    model = load(STORED / f"{kind}-{version}.json")
+    expected = pd.read_csv(STORED / f"expected-{version}.csv")
     values = model.predict(expected) if kind == "fit" else model.score_samples(expected)
     ends = model.predict_interval(expected) if kind == "fit" else model.score_interval(expected)
     np.testing.assert_allclose([values, ends[:, 1]], expected[[kind, f"{kind}_high"]].T, rtol=1e-9)
     assert len(model.front_) > 1
+
+
+def test_a_system_of_format_2_opens():
+    model = load(STORED / "system-2.json")
+    solution = model.simulate([50, 5], [0, 2])
+    np.testing.assert_allclose(solution[-1], [150.480572, 15.853089], rtol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ from hypothesis import assume, given
 from scipy.optimize import least_squares
 
 from enumsr.expression.evaluation import evaluate
+from enumsr.expression.operators import POW
 from enumsr.fitting.fits import CAREFUL, FINAL, QUICK, SCATTERED, THOROUGH, fit_trees, trace
 from enumsr.fitting.kernels.least_squares import fit_batch
 from enumsr.fitting.weighted import norm, weighted_rows
@@ -22,6 +23,9 @@ ONES = np.ones(COLUMNS.shape[1])
 
 
 def is_tame(formula):
+    powers = [part.args for part in formula.walk() if part.op == POW]
+    if any(k.unknowns and evaluate(base, COLUMNS).min() < 0 for base, k in powers):
+        return False  # defined only while the exponent happens to be whole
     return all(
         1e-2 < np.abs(evaluate(part, COLUMNS)).min() < np.inf for part in formula.walk()
     ) and all(np.abs(evaluate(part, COLUMNS)).max() < 30 for part in formula.walk())

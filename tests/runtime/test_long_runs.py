@@ -141,9 +141,10 @@ def test_a_checkpoint_of_format_1_still_opens():
     assert shared.visits.loss.tolist() == before["visits"][4]
 
 
-def test_a_search_goes_on_from_a_checkpoint_of_format_1(tmp_path):
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_search_goes_on_from_a_stored_checkpoint(tmp_path, version):
     copy = tmp_path / "progress"
-    copy.write_bytes((ROOT / "tests/data/checkpoint-1.json").read_bytes())
+    copy.write_bytes((ROOT / f"tests/data/checkpoint-{version}.json").read_bytes())
     options = "--jobs 1 --budget 20000 --top 1 --max-size 12 --json --checkpoint"
     done = subprocess.run(
         command(ROOT / "examples/cooling.csv", options, copy), capture_output=True

@@ -13,6 +13,7 @@ from enumsr.grammar.enumeration import Enumerator
 from enumsr.grammar.loading import load_grammar, parse_grammar
 from enumsr.grammar.membership import membership
 from enumsr.search import context, guided, shortest_first
+from enumsr.search.history import Child, FitLog, History
 from enumsr.search.loop import Plan, Search
 from enumsr.search.options import SearchOptions
 from enumsr.search.running import running
@@ -187,3 +188,13 @@ def test_a_function_of_two_arguments_is_screened():
     x, y = columns = np.random.default_rng(0).uniform(0, 40, (2, 80))
     rows = observe(columns, 2 * np.maximum(x, 31) - 0.5 * np.maximum(y, 12) + 3)
     assert search(rows, replace(CLASSIC, grammar=grammar), 10_000).stop_reason == "exact"
+
+
+def test_a_job_does_not_fit_again_what_an_earlier_one_fitted():
+    child = Child(tree("c*x + c"), 0.5)
+    earlier = History(0, {})
+    assert earlier.claim_fit(child)
+    log = FitLog.of([earlier]).as_dict()
+    assert not History(0, log).claim_fit(child)
+    assert History(0, log).claim_fit(child._replace(expected_loss=0.01))
+    assert History(1, log).claim_fit(child)

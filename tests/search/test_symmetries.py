@@ -35,3 +35,11 @@ def test_a_formula_that_imitates_a_law_shows_its_groups(law, guide, groups, shap
 def test_a_law_without_a_symmetry_keeps_its_variables():
     law = "1.0*x*y + 1.0*exp(1.0*z)*y**2 + 1.0*z*x**3"
     assert reductions_of(tree(law), rows_of(law)) == []
+
+
+def test_a_long_part_in_its_own_variables_is_searched_apart():
+    imitation = "1.0*exp(-1.0*z**2 + 0.1*x)*(1.0*x + 0.5*x**2 + 0.2*x**3 + 1.0)*(y + 3.0)"
+    data = rows_of(imitation)
+    apart = reductions_of(tree(imitation), data)[-1]
+    assert [columns_used(group) for group in apart.groups] == [[0]]
+    assert columns_used(apart.factor) == [1, 2]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from enumsr.expression.operators import ADD, COEFFICIENT, MUL
-from enumsr.fitting.compiler import entry_point, kernel, reduction
+from enumsr.fitting.compiler import entry_point, kernel, reduction, single_use
 from enumsr.fitting.kernels import vector_maths as vector
 from enumsr.fitting.kernels.interpreter import (
     ADJOINTS,
@@ -140,7 +140,7 @@ def _add_products(jacobian: np.ndarray, width: int, rows: int, normal: np.ndarra
             normal[i, j + 3] += with_d
 
 
-@kernel
+@single_use
 def _fill_block(problem: _Problem, start: int, inner: bool) -> int:
     """Compute the Jacobian and residual on one block of rows. Return the number of rows."""
     tape, unknowns, _, data, scratch = problem
@@ -348,7 +348,7 @@ def _descend(problem: _Problem, effort: Effort, limit: int) -> tuple[float, int]
     return loss, passes
 
 
-@kernel
+@single_use
 def _descend_from_grid(problem: _Problem, effort: Effort, out: np.ndarray) -> tuple[float, int]:
     """Measure the starts, descend from the best few, and store the winner's scalars."""
     tape, columns, planes = problem.tape, problem.data.columns, problem.scratch.planes
@@ -375,7 +375,7 @@ def _descend_from_grid(problem: _Problem, effort: Effort, out: np.ndarray) -> tu
     return best, passes
 
 
-@kernel
+@single_use
 def _descend_from_scatter(
     problem: _Problem, effort: Effort, best: float, out: np.ndarray
 ) -> tuple[float, int]:
@@ -402,7 +402,7 @@ def _descend_from_scatter(
     return best, passes
 
 
-@kernel
+@single_use
 def _stable_loss(problem: _Problem, loss: float) -> float:
     """Return `loss`, or the far larger one that a change in the coefficients' last digits gives.
 
@@ -415,7 +415,7 @@ def _stable_loss(problem: _Problem, loss: float) -> float:
     return nudged if nudged > _UNSTABLE_LOSS else loss
 
 
-@kernel
+@single_use
 def _fit(problem: _Problem, effort: Effort, out: np.ndarray) -> tuple[float, int]:
     """Fit one formula, and store its scalars. Return the loss and the number of passes."""
     tape, unknowns, linear, _, _ = problem

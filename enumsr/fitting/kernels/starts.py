@@ -10,7 +10,7 @@ import numpy as np
 
 from enumsr.expression import operators
 from enumsr.expression.operators import ADD, COEFFICIENT, FUNCTIONS, MUL, NUMBER, OPCODES, POW
-from enumsr.fitting.compiler import entry_point, kernel
+from enumsr.fitting.compiler import entry_point, kernel, single_use
 from enumsr.fitting.kernels import vector_maths as vector
 from enumsr.fitting.kernels.interpreter import (
     VALUES,
@@ -111,7 +111,7 @@ def _free_parts(tape: np.ndarray, root: int) -> tuple[int, bool]:
     return shift, stretches
 
 
-@kernel
+@single_use
 def _place(
     tape: np.ndarray, root: int, ends: np.ndarray, columns: np.ndarray, planes: np.ndarray
 ) -> None:

@@ -21,7 +21,7 @@ from enumsr.search.seeds.substitutions import substitutions
 from enumsr.search.seeds.symmetries import MOST_VARIABLES
 
 _ROWS = 256
-_EARLY, _LATE = 3, 8  # substitutions that are tried before and after all else
+_EARLY, _LATE = 3, 20  # substitutions that are tried before and after all else
 _MOST_MISFIT = 3.0  # under a substitution, times that without
 # Each outer function, its inverse, and the range of a target that it is tried for.
 _OUTER = (

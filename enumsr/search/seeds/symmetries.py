@@ -171,7 +171,7 @@ def _separations(guide: Node) -> Iterator[Reduction]:
                 parts.remove(shared)
                 columns, pieces = columns | shared[0], pieces + shared[1]
             parts += [(columns, pieces)] * bool(columns)
-    for columns, pieces in parts:
+    for columns, pieces in sorted(parts, key=lambda part: -multiply(*part[1]).size):
         others = [piece for part in parts if part[1] is not pieces for piece in part[1]]
         if others and multiply(*pieces).size > _SHORT_PART:
             yield Reduction(multiply(*others), [*map(variable, sorted(columns))])
