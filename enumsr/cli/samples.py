@@ -7,7 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from enumsr.cli import selection
+from enumsr.cli.columns import (
+    check_distinct,
+    check_signs,
+    complete_rows,
+    named_inputs,
+    names_of,
+    numeric,
+    split_names,
+    with_times,
+    without,
+)
+from enumsr.cli.selection import asked_for
 from enumsr.density.recording import MOST_LEVELS, Draws, censoring_marks, is_discrete
 from enumsr.errors import InputError
 from enumsr.expression.naming import Names
@@ -39,7 +50,7 @@ class SampleRoles(NamedTuple):
         """Return the columns of the classes' lower and upper edges."""
         if self.censored is not None:
             raise InputError("give either --bins or --censored: a censored value is an open class")
-        if len(names := selection.split_names(self.bins or "")) != 2:
+        if len(names := split_names(self.bins or "")) != 2:
             raise InputError(f"--bins takes two columns, as LOW,HIGH, not '{self.bins}'")
         return list(map(table.column, names))
 
@@ -53,12 +64,12 @@ def select_sample(
         name = names or (low if low == high and low else "x")  # age, for age_from and age_to
         return draws_like(table, [name], roles, notify), Names([name])
     if names is not None:
-        inputs = selection.named_inputs(table, names, notify)
+        inputs = named_inputs(table, names, notify)
     else:
         marking, mark = roles.censoring(table)
         inputs = [column for column in table.columns if column.name != roles.weights]
         inputs = _continuous(inputs, options, notify, None if mark else marking)
-    used = selection.names_of(table, inputs)
+    used = names_of(table, inputs)
     return draws_like(table, used.columns, roles, notify), used
 
 
@@ -67,23 +78,23 @@ def _continuous(
 ) -> list[Column]:
     """Return the columns of numbers, without the discrete ones unless all are."""
     columns = [column for column in columns if column is not marking]
-    columns = selection.with_times(columns, selection.asked_for(columns, options), notify)
-    if not (columns := selection.numeric(columns, notify)):
+    columns = with_times(columns, asked_for(columns, options), notify)
+    if not (columns := numeric(columns, notify)):
         raise InputError("the file has no numeric column")
     present = (column.rough[~np.isnan(column.rough)] for column in columns)
     discrete = [is_discrete(values) and not np.isinf(values).any() for values in present]
     kind = f"discrete (at most {MOST_LEVELS} distinct values)"
-    return columns if all(discrete) else selection.without(columns, discrete, kind, notify)
+    return columns if all(discrete) else without(columns, discrete, kind, notify)
 
 
 def draws_like(table: Table, names: Sequence[str], roles: SampleRoles, notify: Notify) -> Draws:
     """Return the rows of these columns, as a density's sample."""
     used = roles.edges(table) if roles.bins is not None else list(map(table.column, names))
     counts = None if roles.weights is None else table.column(roles.weights)
-    selection.check_distinct([*used, *filter(None, [counts])])
+    check_distinct([*used, *filter(None, [counts])])
     needed = [counts] if roles.bins is not None else [*used, counts]
-    values, rows = selection.complete_rows(needed, notify, 1) if any(needed) else ({}, slice(None))
-    selection.check_signs(values, counts, None, table.row_numbers[rows])
+    values, rows = complete_rows(needed, notify, 1) if any(needed) else ({}, slice(None))
+    check_signs(values, counts, None, table.row_numbers[rows])
     weights = None if counts is None else values[counts]
     if roles.bins is not None:
         return Draws.in_classes(np.array([_edges(c, used, notify)[rows] for c in used]), weights)

@@ -146,7 +146,7 @@ class Search:
         if data := self._rows.review(archive, self.context.data, self.work):
             kept = archive.ranked(_KEPT_BY_JOBS if self._priority.shared_state else None)
             self._use(data)
-            self._state.leading_score = None
+            self._settling.restart(self.work)
             self._priority.restart([fit.tree() for fit in kept])
 
     def _use(self, data: Data) -> None:

@@ -156,6 +156,8 @@ class RowSchedule:
         trees = witnesses([fit.tree() for fit in leaders], [fit.tree() for fit in front])
         judge = NoiseJudge(self.sample, self._likelihoods, self._state.likelihood)
         best = judge.best(trees, self._sets_outliers_aside)
+        if best and best.outliers.any() and self.sample is self.observations:
+            return best  # among few rows, one outlier can hide the formula that would fit the rest
         return best if best and self._gauge.smoothness(best.tree) < STAGES[1].smoothness else None
 
     def _weighted_by(self, explanation: Explanation) -> Data:

@@ -85,6 +85,11 @@ class SettlingWatch:
             state.last_gain = state.last_gain if state.leading_score is None else work
             state.leading_score = archive.best_score if archive.best else None
 
+    def restart(self, work: int) -> None:
+        """Note that the rows or weights have changed, under which the search needs some time."""
+        self._state.leading_score = None
+        self._state.last_gain = max(self._state.last_gain, work // 2)
+
     def has_stalled(self, work: int, share: float) -> bool:
         """Return whether the best fit has long had no better rival, given a share of the work."""
         least = share * SETTLING_WORK * max(len(self._rows.observations.columns) / 2, 1)

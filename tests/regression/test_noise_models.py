@@ -155,3 +155,12 @@ def test_one_mixed_dose_does_not_bound_the_slope_either():
     assert model.result_.is_separated
     assert model.coefficients_["m"]["value"] == pytest.approx(2.1, abs=0.1)
     assert 0.1 < model.coefficients_["m"]["stderr"] < 0.5
+
+
+def test_a_slipped_decimal_point_among_few_rows_does_not_hide_the_law_from_the_search():
+    x = np.repeat([0.1, 0.2, 0.5, 1, 2, 3, 5, 8, 12, 20, 35, 60], 2)
+    y = 42 * x / (3.1 + x) * np.random.default_rng(1).normal(1, 0.04, 24)
+    y[13] /= 10
+    model = SymbolicRegressor(laws="off", budget=8000, n_jobs=1).fit(x[:, None], y)
+    assert [outlier.row for outlier in model.result_.outliers] == [13]
+    assert model.predict([[200.0]]) == pytest.approx(42 * 200 / 203.1, rel=0.03)
