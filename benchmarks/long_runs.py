@@ -52,7 +52,7 @@ def timed_search(data, **options):
 def cores(_):
     """On a cluster, the searching thread does only what cannot be shared out: the serial share."""
     searches = {
-        "guided, default budget": (noisy_law(200), {}),
+        "guided, budget 100,000": (noisy_law(200), {"budget": 100_000}),
         "guided, budget 400,000": (noisy_law(200), {"budget": 400_000}),
         "exhaustive": (noisy_law(32, 1), EXHAUSTIVE | {"max_size": 8}),
     }
