@@ -1,7 +1,7 @@
 """Count the prior over formulas from real laws: python -m benchmarks.count_prior
 
 It rewrites enumsr/grammar/prior_counts.json. The laws are the catalogue's and those of the suites
-below; `measured-held-out` stays out.
+below; `measured-held-out` and `rearranged-held-out` stay out.
 """
 
 import json
@@ -20,7 +20,7 @@ from enumsr.forms.form import Fitted
 from enumsr.forms.parsing import parse_form
 from enumsr.grammar import prior
 
-SUITES = ("feynman", "laboratory", "measured", "textbook", "textbook-held-out")
+SUITES = ("feynman", "laboratory", "measured", "rearranged", "textbook", "textbook-held-out")
 COUNTS = Path(prior.__file__).with_name("prior_counts.json")
 
 
@@ -29,7 +29,7 @@ def laws():
     for law in load_laws("default"):
         yield Fitted(law.form, np.linspace(1.1, 1.3, len(law.form.names))).tree, law.inputs
     for problem in (problem for suite in SUITES for problem in load_suite(suite)):
-        tree = parse_form(problem.formula, problem.variables, ()).template
+        tree = parse_form(problem.formula.replace("Abs", "abs"), problem.variables, ()).template
         yield rewrite(tree, measured), len(problem.variables)
 
 

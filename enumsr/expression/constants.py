@@ -27,6 +27,13 @@ class Constant(NamedTuple):
     below: tuple[str, ...]
 
 
+# Far commoner than other fractions with such digits.
+_DEGREE = (
+    Constant(math.pi / 180, 2.0, ("pi",), ("180",)),
+    Constant(180 / math.pi, 2.0, ("180",), ("pi",)),
+)
+
+
 def _fractions_near(value: float) -> Iterator[tuple[int, int]]:
     """Yield ever closer fractions: the convergents of the continued fraction."""
     above, below, last_above, last_below = 1, 0, 0, 1
@@ -55,6 +62,8 @@ def constants_near(magnitude: float, irrational: bool = True) -> Iterator[Consta
                 (above if sign > 0 else below).append(name)
             value = p * unit / q if sign > 0 else p / (q * unit)
             yield Constant(value, cost + math.log(p * q), tuple(above), tuple(below))
+    if irrational:
+        yield from _DEGREE
 
 
 @lru_cache(maxsize=4096)

@@ -126,7 +126,7 @@ FUNCTIONS: dict[int, Function] = {
         sympy=lambda sympy, x, y: sympy.Min(x, y)),
     23: Function(
         "lgamma", _lgamma, POSITIVE, 8, latex=r"\ln\Gamma", numpy="scipy.special.gammaln",
-        sympy=lambda sympy, x: sympy.loggamma(x)),
+        sympy=lambda sympy, x: sympy.re(sympy.loggamma(x))),
     24: Function(
         "erfc", lambda x: (math.erfc(x), -2 / np.sqrt(np.pi) * np.exp(-x * x)), STEP, 7,
         numpy="scipy.special.erfc"),

@@ -117,7 +117,7 @@ def _noise_and_laws(
         for tree in witnesses(outcome.ranked[:_NOISE_LEADERS], outcome.front)
     ]
     if is_exact := any(outcome.exact for _, outcome in found):
-        noise = noise_of_exact_fit(prepared, leaders[0], found[0][1].likelihood)
+        noise = noise_of_exact_fit(prepared, leaders, found[0][1].likelihood)
     else:
         forms = prepared.forms + [filling.fitted for filling in searched.fillings[:_NOISE_LEADERS]]
         noise = settle_noise(prepared, leaders + trees_of_forms(prepared, forms))

@@ -51,12 +51,12 @@ def settle_noise(
 
 
 def noise_of_exact_fit(
-    prepared: PreparedTable, exact: Node, likelihood: Likelihood
+    prepared: PreparedTable, leaders: Sequence[Node], likelihood: Likelihood
 ) -> SettledNoise:
-    """Return the search's noise model, unless a term of its exact fit only serves outliers."""
+    """Return the search's noise model, unless a term of its exact leader only serves outliers."""
     if isinstance(prepared.likelihoods[0], Binomial):
-        return settle_noise(prepared, [exact])
-    rows = prepared.observations.thinned(_JUDGED_ROWS)
+        return settle_noise(prepared, leaders)
+    rows, exact = prepared.observations.thinned(_JUDGED_ROWS), leaders[0]
     for tree in less_a_term(exact) if prepared.sets_outliers_aside else ():
         is_close = np.isclose(evaluate(tree, rows.columns), rows.target, _NEARLY_EXACT, 0)
         if (

@@ -154,7 +154,7 @@ def search_table(
         options.memory_plan,
         seeds=list(filter(None, seeds)),
         sets_outliers_aside=problem.sets_outliers_aside,
-        may_be_precise=True,
+        seeks_relations=True,
         priority=options.priority,
         exhaustive=options.exhaustive,
         max_size=options.max_size,
@@ -162,8 +162,9 @@ def search_table(
     )
     if form := problem.given.with_holes:
         return _search_holes(form, problem, plan, runner, on_step)
-    is_limited = options.budget or options.time_limit or options.exhaustive or options.max_size
-    return _search_formulas(problem, plan, not is_limited, runner, on_step)
+    # Under a size limit, the search goes on in order to fit every formula within it.
+    may_settle = not (options.budget or options.time_limit or plan.exhaustive or plan.max_size)
+    return _search_formulas(problem, plan, may_settle, runner, on_step)
 
 
 def quick_formulas(rows: Observations, likelihood: Likelihood, options: Options) -> list[Node]:

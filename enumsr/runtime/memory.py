@@ -4,8 +4,6 @@ import atexit
 import gc
 import numbers
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
 
 from enumsr.errors import InputError
@@ -17,7 +15,6 @@ _PROGRAM = 240 * _MB  # the interpreter, the libraries and the kernels, in each 
 _MOST_CELLS, _CELLS_PER_ROW = 6_200_000, 8000
 _BYTES_PER_CELL = 64  # of the table in use: itself, its squares, and copies
 _NEEDED_CACHE, _CACHE_PER_ROW = 150 * _MB, 400_000
-_RARE_COLLECTIONS = (30_000, 20, 100)
 _SIZE = re.compile(r"(\d+(?:\.\d*)?|\.\d+) *(?:([kmgt])(i?)b?|b?)", re.IGNORECASE | re.ASCII)
 
 
@@ -66,19 +63,7 @@ class Memory(NamedTuple):
         return _PROGRAM + _BYTES_PER_CELL * min(self.cells, _CELLS_PER_ROW * rows)
 
 
-@contextmanager
-def collecting_rarely() -> Iterator[None]:
-    """Collect garbage less often for a while: a search makes many trees, which hold no cycles."""
-    before = gc.get_threshold()
-    gc.set_threshold(*_RARE_COLLECTIONS)
-    try:
-        yield
-    finally:
-        if before != _RARE_COLLECTIONS:  # or another thread's run has set them, and will reset them
-            gc.set_threshold(*before)
-
-
 def collect_garbage_rarely() -> None:
-    """Collect garbage less often for good. Not for a process that is the user's."""
-    gc.set_threshold(*_RARE_COLLECTIONS)
+    """Speed up searches, whose many trees hold no cycles. Not for a process that is the user's."""
+    gc.set_threshold(30_000, 20, 100)
     atexit.register(gc.freeze)  # or Python would look through all of the libraries' objects

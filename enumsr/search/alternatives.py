@@ -34,8 +34,8 @@ class Alternatives:
         return "settled" if self._may_settle and self._is_settled() else None
 
     def _is_settled(self) -> bool:
-        share = 1 if len(self.searches) == 1 else 0.5
-        has_stalled = all(search.ending or search.has_stalled(share) for search in self.searches)
+        is_alone = len(self.searches) == 1
+        has_stalled = all(search.ending or search.has_stalled(is_alone) for search in self.searches)
         return has_stalled and any(search.leaves_only_noise for search in self.searches)
 
     @property

@@ -41,7 +41,7 @@ class Problem:
     form_hole: FormHole | None
     constraints: Constraints | None = None
     units: np.ndarray | None = None  # times which the columns are the user's, if they are
-    may_be_precise: bool = False  # whether to look for exact relations
+    seeks_relations: bool = False  # whether to look for exact relations
 
 
 @dataclass

@@ -5,6 +5,7 @@ of work, and returns what it found and what it would have visited next. Several 
 once, and are merged in the order in which they were sent, so the workers change nothing.
 """
 
+import itertools
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -41,7 +42,7 @@ _AFTER_EXACT = 800  # work on the parts that an exact fit may do without
 _LEAST_VISITING_WORK = 800  # that a job spends on its entries, whatever its seeds took
 _SYMMETRY_EVERY = 3  # jobs
 _REDUCED_WORK = (1, 3)  # allowances for the search under one symmetry, the first and second time
-_REDUCED_RESULTS = 8
+_REDUCED_RESULTS, _REDUCED_PRECISE_ROUNDS = 8, 2
 
 
 class GuidedPriority(Priority):
@@ -53,7 +54,7 @@ class GuidedPriority(Priority):
         self._shared: SharedState | None = None  # once the opening is over
         self._pending: deque[PendingJob[_Report]] = deque()
         # These outlast a restart, and end with the opening.
-        self._precise = precise_seeds(context) if context.problem.may_be_precise else iter(())
+        self._precise = precise_seeds(context) if context.problem.seeks_relations else iter(())
         self._precise_work = 0.0
 
     def restart(self, seeds: Sequence[Node]) -> None:
@@ -87,7 +88,7 @@ class GuidedPriority(Priority):
             return False
         owed = min(work / 2, tuning.EARLY_PRECISE_WORK + tuning.LATE_PRECISE_SHARE * work)
         is_due = self._precise_work <= tuning.PRECISE_HEAD_START + owed
-        if is_due and not ends_soon and (seeds := next(self._precise, None)) is not None:
+        if is_due and (seeds := next(self._precise, None)) is not None:
             self._opening.add_seeds(seeds)
             self._precise_work += self.context.counter.step_work
             return True
@@ -137,14 +138,16 @@ def _state_after(opening: GuidedSearch) -> SharedState:
 
 def _latest_visits(shared: SharedState, count: int) -> Visits:
     """Return the last visits of the first `count`."""
-    end = count - shared.forgotten
-    return shared.visits.take(slice(max(end - _REMEMBERED_VISITS, 0), end))
+    return shared.visits.take(_window(count - shared.forgotten, _REMEMBERED_VISITS))
 
 
 def _latest_fits(shared: SharedState, count: int) -> FitLog:
     """Return the last fits of the first `count`."""
-    end = count - shared.forgotten_fits
-    return shared.fitted.take(slice(max(end - _REMEMBERED_FITS, 0), end))
+    return shared.fitted.take(_window(count - shared.forgotten_fits, _REMEMBERED_FITS))
+
+
+def _window(end: int, length: int) -> slice:
+    return slice(max(end - length, 0), end)
 
 
 def _plan_jobs(shared: SharedState, context: SearchContext) -> None:
@@ -227,12 +230,15 @@ def _merge(report: _Report, shared: SharedState, context: SearchContext) -> None
     if name := report.reduction:
         shared.reductions[name] = shared.reductions.get(name, 0) + 1
     visits, fitted = shared.visits.plus(report.visits), shared.fitted.plus(report.fitted)
-    known_to_jobs = [spec.visits - shared.forgotten for spec in shared.under_way]
-    obsolete = max(min([*known_to_jobs, visits.size]) - _REMEMBERED_VISITS, 0)
-    shared.visits = visits.take(slice(obsolete, None))
-    shared.forgotten += obsolete
-    known_to_jobs = [spec.fits - shared.forgotten_fits for spec in shared.under_way]
-    obsolete = max(min([*known_to_jobs, fitted.size]) - _REMEMBERED_FITS, 0)
+    oldest = shared.under_way[0] if shared.under_way else None
+    end = oldest.visits - shared.forgotten if oldest else visits.size
+    obsolete = _window(end, _REMEMBERED_VISITS).start
+    shared.visits, shared.forgotten = (
+        visits.take(slice(obsolete, None)),
+        shared.forgotten + obsolete,
+    )
+    end = oldest.fits - shared.forgotten_fits if oldest else fitted.size
+    obsolete = _window(end, _REMEMBERED_FITS).start
     shared.fitted = fitted.take(slice(obsolete, None))
     shared.forgotten_fits += obsolete
     # Even an idle job counts, so that a count of work names one point of the search.
@@ -290,9 +296,11 @@ def _search_reduced(reduction: Reduction, allowance: int, outer: SearchContext) 
     problem = replace(outer.problem, data=data, more_rows=more, units=None)
     context = SearchContext(problem, Archive(outer.rows, 2), outer.cache, outer.counter)
     search = GuidedSearch(context, CompletionTables(context, follows_other_jobs=False))
-    for seeds in precise_seeds(context) if problem.may_be_precise else ():
+    until = context.counter.work + allowance
+    first_rounds = itertools.islice(precise_seeds(context), _REDUCED_PRECISE_ROUNDS)
+    for seeds in first_rounds if problem.seeks_relations else ():
         search.add_seeds(seeds)
-    _run(search, context, context.counter.work + allowance)
+    _run(search, context, until)
     best = context.archive.ranked()[:_REDUCED_RESULTS]
     trees = [of_scaled_variables(fit.tree(), 1 / units) for fit in best]
     return [spelling for tree in trees for spelling in reduction.restored(tree)]

@@ -54,7 +54,7 @@ class Plan:
     first_stage: int = 0  # of `rows.STAGES`
     wrapping: Wrapping | None = None  # only if exhaustive
     sets_outliers_aside: bool = False
-    may_be_precise: bool = False  # whether the rows may have next to no noise
+    seeks_relations: bool = False  # which takes rows that can be precise, unlike a histogram's
     constraints: Constraints | None = None  # which the formulas that are kept should meet
 
     @property
@@ -167,7 +167,7 @@ class Search:
             hole,
             limits,
             units,
-            plan.may_be_precise,
+            plan.seeks_relations,
         )
         return problem, Archive(len(data.target), plan.kept_per_size, None, limits)
 
@@ -200,9 +200,9 @@ class Search:
             return "exact"
         return "exhausted" if is_finished else None
 
-    def has_stalled(self, share: float) -> bool:
-        """Return whether the best fit has long stayed, after this share of the least work."""
-        return self._settling.has_stalled(self.work, share)
+    def has_stalled(self, is_alone: bool) -> bool:
+        """Return whether the search has done its least work, and has long gained nothing."""
+        return self._settling.has_stalled(self.work, is_alone)
 
     @property
     def leaves_only_noise(self) -> bool:

@@ -37,6 +37,7 @@ _POOR_FIT = 0.5  # a residual of this share of the target says nothing about the
 # weights matter little, and a restart costs.
 _MARGIN_UNDER_NOISE, _MARGIN_UNDER_MISFIT = 0.08, 0.7
 _LARGE_MISS = 0.25  # a fit that is this rough after the opening needs more rows to improve
+_ROUNDING_STEPS = 3  # by which a quick fit of a law may miss the last recorded digit
 _OUTGROWN = 0.15  # the scatter of the weights' logarithms that is worth a restart
 
 
@@ -64,6 +65,11 @@ class NoiseGauge:
         distances = np.sum(ranks**2, axis=0) - 2 * ranks[:, self._asked].T @ ranks
         distances[np.arange(len(self._asked)), self._asked] = np.inf
         self._neighbours = distances.argmin(axis=1)
+
+    @property
+    def by_chance(self) -> float:
+        """The smoothness that noise alone seldom exceeds."""
+        return min(2.5 / math.sqrt(len(self._asked)), STAGES[1].smoothness)
 
     def smoothness(self, tree: Node) -> float:
         """Return the correlation of neighbouring residuals: 0 if they are all noise."""
@@ -144,8 +150,13 @@ class RowSchedule:
 
     def leaves_only_noise(self, tree: Node) -> bool:
         """Return whether a fit explains most of the target, and neighbours' residuals disagree."""
-        gauge = self._gauge
-        return gauge.smoothness(tree) < STAGES[1].smoothness and not gauge.explains_little(tree)
+        gauge, rows = self._gauge, self.sample
+        misses = np.abs(rows.target - evaluate(tree, rows.columns))
+        if (
+            rows.steps is not None and (misses <= _ROUNDING_STEPS * rows.steps).all()
+        ):  # only rounding is left
+            return True
+        return gauge.smoothness(tree) < gauge.by_chance and not gauge.explains_little(tree)
 
     def _best_explanation(self, archive: Archive) -> Explanation | None:
         """Return the noise model and outliers with the best evidence, unless misfit remains."""

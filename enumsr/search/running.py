@@ -13,7 +13,6 @@ from xxhash import xxh3_64_hexdigest
 
 from enumsr.fitting.warm_up import warm_up
 from enumsr.runtime.checkpoint import Checkpoint, digest
-from enumsr.runtime.memory import collecting_rarely
 from enumsr.runtime.runner import Resources, Runner
 from enumsr.search import subproblem
 from enumsr.search.options import SearchOptions
@@ -37,7 +36,7 @@ def running(options: SearchOptions, data: Sequence[np.ndarray | None]) -> Iterat
         # BLAS's threads would make rounding depend on the machine's cores, and candidates
         # overflow and leave their domains as a matter of course.
         one_thread = _thread_pools(len(sys.modules)).limit(limits=1)
-        with one_thread, np.errstate(all="ignore"), collecting_rarely():
+        with one_thread, np.errstate(all="ignore"):
             yield runner
 
 

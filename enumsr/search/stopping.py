@@ -4,8 +4,11 @@ import math
 
 import numpy as np
 
+from enumsr.expression.canonical import terms
+from enumsr.expression.evaluation import evaluate
 from enumsr.fitting.fits import QUICK, Fit, fit_trees
 from enumsr.fitting.likelihoods import EXACT_LOSS
+from enumsr.fitting.weighted import Data
 from enumsr.search.archive import Archive
 from enumsr.search.rows import RowSchedule
 from enumsr.search.scoring import complexity
@@ -41,6 +44,9 @@ class ExactFitWatch:
         spare_rows = len(rows.sample.target) - fit.shape.unknowns
         if fit.loss > EXACT_LOSS or spare_rows < 1 or fit is self._refuted:
             return False
+        if rows.sample is everything and _rests_on_one_row(fit, rows.weighted()):
+            self._refuted = fit
+            return False
         if rows.sample is everything and not rows.likelihood.follows_fit:
             return True
         some = [everything.thinned(_FIRST_ROWS)] * (len(everything.target) > _FIRST_ROWS)
@@ -71,6 +77,13 @@ class ExactFitWatch:
         return int(patience if self._is_convincing(exact) else max(patience, _DOUBT))
 
 
+def _rests_on_one_row(fit: Fit, data: Data) -> bool:
+    """Return whether some term serves a single row, which it would match whatever its value."""
+    parts = np.abs([evaluate(term, data.columns) for term in terms(fit.tree())])
+    rows_served = np.sum(parts > math.sqrt(EXACT_LOSS) * parts.max(axis=0), axis=1)
+    return bool((rows_served == 1).any())
+
+
 class SettlingWatch:
     """Notes in the loop's state when the best fit last gained much, and what it leaves."""
 
@@ -90,9 +103,12 @@ class SettlingWatch:
         self._state.leading_score = None
         self._state.last_gain = max(self._state.last_gain, work // 2)
 
-    def has_stalled(self, work: int, share: float) -> bool:
-        """Return whether the best fit has long had no better rival, given a share of the work."""
-        least = share * SETTLING_WORK * max(len(self._rows.observations.columns) / 2, 1)
+    def has_stalled(self, work: int, is_alone: bool) -> bool:
+        """Return whether the search has done its least work, and has long gained nothing."""
+        rows = self._rows.observations
+        least = SETTLING_WORK * max(len(rows.columns) / 2, 1) * (1 if is_alone else 0.5)
+        if rows.steps is None:  # a computed target, whose residual may be a term and no noise
+            least *= 2
         return not self._state.exact and work >= max(least, SETTLING_FACTOR * self._state.last_gain)
 
     def leaves_only_noise(self, best: Fit | None) -> bool:

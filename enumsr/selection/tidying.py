@@ -21,6 +21,7 @@ from enumsr.expression.operators import ADD, COEFFICIENT, NUMBER, VARIABLE
 from enumsr.expression.printing import printed_size
 from enumsr.expression.rewriting.identities import (
     normal_form,
+    with_tangents,
     without_idle_kinks,
     without_negligible_terms,
     without_spare_scales,
@@ -31,6 +32,7 @@ from enumsr.expression.rewriting.respelling import (
     with_shared_scales,
 )
 from enumsr.expression.tree import Node, coefficient, number
+from enumsr.fitting.evidence import waves_in
 from enumsr.selection.assessment import Assessment, Estimate, Judge, is_exponent
 from enumsr.selection.readable import with_midpoints
 
@@ -43,7 +45,7 @@ _FIXING_COST = 0.7  # nats, since a pure number in a law is as often fitted as n
 # Time, against the chance of missing a shorter formula.
 _TRIES = 4  # of one round's likeliest simplifications
 _SPELLING_ROWS, _SPELLING_ROUNDS = 256, 8
-_DETOURS, _DETOUR_SIZE = 6, 25  # longer spellings through which a small exact formula may shrink
+_DETOURS, _DETOUR_SIZE = 6, 25  # longer spellings, for a small exact formula or a wave
 
 
 def _normalised(tree: Node, assess: Judge) -> Node:
@@ -76,7 +78,7 @@ def _special_values(tree: Node, estimate: Estimate) -> Iterator[float]:
 
 
 def _simplifications(current: Assessment) -> list[Node]:
-    """Return trees with one coefficient fixed, the least significant move first."""
+    """Return trees with a coefficient less, the least significant move first."""
     moves: dict[tuple[tuple[int, ...], float], float] = {}
     for estimate in current.estimates:
         for value in _special_values(current.tree, estimate):
@@ -89,7 +91,9 @@ def _simplifications(current: Assessment) -> list[Node]:
             moves.setdefault((estimate.path, 0.0), 0.0 if is_intercept else 1.0)
     tries = _TRIES + 2 * sum(not estimate.determined for estimate in current.estimates)
     likeliest = sorted(moves, key=moves.__getitem__)[:tries]
-    return [replace(current.tree, path, number(value)) for path, value in likeliest]
+    trees = [replace(current.tree, path, number(value)) for path, value in likeliest]
+    tangents = with_tangents(current.tree)
+    return [tangents] * (tangents is not current.tree) + trees
 
 
 def prune(tree: Node, assess: Judge, most_loss: float = math.inf) -> Assessment | None:
@@ -171,7 +175,7 @@ def _shortest_spelling(current: Assessment, assess: Judge) -> Node:
     for _ in range(_SPELLING_ROUNDS):
         options = rewritings(tree)
         plainer = shorter(options, clutter(tree))
-        if plainer is None and current.exact and tree.size < _DETOUR_SIZE:
+        if plainer is None and (current.exact or waves_in(tree)) and tree.size < _DETOUR_SIZE:
             detours = [other for option in options[:_DETOURS] for other in rewritings(option)[:2]]
             plainer = shorter(sorted(detours, key=clutter), clutter(tree))
         if plainer is None:

@@ -64,6 +64,7 @@ def test_a_search_leaves_the_garbage_collector_alone():
 
 
 def test_all_cores_are_those_of_the_cpu_quota(monkeypatch):
+    monkeypatch.delenv("LOKY_MAX_CPU_COUNT")
     monkeypatch.setattr(os, "cpu_count", lambda: 64)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     monkeypatch.setattr("joblib.externals.loky.backend.context._cpu_count_cgroup", lambda _: 3)

@@ -57,3 +57,17 @@ def test_the_log_model_tells_factors_from_bends():
     model = log_model(columns, a**1.5 * (b + c**2))
     assert model.factor.tolist() == [1.5, 0, 0]
     assert model.is_sure.tolist() == [True, False, False]
+
+
+def test_a_tangent_in_degrees_is_printed_as_one():
+    angle = np.linspace(5, 80, 25)
+    height = np.array([float(f"{value:.5g}") for value in 2.5 * tan(np.radians(angle))])
+    model = SymbolicRegressor(budget=3000, n_jobs=1).fit(angle[:, None], height)
+    assert "tan(pi*x0/180)" in model.formula_
+
+
+def test_a_term_that_patches_one_row_does_not_make_a_law():
+    X = np.sort(np.random.default_rng(0).uniform(0, 3, (20, 2)), axis=1)
+    X[0] = 2.9, 2.6
+    model = SymbolicRegressor(budget=6000, n_jobs=1).fit(X, 2 / (1 + abs(X[:, 0] - X[:, 1])))
+    assert model.predict([[3, 0]]) == pytest.approx(0.5)

@@ -22,7 +22,20 @@ from enumsr.expression.canonical import (
 )
 from enumsr.expression.editing import rewrite, scale_terms
 from enumsr.expression.evaluation import evaluate
-from enumsr.expression.operators import ABS, ADD, COS, EXP, FUNCTIONS, LOG, MAX, MIN, MUL, POW, SIN
+from enumsr.expression.operators import (
+    ABS,
+    ADD,
+    COS,
+    EXP,
+    FUNCTIONS,
+    LOG,
+    MAX,
+    MIN,
+    MUL,
+    POW,
+    SIN,
+    TAN,
+)
 from enumsr.expression.tree import MINUS_ONE, ONE, ZERO, Node, coefficient, number
 
 _SAMPLE_ROWS = 4096  # that suffice to judge a part's sign or size
@@ -161,6 +174,21 @@ def without_idle_kinks(tree: Node, columns: np.ndarray) -> Node:
         lead = evaluate(first, columns) - evaluate(second, columns)
         lead = -lead if node.op == MIN else lead
         return first if lead.min() >= 0 else second if lead.max() <= 0 else node
+
+    return rewrite(tree, rule)
+
+
+def with_tangents(tree: Node) -> Node:
+    """Return the tree with sin(u)/cos(v) as tan(u), where v differs from u only in coefficients."""
+
+    def rule(node: Node) -> Node:
+        for sine, cosine in itertools.permutations(factors(node), 2):
+            (above, up), (below, down) = split_power(sine), split_power(cosine)
+            is_ratio = (above.op, below.op) == (SIN, COS) and up.value == -down.value
+            if is_ratio and above.args[0].key == below.args[0].key:
+                others = [part for part in factors(node) if part not in (sine, cosine)]
+                return multiply(*others, power(apply(TAN, above.args[0]), up))
+        return node
 
     return rewrite(tree, rule)
 

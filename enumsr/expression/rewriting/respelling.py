@@ -106,7 +106,7 @@ def _divided_out(term: Node) -> Iterator[Node]:
 
 
 def _other_functions(node: Node) -> Iterator[Node]:
-    """Yield log(u) as -log(1/u), a cosine by its half angle, and tanh as a logistic step."""
+    """Yield log(u) as -log(1/u), a cosine by its half angle and back, and tanh as a logistic."""
     one = coefficient(1.0)
     base, exponent = split_power(node)
     if node.op == LOG and node.args[0].op != ADD:
@@ -115,6 +115,9 @@ def _other_functions(node: Node) -> Iterator[Node]:
         half = scale_terms(node.args[0], HALF)
         yield add(one, multiply(coefficient(-2.0), power(apply(SIN, half), number(2))))
         yield add(negate(one), multiply(coefficient(2.0), power(apply(COS, half), number(2))))
+    if base.op in (SIN, COS) and exponent.key == number(2).key:
+        wave = apply(COS, scale_terms(base.args[0], number(2)))
+        yield add(coefficient(0.5), multiply(coefficient(0.5 if base.op == COS else -0.5), wave))
     if base.op == TANH and exponent.op == NUMBER and abs(sign := exponent.value) == 1:
         for way in (1, -1):
             growth = multiply(one, apply(EXP, scale_terms(base.args[0], number(2 * way))))

@@ -55,11 +55,11 @@ def log_model(columns: np.ndarray, target: np.ndarray) -> LogModel | None:
         return None
     logs, columns = logs[:, usable], columns[:, usable]
     # The logarithm of a signed column hides its sign, so products take the column itself.
-    is_signed = columns.min(axis=1) * columns.max(axis=1) < 0
-    linear = np.where(is_signed[:, None], columns, logs[:-1])
+    changes_sign = columns.min(axis=1) * columns.max(axis=1) < 0
+    linear = np.where(changes_sign[:, None], columns, logs[:-1])
     linear -= linear.mean(axis=1, keepdims=True)
     pairs = np.array([*itertools.combinations_with_replacement(range(variables), 2)])
-    curved = np.vstack([linear[pairs[:, 0]] * linear[pairs[:, 1]], linear[is_signed]])
+    curved = np.vstack([linear[pairs[:, 0]] * linear[pairs[:, 1]], linear[changes_sign]])
     design = np.vstack([logs[:-1], curved, np.ones(rows), logs[-1]])
     lengths = normalise_rows(design)
     # A trace of damping keeps the square of an indicator solvable.
@@ -69,11 +69,11 @@ def log_model(columns: np.ndarray, target: np.ndarray) -> LogModel | None:
     errors = np.sqrt(variance * np.vecdot(inverse, inverse))
     evidence = (solution / errors)[variables:-1] ** 2
     holds = np.eye(variables)[pairs].max(axis=1)  # which variables each curved term has
-    holds = np.vstack([holds, np.eye(variables)[is_signed]])
+    holds = np.vstack([holds, np.eye(variables)[changes_sign]])
     units = lengths[-1] / lengths[:variables].clip(1e-300)
     slopes = solution[:variables] * units
     slopes[~(np.abs(slopes) < _STEEPEST)] = 0.0  # as when two columns are nearly one
-    nearest = np.where(is_signed, slopes.round(), (2 * slopes).round() / 2)
+    nearest = np.where(columns.min(axis=1) < 0, slopes.round(), (2 * slopes).round() / 2)
     bends = evidence @ holds / holds.sum(axis=0)
     is_factor = bends < _MOST_CURVATURE
     is_factor &= np.abs(slopes - nearest) < _MOST_SLOPE_ERROR

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,19 +17,29 @@ from enumsr.runtime import work
 from enumsr.search.context import SearchContext
 from enumsr.search.seeds.factoring import View, log_model, terms_of_log_model
 from enumsr.search.seeds.profiles import profiles_in
-from enumsr.search.seeds.relations import MOST_TERMS, relations_in
+from enumsr.search.seeds.relations import relations_in
 from enumsr.search.seeds.substitutions import substitutions
 from enumsr.search.seeds.symmetries import MOST_VARIABLES
 
-_ROWS = 256
+_ROWS, _FEWEST_ROWS = 256, 12
 _EARLY, _LATE = 3, 20  # substitutions that are tried before and after all else
-_MOST_MISFIT = 3.0  # under a substitution, times that without
-# Each outer function, its inverse, and the range of a target that it is tried for.
+_RARE_HANDICAP = 1.4  # on the misfit under a substitution that few laws have
+
+
+class _Outer(NamedTuple):
+    """A function that may stand around a whole law, and the targets for which it is tried."""
+
+    function: int
+    inverse: np.ufunc
+    low: float
+    high: float
+
+
 _OUTER = (
-    (ASIN, np.sin, -math.pi / 2, math.pi / 2),
-    (ACOS, np.cos, 0.0, math.pi),
-    (ATAN, np.tan, -math.pi / 2, math.pi / 2),
-    (LOG, np.exp, -30.0, 30.0),
+    _Outer(ASIN, np.sin, -math.pi / 2, math.pi / 2),
+    _Outer(ACOS, np.cos, 0.0, math.pi),
+    _Outer(ATAN, np.tan, -math.pi / 2, math.pi / 2),
+    _Outer(LOG, np.exp, -30.0, 30.0),
 )
 
 
@@ -37,7 +48,7 @@ def precise_seeds(context: SearchContext) -> Iterator[list[Node]]:
     rows = context.problem.more_rows
     used = np.flatnonzero(rows.weights * rows.target)
     used = used[:: max(len(used) // _ROWS, 1)]
-    if context.variables > MOST_VARIABLES or len(used) < MOST_TERMS:
+    if context.variables > MOST_VARIABLES or len(used) < _FEWEST_ROWS:
         return
     viewer, target, counter = (
         _Viewer(rows.columns[:, used], context),
@@ -56,15 +67,23 @@ def precise_seeds(context: SearchContext) -> Iterator[list[Node]]:
         yield profiles_in(view, context)
     for view in viewer.substituted(views[0])[:_EARLY] if views else ():
         yield relations_in(view, counter)
-    for function, inverse, low, high in _OUTER:
-        if low <= target.min() and target.max() <= high:
-            inside = viewer.view(plain.groups, inverse(target))
-            inner_rows = weighted_rows(viewer.columns, inverse(target), np.ones(len(target)))
-            for view in [inside, *viewer.substituted(inside)[:1]]:
-                fits = context.try_fits(relations_in(view, counter), inner_rows, STEADY)
-                yield [multiply(apply(function, fit.tree()), coefficient()) for fit in fits]
+    yield [tree for outer in _OUTER for tree in _inside(outer, viewer, target, context)]
     for view in views[_EARLY:_LATE]:
         yield relations_in(view, counter)
+
+
+def _inside(
+    outer: _Outer, viewer: "_Viewer", target: np.ndarray, context: SearchContext
+) -> Iterator[Node]:
+    """Yield an outer function of each relation that its inverse of the target obeys."""
+    if not outer.low <= target.min() <= target.max() <= outer.high:
+        return
+    inner = outer.inverse(target)
+    plain = viewer.view([*map(variable, range(context.variables))], inner)
+    rows = weighted_rows(viewer.columns, inner, np.ones(len(inner)))
+    for view in [plain, *viewer.substituted(plain)[:1]]:
+        for fit in context.try_fits(relations_in(view, context.counter), rows, STEADY):
+            yield multiply(apply(outer.function, fit.tree()), coefficient())
 
 
 class _Viewer:
@@ -88,14 +107,14 @@ class _Viewer:
 
     def substituted(self, view: View) -> list[View]:
         """Return the views after one more substitution, in order of their misfit."""
-        if view.model is None or self._units is None:
+        if self._units is None:
             return []
-        bent = itertools.compress(view.groups, ~view.model.is_sure)
+        model = view.model
+        bent = itertools.compress(view.groups, ~model.is_sure) if model else view.groups
         among = [group.index for group in bent if group.op == VARIABLE]
-        views = [
-            self.view(groups, view.target)
-            for groups in substitutions(view.groups, among, self.columns, self._units)
-        ]
-        misfits = [other.model.misfit if other.model else math.inf for other in views]
-        order = np.argsort(misfits, kind="stable").tolist()
-        return [views[k] for k in order if misfits[k] < _MOST_MISFIT * view.model.misfit]
+        options = [*substitutions(view.groups, among, self.columns, self._units)]
+        views = [self.view(option.groups, view.target) for option in options]
+        # One with too few rows for a model of its own ranks as if it changed nothing.
+        misfits = np.array([fit.misfit if (fit := other.model or model) else 1 for other in views])
+        handicaps = [1 if option.is_common else _RARE_HANDICAP for option in options]
+        return [views[k] for k in np.argsort(misfits * handicaps, kind="stable").tolist()]

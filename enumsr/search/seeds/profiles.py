@@ -11,7 +11,7 @@ from enumsr.expression.canonical import add, apply, multiply, power
 from enumsr.expression.editing import with_variables
 from enumsr.expression.operators import EXP, FUNCTIONS
 from enumsr.expression.tree import Node, coefficient, number, variable
-from enumsr.fitting.fits import QUICK, STEADY
+from enumsr.fitting.fits import STEADY
 from enumsr.fitting.weighted import weighted_rows
 from enumsr.grammar.productions import Grammar
 from enumsr.grammar.shapes import shapes_of
@@ -25,9 +25,8 @@ _DEGREE = 14  # of a polynomial in log u that stands for the unknown function
 _MOST_MISFIT = 0.3  # that it may leave, as a share of the log model's
 _EXPONENTIAL_MISFIT = 1e-8  # the same, for which an exponential needs no rivals
 _LARGEST_EXPONENTS = (1, 2, 3, 4)  # in u
-_POWERS_IN_FRONT = range(-2, 3)  # of u, around the target's own
+_POWERS_IN_FRONT = range(-4, 5)  # of u, around the target's own
 _ROWS, _RESULTS = 24, 3
-_EFFORT = STEADY._replace(starts=QUICK.starts // 2)
 
 
 def profiles_in(view: View, context: SearchContext) -> list[Node]:
@@ -47,8 +46,8 @@ def profiles_in(view: View, context: SearchContext) -> list[Node]:
     exponential, misfit = _exponential(logs, inners)
     if misfit < _EXPONENTIAL_MISFIT * view.model.misfit:
         return [view.in_variables(exponential)]
-    found = _monomials(logs, inners, view.model)
-    return _shapes(view, *found, context) if found else []
+    found = _front_and_argument(logs, inners, view.model)
+    return _fitted_profiles(view, *found, context) if found else []
 
 
 def _regressed(logs: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, float]:
@@ -70,7 +69,9 @@ def _exponential(logs: np.ndarray, inners: list[np.ndarray]) -> tuple[Node, floa
     return multiply(monomial_tree(np.round(2 * front) / 2), growth, coefficient(1.0)), misfit
 
 
-def _shapes(view: View, front: np.ndarray, inner: np.ndarray, context: SearchContext) -> list[Node]:
+def _fitted_profiles(
+    view: View, front: np.ndarray, inner: np.ndarray, context: SearchContext
+) -> list[Node]:
     """Return the best formulas m*(c*f(u) + c)**±1 over the grammar's f, or m*(c*u + c)**±½."""
     step, results = max(len(view.target) // _ROWS, 1), []
     columns, target = view.columns[:, ::step], view.target[::step]
@@ -80,7 +81,7 @@ def _shapes(view: View, front: np.ndarray, inner: np.ndarray, context: SearchCon
         outside, argument = monomial_values(exponents, columns)
         rest = (target / outside) ** exponent
         rows = weighted_rows(argument[None], rest, 1 / np.abs(rest))
-        fits = context.try_fits(sums if abs(exponent) == 1 else sums[:1], rows, _EFFORT)
+        fits = context.try_fits(sums if abs(exponent) == 1 else sums[:1], rows, STEADY)
         results += [
             (fit._replace(loss=fit.loss / exponent**2), exponent, exponents) for fit in fits
         ]
@@ -92,7 +93,7 @@ def _shapes(view: View, front: np.ndarray, inner: np.ndarray, context: SearchCon
     return trees
 
 
-def _monomials(
+def _front_and_argument(
     logs: np.ndarray, inners: list[np.ndarray], model: LogModel
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """Return the exponents of a monomial in front and of u, if some function of u fits well."""

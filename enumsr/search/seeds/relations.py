@@ -35,8 +35,8 @@ _FALL = 1e-3  # of the residual's norm, at one term
 _MONOMIALS, _MOST_PICKS, _HANDICAP = 1700, 24, 0.1  # of forward selection
 _MOST_COLUMNS = 145  # of a regression on all monomials
 _FEW_INSIDE = 3  # variables, for which that reaches the fifth degree
-MOST_TERMS = 12
-_EXACT = 1e-22  # a loss
+_MOST_TERMS = 12
+_EXACT = 1e-22  # the loss at which forward selection ends, since it resolves no less
 
 
 class _Polynomial(NamedTuple):
@@ -52,12 +52,14 @@ class _Relation(NamedTuple):
     below: _Polynomial
     loss: float
 
-    def spellings(self, is_signed: np.ndarray) -> Iterator[Node]:
+    def spellings(self, may_be_negative: np.ndarray) -> Iterator[Node]:
         """Yield y as a monomial times roots of the two and, if it can be, with one sum."""
-        front, roots = np.zeros(len(is_signed)), []
+        front, roots = np.zeros(len(may_be_negative)), []
         for sign, (exponents, coefficients) in ((1, self.above), (-1, self.below)):
             common = exponents.min(axis=0) / self.degree
-            common = np.where(is_signed, np.floor(common), common)  # a root would lose the sign
+            common = np.where(
+                may_be_negative, np.floor(common), common
+            )  # a root would lose the sign
             front += sign * common
             if len(exponents) > 1:
                 inside = polynomial_tree(exponents - self.degree * common, coefficients)
@@ -73,12 +75,12 @@ def relations_in(view: View, counter: WorkCounter) -> list[Node]:
     """Return the spellings of each short relation, up to the first that is exact."""
     found = []
     for relation in itertools.chain(_dense_relations(view, counter), _greedy(view, counter)):
-        if len(relation.above.exponents) + len(relation.below.exponents) <= MOST_TERMS:
+        if len(relation.above.exponents) + len(relation.below.exponents) <= _MOST_TERMS:
             found.append(relation)
             if relation.loss < _EXACT:
                 break
-    is_signed = view.columns.min(axis=1) < 0
-    return [view.in_variables(tree) for r in found for tree in r.spellings(is_signed)]
+    may_be_negative = view.columns.min(axis=1) < 0
+    return [view.in_variables(tree) for r in found for tree in r.spellings(may_be_negative)]
 
 
 def _dense_relations(view: View, counter: WorkCounter) -> Iterator[_Relation]:
@@ -134,7 +136,7 @@ def _greedy(view: View, counter: WorkCounter) -> Iterator[_Relation]:
     """Yield a sparse sum of monomials that gives y, y² or a reciprocal, by forward selection."""
     step = max(len(view.target) // _GREEDY_ROWS, 1)
     columns, target = view.columns[:, ::step], view.target[::step]
-    table = exponent_table(len(columns), _MONOMIALS)
+    table = exponent_table(len(columns), min(_MONOMIALS, len(target) ** 2 // 2))
     values = monomial_values(table, columns)
     table = table[is_defined := np.isfinite(values).all(axis=1)]
     candidates = Candidates.of(values[is_defined], np.empty(0, int))
@@ -185,8 +187,8 @@ def _centres(view: View, degree: int) -> np.ndarray:
     if view.model:
         slopes = degree * view.model.slopes
         centres += [degree * view.model.factor, slopes.round(), (2 * slopes).round() / 2]
-    is_signed = view.columns.min(axis=1) < 0
-    return np.unique(np.where(is_signed, np.round(centres), centres), axis=0)
+    may_be_negative = view.columns.min(axis=1) < 0
+    return np.unique(np.where(may_be_negative, np.round(centres), centres), axis=0)
 
 
 def _last_fall(residuals: np.ndarray) -> int | None:

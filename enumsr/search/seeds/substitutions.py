@@ -6,27 +6,37 @@ These take the columns in the user's units, in which an angle is in radians or i
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from enumsr.expression.canonical import add, apply, invert, multiply, power
-from enumsr.expression.operators import COS, LOG, SIN
+from enumsr.expression.operators import ABS, COS, LOG, SIN
 from enumsr.expression.tree import Node, coefficient, number, variable
 
 _DEGREES = (4 * math.pi, 720)  # a column that reaches so far is taken to be in degrees
 
 
+class Substitution(NamedTuple):
+    """New variables, as formulas of the old."""
+
+    groups: list[Node]
+    is_common: bool  # in laws
+
+
 def substitutions(
     groups: Sequence[Node], among: Sequence[int], columns: np.ndarray, units: np.ndarray
-) -> Iterator[list[Node]]:
+) -> Iterator[Substitution]:
     """Yield the groups, with functions in place of one or two of the variables `among`.
 
     `columns` times `units` are the user's columns.
     """
 
-    def replaced(old: Sequence[int], *new: Node) -> list[Node]:
+    def replaced(old: Sequence[int], *new: Node, is_common: bool = False) -> Substitution:
         gone = {variable(column).key for column in old}
-        return [*[group for group in groups if group.key not in gone], *new]
+        return Substitution(
+            [*[group for group in groups if group.key not in gone], *new], is_common
+        )
 
     may_add = len(among) <= 2  # with more variables, a longer list would fit anything better
     reach = np.abs(columns).max(axis=1) * units
@@ -36,12 +46,14 @@ def substitutions(
         angle = _scaled(radians[column], x)
         sine, cosine = apply(SIN, angle), apply(COS, angle)
         for wave in (cosine, sine, multiply(sine, invert(cosine))):
-            yield replaced([column], wave)
+            yield replaced([column], wave, is_common=True)
         for multiple in (0.5, 2):
             yield replaced([column], apply(SIN, _scaled(multiple * radians[column], x)))
         if columns[column].min() > 0:
             logarithm = apply(LOG, _scaled(units[column], x))
-            shifted = add(_scaled(units[column] * (1 if reach[column] > 1 else -1), x), _ONE)
+            shifted = add(
+                _scaled(units[column] * (1 if reach[column] > 1 else -1), x), coefficient(1.0)
+            )
             yield replaced([column], logarithm)
             if may_add:
                 yield replaced([], logarithm, apply(LOG, shifted))
@@ -52,7 +64,8 @@ def substitutions(
         for function, argument in itertools.product((COS, SIN), (difference, phase)):
             yield replaced(pair, apply(function, argument))
         gap = add(_scaled(units[first], a), _scaled(-units[second], b))
-        yield from (replaced(pair, gap), replaced(pair, power(gap, number(2))))
+        for distance in (gap, power(gap, number(2)), apply(ABS, gap)):
+            yield replaced(pair, distance)
         for column in pair:  # the other may stand in a wave of its own
             yield replaced([column], apply(COS, phase))
         if columns[[first, second]].min() > 0:
@@ -60,9 +73,6 @@ def substitutions(
             yield replaced(pair, ratio)
             if may_add:
                 yield replaced([], ratio)
-
-
-_ONE = coefficient(1.0)
 
 
 def _scaled(scale: float, *factors: Node) -> Node:
