@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 2 --dist loadgroup
 
-.PHONY: demo test benchmark clean
+.PHONY: demo test test-all benchmark clean
 
 demo: .venv/installed
 	$(BIN)/enumsr fit examples/assay.csv
@@ -9,9 +10,14 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
 	$(BIN)/lint-imports
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 2 --dist loadgroup
+	@# The kernels compile on one core while mypy takes the other.
+	$(BIN)/python -c "from enumsr.fitting.warm_up import warm_up; warm_up()" & \
+		$(BIN)/mypy; status=$$?; wait; exit $$status
+	$(PYTEST) -m "not slow"
+
+test-all: test
+	$(PYTEST) -m slow
 
 benchmark: .venv/installed-peers
 	$(BIN)/python -m benchmarks.recovery classic
@@ -21,9 +27,9 @@ clean:
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable .
+	$(BIN)/pip install --quiet --no-compile --editable .
 	touch $@
 
 .venv/installed-%: .venv/installed
-	$(BIN)/pip install --quiet --editable ".[$*]"
+	$(BIN)/pip install --quiet --no-compile --editable ".[$*]"
 	touch $@

@@ -216,7 +216,8 @@ def _search_holes(
     form: Form, problem: PreparedTable, plan: Plan, runner: Runner, on_step: OnStep
 ) -> Searched:
     """Search the grammar for what fills a form's holes."""
-    plan = replace(plan, sets_outliers_aside=False)  # a hole's rows are not the user's
+    # A hole's rows are not the user's, and are only as precise as the rest of the form.
+    plan = replace(plan, sets_outliers_aside=False, seeks_relations=False)
     if not plan.exhaustive:
         task = HoleSearch(form, problem.observations, plan, runner.workers)
         stop_reason = runner.run(task, on_step)

@@ -56,6 +56,7 @@ def test_a_density_from_file_to_draws(path, frame, tmp_path):
     np.testing.assert_array_equal(draws, model.sample(7, random_state=4))
 
 
+@pytest.mark.slow
 def test_density_json_is_byte_identical_across_jobs_and_hash_seeds(path):
     def output(jobs, seed):
         options = ["--json", "--budget", "2000", "--top", "1"]
@@ -68,6 +69,7 @@ def test_density_json_is_byte_identical_across_jobs_and_hash_seeds(path):
     assert {"size", "n_coefficients", "log_likelihood"} < set(json.loads(first)["front"][0])
 
 
+@pytest.mark.slow
 def test_a_timed_density_replays_with_its_budget(path):
     command = ("density", path, "--columns", "t (s)", "--bounds", "t (s)=0:", "--json", "--jobs", 1)
     timed = json.loads(run(*command, "--time-limit", 0.2).stdout)

@@ -19,6 +19,7 @@ SOURCES = {
     "blocks": mixture((0.3, stats.uniform(0, 1)), (0.7, stats.expon(3))),
     "touches-zero": on_box(lambda x, y: x**2 + y**2, [-1, -1], [1, 1], 2),
 }
+QUICK_SOURCES = ("gamma", "beta", "banana")
 ROWS = 12_000
 
 
@@ -52,7 +53,9 @@ def integral_on_line(log_density, X):
 
 @pytest.mark.xdist_group("fitted")
 @pytest.mark.filterwarnings("ignore::scipy.integrate.IntegrationWarning")
-@pytest.mark.parametrize("name", SOURCES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[] if n in QUICK_SOURCES else pytest.mark.slow) for n in SOURCES]
+)
 class TestKnownDensity:
     def test_is_close_to_the_truth(self, name):
         (model, _), source = fitted(name), SOURCES[name]
@@ -132,6 +135,7 @@ def test_draws_on_a_line_follow_the_formula_itself():
 
 
 @pytest.mark.parametrize(("scale", "shift"), [(1e-30, 0), (1e30, 0), (3, 1.7e9)])
+@pytest.mark.slow
 def test_any_scale_and_origin(scale, shift):
     X = normal(3000)
     plain, other = quick(X), quick(scale * X + shift)
@@ -141,6 +145,7 @@ def test_any_scale_and_origin(scale, shift):
 
 
 @pytest.mark.parametrize("source", [stats.norm(170, 8), stats.expon(0, 12)])
+@pytest.mark.slow
 def test_rounded_values_give_the_smooth_density(source):
     X = 2 * np.round(source.rvs(30_000, random_state=0) / 2)
     model = quick(X, budget=2000)
@@ -174,6 +179,7 @@ def test_a_small_sample_rarely_gives_a_fresh_draw_zero_density():
 
 
 @pytest.mark.parametrize("support", ["hull", "level-set"])
+@pytest.mark.slow
 def test_a_chosen_kind_of_support(support):
     source = on_box(lambda x, y: 1.0 * (x**2 + y**2 < 1), [-1, -1], [1, 1], 1)
     model = quick(source.draw(10_000, np.random.default_rng(0)), support=support)
@@ -229,6 +235,7 @@ def test_bad_input_names_the_cause(X, settings, message):
     ("background", "family"),
     [(stats.expon(0, 3.1), "exponential + normal"), (stats.uniform(0, 9), None)],
 )
+@pytest.mark.slow
 def test_a_broad_peak_is_told_from_its_background(background, family):
     source = mixture((0.75, background), (0.25, stats.norm(5.5, 0.4)))
     model = quick(source.draw(20_000, np.random.default_rng(3)))
@@ -251,6 +258,7 @@ def test_many_narrow_modes_are_not_called_adequate():
 @pytest.mark.parametrize(
     "source", [stats.lognorm(1, scale=3), stats.poisson(6), stats.gamma(0.5, scale=40)]
 )
+@pytest.mark.slow
 def test_values_rounded_onto_an_edge_have_a_density(source):
     X = source.rvs(2000, random_state=0).round()
     assert np.isfinite(quick(X).score(X))
@@ -262,11 +270,13 @@ def test_values_rounded_onto_an_edge_have_a_density(source):
 
 @pytest.mark.parametrize("columns", [1, 2])
 @pytest.mark.parametrize("wild", [999_999, 1e12])
+@pytest.mark.slow
 def test_one_wild_row_spoils_neither_the_fit_nor_the_kde(columns, wild):
     held = quick(np.vstack([normal(499, columns), [wild] * columns])).result_.held_out
     assert held.kde > -2 * columns
 
 
+@pytest.mark.slow
 def test_a_ratio_of_polynomials_is_found_on_a_bounded_support():
     source = on_box(lambda x, y: (1 + 2 * y - 2 * y**2 - x) / (y + 0.3) ** 2, [0, 0], [1, 1], 12)
     model = quick(source.draw(8000, np.random.default_rng(0)), budget=1500)

@@ -45,6 +45,7 @@ def test_a_density_has_errors_for_its_normalising_constant_too():
     )
 
 
+@pytest.mark.slow
 def test_the_weights_of_clusters_are_uncertain_too():
     X = mixture((0.3, stats.uniform(0, 1)), (0.7, stats.uniform(3, 1))).draw(
         ROWS, np.random.default_rng(0)
@@ -60,6 +61,7 @@ def test_a_hole_is_filled_and_normalised():
     assert model.result_.estimates.form == "x0**2*exp(c0*x0**2)"
 
 
+@pytest.mark.slow
 def test_guesses_and_test_rows():
     x, test = draw(stats.gamma(2.25)), [1.0, 2.0, -1.0]
     guesses = ["x0**(k - 1)*exp(-x0/s)", "exp(-x0/s)"]

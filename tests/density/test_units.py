@@ -57,6 +57,7 @@ def test_two_dependent_columns_of_extreme_scales(tmp_path):
     ("form", "source"),
     [("exp(-x0/s)", stats.expon(0, 0.5)), ("(x0 - a)**k*exp(-x0/s)", stats.gamma(3))],
 )
+@pytest.mark.slow
 def test_a_form_gives_the_same_density_anywhere(form, source, scale, shift, tmp_path):
     plain, model = assert_same_density(draw(source), scale, shift, tmp_path, form=form)
     for key in ("value", "stderr"):

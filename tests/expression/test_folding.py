@@ -24,6 +24,7 @@ def folded(derivation, fold, values):
 
 
 @pytest.mark.parametrize("positive", [[], [0]])
+@pytest.mark.slow
 def test_every_tree_is_a_member_of_an_enumerated_family(positive):
     generator, fold = np.random.default_rng(0), Folder(positive)
     columns = generator.uniform(0.3, 2, (1, 8)) * (1 if positive else np.resize([1, -1], 8))

@@ -45,6 +45,7 @@ assert "return hypot(" in model.export("c") and model.latex().startswith(r"\sqrt
 """
 
 
+@pytest.mark.slow
 def test_the_manuals_example_adds_a_function_in_one_place(tmp_path):
     warm_up()  # the copy gets cached kernels, which must not be used
     manual = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")

@@ -95,6 +95,7 @@ def test_a_law_from_zero_is_still_found_in_a_narrow_range():
 
 
 @pytest.mark.parametrize("unit", [1e-300, 1e-160, 1e300])
+@pytest.mark.slow
 def test_the_scale_of_a_column_changes_only_the_coefficients(unit):
     line = fit(unit * (STEPS + 1), 2 * STEPS + 5)
     assert line.result_.chosen.exact

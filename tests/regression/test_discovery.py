@@ -146,6 +146,7 @@ def test_units_do_not_change_the_predictions(scales, noise):
 
 
 @pytest.mark.parametrize("noise", [0, 0.05])
+@pytest.mark.slow
 def test_most_of_a_hundred_columns_are_ignored(noise):
     columns, target, generator = draw("x*y + 3*sin(2*z)", rows=500, variables=100)
     result = fit(columns, target + noise * generator.normal(size=500), budget=40_000)

@@ -5,6 +5,7 @@ from scipy import optimize
 from enumsr import InputError, SymbolicRegressor
 
 X = np.linspace(0, 10, 200)[:, None]
+SEEDS = [0, *[pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2, 3)]]
 
 
 def with_outliers(seed):
@@ -16,7 +17,7 @@ def with_outliers(seed):
     return y, wild.tolist()
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_the_robust_loss_sees_through_outliers(seed):
     model = SymbolicRegressor(loss="robust", budget=8000).fit(X, with_outliers(seed)[0])
     far = np.linspace(-3, 40, 30)
@@ -24,7 +25,7 @@ def test_the_robust_loss_sees_through_outliers(seed):
     assert model.result_.chosen.size == 8
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("loss", ["auto", "robust"])
 def test_outliers_are_pointed_at(seed, loss):
     y, wild = with_outliers(seed)

@@ -58,6 +58,7 @@ def test_a_density_gives_the_local_output(client, fetched):
     assert all(fetched)
 
 
+@pytest.mark.slow
 def test_a_worker_that_is_killed_midway_changes_nothing(client, fetched, monkeypatch):
     victims, start = list(client.run(os.getpid).values())[:1], ClusterWorkers._start
 
@@ -73,6 +74,7 @@ def test_a_worker_that_is_killed_midway_changes_nothing(client, fetched, monkeyp
     assert remote == output(SymbolicRegressor(**EXHAUSTIVE), X, Y)
 
 
+@pytest.mark.slow
 def test_a_search_that_loses_every_worker_says_so_and_goes_on(fetched, monkeypatch, caplog):
     monkeypatch.setattr(logging.getLogger("enumsr"), "handlers", [caplog.handler])
     monkeypatch.setattr(logging.getLogger("enumsr"), "propagate", False)

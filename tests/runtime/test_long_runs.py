@@ -161,6 +161,7 @@ def stored_work(path):
     return json.loads(path.read_text())["work"] if path.exists() else 0
 
 
+@pytest.mark.slow
 def test_a_killed_run_and_a_terminated_one_lose_nothing(tmp_path):
     table, path = tmp_path / "table.csv", tmp_path / "progress"
     np.savetxt(table, np.c_[X, Y][:20], delimiter=",", header="a,b,y", comments="")

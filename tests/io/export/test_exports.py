@@ -77,6 +77,7 @@ def test_every_export_agrees_with_predict(tmp_path_factory, formula):
 @pytest.mark.parametrize(
     "source", [dirichlet(1, 1, 1), mixture((0.3, stats.uniform(0, 1)), (0.7, stats.expon(3)))]
 )
+@pytest.mark.slow
 def test_an_exported_density_is_zero_outside_its_support(source, tmp_path):
     X = source.draw(3000, np.random.default_rng(0))
     model, points = SymbolicDensity(budget=300).fit(X), 2 * X[:300] - 0.2
