@@ -30,6 +30,7 @@ clean:
 	$(BIN)/pip install --quiet --no-compile --editable .
 	touch $@
 
-.venv/installed-%: .venv/installed
+.venv/installed-%: pyproject.toml
+	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile --editable ".[$*]"
-	touch $@
+	touch $@ .venv/installed

@@ -4,6 +4,7 @@ import ast
 import itertools
 
 import numpy as np
+import pytest
 import sympy
 from hypothesis import strategies as st
 from scipy import special
@@ -195,3 +196,8 @@ _leaves = st.one_of(
 )
 trees = st.recursive(_leaves, _extended, max_leaves=7)
 COLUMNS = np.random.default_rng(0).uniform(0.2, 0.9, (3, 40))
+
+
+def with_slow(cases, slow):
+    """Return the cases as a test's parameters, of which those in `slow` are marked so."""
+    return [pytest.param(case, marks=[pytest.mark.slow] * (case in slow)) for case in cases]

@@ -16,12 +16,9 @@ def folder(tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize(
-    ("page", "report", "words"),
-    [("tutorial", "power.html", "This is row 2."), ("odes", "predators.html", "phase portrait")],
-)
-def test_each_command_prints_what_the_page_shows(folder, page, report, words):
-    blocks = "".join(re.findall(r"```console\n(.*?)```", PAGES[page], re.DOTALL))
+def printed_as_shown(page, folder):
+    """Run a page's commands, and assert that each prints the lines below it."""
+    blocks = "".join(re.findall(r"```console\n(.*?)```", page, re.DOTALL))
     environment = {**os.environ, "PYTHONPATH": str(ROOT), "PYTHONUTF8": "1"}
     for step in blocks.split("$ ")[1:]:
         command, *shown = step.splitlines()
@@ -29,7 +26,19 @@ def test_each_command_prints_what_the_page_shows(folder, page, report, words):
         output = subprocess.check_output(command, shell=True, cwd=folder, env=environment).decode()
         for line in shown:
             assert line.removesuffix("...").replace(" ", "") in output.replace(" ", "")
+
+
+@pytest.mark.parametrize(
+    ("page", "report", "words"),
+    [("tutorial", "power.html", "This is row 2."), ("odes", "predators.html", "phase portrait")],
+)
+def test_each_command_prints_what_the_page_shows(folder, page, report, words):
+    printed_as_shown(PAGES[page], folder)
     assert words in (folder / report).read_text()
+
+
+def test_the_readme_shows_what_the_demo_prints(folder):
+    printed_as_shown((ROOT / "README.md").read_text(), folder)
 
 
 def run_python_of(page):

@@ -42,6 +42,7 @@ def test_censored_values_however_they_are_marked(lives, marks):
     assert printed["families"] == model.families_
 
 
+@pytest.mark.slow
 def test_quantiles_and_the_cdf_agree_from_a_saved_model(lives, tmp_path):
     model, points = tmp_path / "model.json", tmp_path / "points.csv"
     options = "--quantiles", "0.5,99%", "--box", "time=5:", "--output", model
@@ -54,6 +55,7 @@ def test_quantiles_and_the_cdf_agree_from_a_saved_model(lives, tmp_path):
     assert "Named families" in (tmp_path / "r.html").read_text()
 
 
+@pytest.mark.slow
 def test_classes_may_be_open_at_both_ends(tmp_path):
     (path := tmp_path / "t.csv").write_text(CLASSES)
     options = "--bins", "age_from,age_to", "--weights", "n", "--report", tmp_path / "r.html"

@@ -142,6 +142,7 @@ def test_an_output_that_cannot_be_written_is_refused_first(path, tmp_path):
     assert path.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_another_row_serves_predict_export_and_report(path, frame, tmp_path):
     saved, page = tmp_path / "m.json", tmp_path / "r.html"
     run("fit", path, "--target", "=v", "--columns", "t (s)", "--budget", 500, "--output", saved)

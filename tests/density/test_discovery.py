@@ -9,6 +9,7 @@ from scipy import integrate, stats
 from benchmarks.densities import DEVELOPMENT, THESIS, frozen, mixture, on_box
 from enumsr import InputError, SymbolicDensity
 from enumsr.density.model import factors_of
+from tests.reference import with_slow
 
 SOURCES = {
     **{name: DEVELOPMENT[name] for name in ("gamma", "student", "arcsine-like", "peak-on-decay")},
@@ -19,7 +20,6 @@ SOURCES = {
     "blocks": mixture((0.3, stats.uniform(0, 1)), (0.7, stats.expon(3))),
     "touches-zero": on_box(lambda x, y: x**2 + y**2, [-1, -1], [1, 1], 2),
 }
-QUICK_SOURCES = ("gamma", "beta", "banana")
 ROWS = 12_000
 
 
@@ -53,9 +53,7 @@ def integral_on_line(log_density, X):
 
 @pytest.mark.xdist_group("fitted")
 @pytest.mark.filterwarnings("ignore::scipy.integrate.IntegrationWarning")
-@pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[] if n in QUICK_SOURCES else pytest.mark.slow) for n in SOURCES]
-)
+@pytest.mark.parametrize("name", with_slow(SOURCES, SOURCES.keys() - {"gamma", "beta", "banana"}))
 class TestKnownDensity:
     def test_is_close_to_the_truth(self, name):
         (model, _), source = fitted(name), SOURCES[name]
@@ -120,6 +118,7 @@ class TestKnownDensity:
         ("blocks", "mixture", "", "((x0 >= 0 and x0 <= 1) or (x0 >= 3))"),
     ],
 )
+@pytest.mark.slow
 def test_the_structure_is_named(name, kind, family, support):
     model, _ = fitted(name)
     part = model.result_.decomposition
@@ -172,6 +171,7 @@ def test_known_bounds_are_kept():
     assert model.support_.startswith("x0 >= 0.1 and")
 
 
+@pytest.mark.slow
 def test_a_small_sample_rarely_gives_a_fresh_draw_zero_density():
     for source in (stats.uniform(2.37, 5), stats.beta(2, 2), stats.lognorm(0.5), stats.norm()):
         model = quick(source.rvs(100, random_state=0))
@@ -283,6 +283,7 @@ def test_a_ratio_of_polynomials_is_found_on_a_bounded_support():
     assert not any(name in model.formula_ for name in ("exp", "log", "sin", "cos", "tanh"))
 
 
+@pytest.mark.slow
 def test_overlapping_modes_get_no_hard_cut():
     generator = np.random.default_rng(4)
     X = np.r_[generator.normal(10, 1, (700, 2)), generator.normal([14.5, 10], 0.8, (300, 2))]

@@ -62,6 +62,7 @@ def test_a_far_quantile_includes_the_doubt_about_the_family():
 
 
 @pytest.mark.parametrize("kind", ["exact", "censored", "counts", "classes", "edges"])
+@pytest.mark.slow
 def test_the_p_value_of_the_true_family_is_uniform(kind):
     def p_value(seed):
         generator = np.random.default_rng(seed)
@@ -88,6 +89,7 @@ def test_a_wrong_family_is_rejected():
     assert not fitted(stats.gamma(4), family="normal").result_.goodness.adequate
 
 
+@pytest.mark.slow
 def test_marginals_and_boxes_of_several_columns():
     source = stats.multivariate_normal([1, -2], [[1, 1.2], [1.2, 4]])
     model = fitted(source, 3000)

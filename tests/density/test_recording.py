@@ -139,6 +139,7 @@ def test_a_faulty_record_names_the_cause(arguments, message):
 
 
 @pytest.mark.parametrize("step", [1, 3])
+@pytest.mark.slow
 def test_tied_lifetimes_are_rounded_ones(step):
     x, censored = censored_sample(500)
     model = SymbolicDensity(budget=300).fit(step * np.round(x / step), censored=censored)

@@ -42,6 +42,7 @@ def assert_same_density(X, scale, shift, tmp_path, **settings):
 
 
 @pytest.mark.parametrize(("scale", "shift"), MOVES)
+@pytest.mark.slow
 def test_a_search_gives_the_same_density_anywhere(scale, shift, tmp_path):
     assert_same_density(draw(stats.laplace()), scale, shift, tmp_path, budget=1)
 

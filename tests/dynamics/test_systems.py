@@ -53,6 +53,7 @@ def test_an_epidemic_that_is_mostly_at_rest():
     assert model.result_.conserved == ["x0 + x1 + x2"]
 
 
+@pytest.mark.slow
 def test_lorenz():
     def rates(_, s):
         return [10 * (s[1] - s[0]), s[0] * (28 - s[2]) - s[1], s[0] * s[1] - 8 / 3 * s[2]]

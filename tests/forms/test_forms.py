@@ -62,6 +62,7 @@ def test_errors_and_correlations_of_shared_names_are_scipys(sigma):
         assert chi2[:2] == pytest.approx((np.sum((model.predict(X) - y) ** 2) / sigma**2, 66))
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_truth():
     shares = coverage_of(*SIMULATED[1], 300, np.random.default_rng(0))
     assert shares == pytest.approx(0.95, abs=0.03)

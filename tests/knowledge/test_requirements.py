@@ -131,6 +131,7 @@ def test_a_wrong_belief_shows_in_its_cost(tmp_path):
     st.sets(st.sampled_from([0, 1, 2]), min_size=1),
     st.integers(0, 99),
 )
+@pytest.mark.slow
 def test_no_chosen_formula_breaks_a_requirement_on_a_million_points(law, orders, seed):
     generator = np.random.default_rng(seed)
     x = generator.uniform(0.2, 3, 25)

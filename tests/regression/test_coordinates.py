@@ -31,6 +31,7 @@ def test_growth_by_calendar_year_is_written_from_an_origin(tmp_path):
     assert load(tmp_path / "model.json").predict([[2030]]) == pytest.approx(7 * np.exp(17.5))
 
 
+@pytest.mark.slow
 def test_a_noisy_wave_on_timestamps_extrapolates_and_keeps_its_errors():
     y = np.random.default_rng(0).normal(3 * np.sin(STEPS / 3 + 1) + 20, 0.03)
     far, near = fit(STAMPS, y), fit(STEPS, y)
@@ -43,6 +44,7 @@ def test_a_noisy_wave_on_timestamps_extrapolates_and_keeps_its_errors():
     assert far.law_["name"] == "Sine wave about a level"
 
 
+@pytest.mark.slow
 def test_a_noisy_wave_from_zero_is_kept_where_the_rows_can_count_its_turns():
     x = np.sort(np.random.default_rng(3).uniform(100, 108, 60))
     model = fit(x, np.random.default_rng(0).normal(x * np.sin(2 * x), 1))

@@ -134,6 +134,7 @@ def test_counts_stand_for_repeated_rows_in_any_order():
     ("scales", "noise"),
     [((1e30, 1, 1), 0), ((1, 1e-30, 1), 0), ((1, 1, 1e30), 0), ((1e-30, 1e30, 1e-30), 0.02)],
 )
+@pytest.mark.slow
 def test_units_do_not_change_the_predictions(scales, noise):
     columns, target, generator = draw("1.37*x**2*exp(-0.61*y) + 0.83*x/(y + 1.29)")
     target = target + noise * generator.normal(size=200)
@@ -177,6 +178,7 @@ def test_a_pole_that_the_rows_show_is_kept():
         ("(1 - cos(x))/x", np.linspace(-10, 10, 40), 0.005),
     ],
 )
+@pytest.mark.slow
 def test_a_pole_in_a_gap_or_a_removable_one_is_kept(law, x, noise):
     columns = np.array([x], float)
     target = text_values(law, ["x"], columns) + np.random.default_rng(0).normal(0, noise, len(x))
@@ -233,6 +235,7 @@ def test_symbols_are_distinct_identifiers():
     assert symbols_for(columns) == expected
 
 
+@pytest.mark.slow
 def test_a_long_table_is_ranked_on_all_its_rows_though_one_holds_a_zero():
     generator = np.random.default_rng(0)
     x = np.r_[0.0, -1.0, generator.uniform(0.5, 4, 40_000)]

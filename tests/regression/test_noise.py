@@ -3,9 +3,10 @@ import pytest
 from scipy import optimize
 
 from enumsr import InputError, SymbolicRegressor
+from tests.reference import with_slow
 
 X = np.linspace(0, 10, 200)[:, None]
-SEEDS = [0, *[pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2, 3)]]
+SEEDS = with_slow(range(4), slow=(1, 2, 3))
 
 
 def with_outliers(seed):

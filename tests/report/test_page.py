@@ -9,6 +9,7 @@ from playwright.sync_api import sync_playwright
 
 from benchmarks.densities import THESIS
 from enumsr import InputError, SymbolicDensity, SymbolicRegressor
+from tests.reference import with_slow
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 MARKUP = "<script>console.error(1)</script> $\\x$ \"'&"
@@ -43,7 +44,7 @@ def browser():
 
 @pytest.mark.xdist_group("browser")
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", with_slow(MODELS, slow=("2-D", "4-D")))
 def test_the_report_opens_offline_without_an_error(name, browser, tmp_path):
     (model := MODELS[name]()).report(path := tmp_path / "report.html")
     page, problems, requests = browser.new_page(offline=True), [], []

@@ -50,6 +50,7 @@ def test_a_guided_search_gives_the_local_output(client, fetched):
     assert all(fetched)
 
 
+@pytest.mark.slow
 def test_a_density_gives_the_local_output(client, fetched):
     points = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.8], [0.8, 1]], 300)
     remote = SymbolicDensity(budget=2000, top=1, scheduler=client)

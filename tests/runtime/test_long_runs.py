@@ -19,6 +19,7 @@ from enumsr.runtime.helper import Helper
 from enumsr.runtime.memory import Memory
 from enumsr.search import loop, tuning
 from enumsr.search.state import read_states
+from tests.reference import with_slow
 
 ROOT = Path(__file__).parents[2]
 X = np.random.default_rng(0).uniform(1, 3, (300, 2))
@@ -48,7 +49,7 @@ def short_opening(monkeypatch):
     monkeypatch.setattr(tuning, "OPENING_WORK", 3000)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", with_slow(KINDS, slow=("hole", "density")))
 def test_a_run_that_goes_on_from_checkpoints_ends_as_an_unbroken_one(kind, tmp_path, caplog):
     path, budget = tmp_path / "progress", KINDS[kind][-1]
     caplog.set_level(logging.INFO, "enumsr")
@@ -179,6 +180,7 @@ def test_a_killed_run_and_a_terminated_one_lose_nothing(tmp_path):
     assert subprocess.check_output([*plain, "--checkpoint", path]) == subprocess.check_output(plain)
 
 
+@pytest.mark.slow
 def test_helpers_change_nothing_even_when_they_die(monkeypatch):
     started, finished, run = [], [], Helper.run
 

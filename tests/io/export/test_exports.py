@@ -95,6 +95,7 @@ def test_an_exported_density_is_zero_outside_its_support(source, tmp_path):
 @needs_c
 @pytest.mark.parametrize("support", ["hull", "level-set"])
 @pytest.mark.parametrize("centre", [(0, 0), (2000, -3, 0)])
+@pytest.mark.slow
 def test_code_for_a_region_agrees_with_the_model(support, centre, tmp_path):
     generator = np.random.default_rng(0)
     X = generator.normal(size=(600, len(centre))) @ np.tri(len(centre)).T + centre
