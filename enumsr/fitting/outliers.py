@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy  # which imports its slow `spatial` on first use
 from scipy.special import chdtrc, gammaln
 
 from enumsr.fitting.likelihoods import Likelihood, Observations
@@ -127,7 +127,7 @@ def _in_agreement(columns: np.ndarray, signs: np.ndarray) -> np.ndarray:
 def _have_company(columns: np.ndarray, sigmas: np.ndarray, asked: np.ndarray) -> np.ndarray:
     """Return whether each asked row's neighbours miss the same way, so that the formula errs."""
     places = np.array([np.searchsorted(np.sort(column), column) for column in columns]).T
-    nearest = KDTree(places).query(places[asked], _NEIGHBOURS + 1)[1]
+    nearest = scipy.spatial.KDTree(places).query(places[asked], _NEIGHBOURS + 1)[1]
     is_itself = nearest == np.flatnonzero(asked)[:, None]
     nearest = np.take_along_axis(nearest, is_itself.argsort(axis=1, kind="stable"), 1)[:, :-1]
     clipped, signs = sigmas.clip(-_SUSPECT, _SUSPECT), np.sign(sigmas[asked])

@@ -11,31 +11,38 @@ from enumsr.fitting.kernels.screening import best_of_groups, normalise_rows, pro
 from enumsr.fitting.kernels.starts import tabulate
 
 _NOTHING = np.empty((0, 0))
-_MOST_PRODUCTS = 500_000  # at a time, which then stay in the cache
+_MOST_PRODUCTS, _MOST_SQUARES = 500_000, 32_000  # at a time, which then stay in the cache
 
 
 class Candidates(NamedTuple):
     """Columns of norm 1, in groups. Only the best of a group is of interest."""
 
     values: np.ndarray  # (candidates, rows)
-    squares: np.ndarray
     lengths: np.ndarray  # before scaling
     group_ends: np.ndarray
 
     @classmethod
     def of(cls, values: np.ndarray, group_ends: np.ndarray) -> "Candidates":
         """Return these columns as candidates. They are normalised in place."""
-        lengths = normalise_rows(values)
-        return cls(values, values * values, lengths, group_ends)
+        return cls(values, normalise_rows(values), group_ends)
 
     @property
     def nbytes(self) -> int:
         """Return the memory that this takes."""
-        return 2 * self.values.nbytes
+        return self.values.nbytes
 
     def spent(self) -> "Candidates":
         """Return only what is needed once they are screened."""
-        return self._replace(values=_NOTHING, squares=_NOTHING)
+        return self._replace(values=_NOTHING)
+
+    def squared_norms(self, multipliers: np.ndarray) -> np.ndarray:
+        """Return |multiplier * candidate|², with the shape (multipliers, candidates)."""
+        weights, (count, rows) = np.square(multipliers), self.values.shape
+        norms, at_once = np.empty((len(weights), count)), _MOST_SQUARES // rows + 1
+        for first in range(0, count, at_once):
+            some = slice(first, first + at_once)
+            np.matmul(weights, np.square(self.values[some]).T, out=norms[:, some])
+        return norms
 
 
 class Grid(NamedTuple):
@@ -75,9 +82,8 @@ class Screen:
         multipliers: np.ndarray,
         residuals: np.ndarray,
     ) -> None:
-        multipliers = multipliers.copy()
+        self._multipliers = multipliers = multipliers.copy()
         self._norms = normalise_rows(multipliers)
-        self._squares = multipliers * multipliers
         self._vectors, self._ends, self._losses = probe_vectors(
             jacobian, adjusts, multipliers, residuals
         )
@@ -96,13 +102,13 @@ class Screen:
         ends, count = self._ends, len(candidates.values)
         self.multiplications += int(ends[probes] + probes) * candidates.values.size
         at_once = max(probes * _MOST_PRODUCTS // max(ends[probes] * count, 1), 4)
-        blocks = []
+        blocks, squares = [], candidates.squared_norms(self._multipliers[:probes])
         for first in range(0, probes, at_once):
             last = min(first + at_once, probes)
             blocks.append(
                 best_of_groups(
                     self._vectors[ends[first] : ends[last]] @ candidates.values.T,
-                    self._squares[first:last] @ candidates.squares.T,
+                    squares[first:last],
                     ends[first:] - ends[first],
                     self._losses[first:last],
                     candidates.group_ends,

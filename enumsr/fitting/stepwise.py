@@ -42,7 +42,7 @@ def forward_selections(
     normalise_rows(multipliers)
     normalise_rows(residuals)
     values, each = candidates.values, np.arange(len(targets))
-    squares = multipliers**2 @ candidates.squares.T
+    squares = candidates.squared_norms(multipliers)
     unexplained, overlaps = squares.copy(), (multipliers * residuals) @ values.T
     bases = np.zeros((len(targets), most, targets.shape[1]))
     picks, losses = np.zeros((len(targets), most), int), np.ones((len(targets), most + 1))

@@ -1,8 +1,11 @@
 """Weighted rows. This needs no compiler, so that a saved model loads quickly."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
+
+_LEAST_SQUARE = 1e-280  # of a norm to which no square that underflows can matter
 
 
 class Data(NamedTuple):
@@ -15,6 +18,8 @@ class Data(NamedTuple):
 
 def norm(values: np.ndarray) -> float:
     """Return the Euclidean norm, without overflow or underflow."""
+    if _LEAST_SQUARE < (square := float(np.vdot(values, values))) < math.inf:
+        return math.sqrt(square)
     peak = float(np.max(np.abs(values), initial=0.0))
     return peak * float(np.linalg.norm(values / peak)) if 0 < peak < np.inf else peak
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy  # which imports its slow `spatial` on first use
 
 from enumsr.expression.editing import columns_used
 from enumsr.expression.evaluation import evaluate
@@ -91,7 +91,9 @@ def _disagreements(
         nearest = np.zeros(len(level), int)
         if rows.sigma is not None:
             units = np.ptp(rows.columns[used], axis=1).clip(1e-300)
-            nearest = KDTree(rows.columns[used].T / units).query(points[used].T / units)[1]
+            nearest = scipy.spatial.KDTree(rows.columns[used].T / units).query(
+                points[used].T / units
+            )[1]
         return rivals[0].noise.scale * likelihood.spread(rows.take(nearest), level)
 
     named = {column: symbols[column] for column in used}

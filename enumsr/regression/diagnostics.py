@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy  # which imports its slow `spatial` on first use
 from scipy.special import fdtrc, ndtri
 
 from enumsr.expression.editing import columns_used
@@ -49,7 +49,7 @@ def columns_with_structure(
     if len(used) < 2:
         return []
     places = np.argsort(orders[used], axis=1).T[:_MOST_NEIGHBOURS]
-    nearest = KDTree(places).query(places, 2)[1][:, 1]
+    nearest = scipy.spatial.KDTree(places).query(places, 2)[1][:, 1]
     pairs = np.unique(np.sort([np.arange(len(places)), nearest], axis=0), axis=1)
     return used if _agreement(*scores[pairs]) > _STRUCTURE_SIGMAS else []
 

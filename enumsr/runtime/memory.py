@@ -13,7 +13,7 @@ _LEAST_TOTAL = 400 * _MB
 _PROGRAM = 240 * _MB  # the interpreter, the libraries and the kernels, in each process
 # A larger table of candidates, or cache of such tables, leaves room for fewer processes.
 _MOST_CELLS, _CELLS_PER_ROW = 6_200_000, 8000
-_BYTES_PER_CELL = 64  # of the table in use: itself, its squares, and copies
+_BYTES_PER_CELL = 64  # of the table in use: itself, its products, and copies
 _NEEDED_CACHE, _CACHE_PER_ROW = 150 * _MB, 400_000
 _SIZE = re.compile(r"(\d+(?:\.\d*)?|\.\d+) *(?:([kmgt])(i?)b?|b?)", re.IGNORECASE | re.ASCII)
 

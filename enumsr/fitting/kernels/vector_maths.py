@@ -20,18 +20,30 @@ _HALF_PI = np.array(
 _LARGEST_REDUCIBLE = 1e6
 SMALLEST, LARGEST = 1e-307, 1e307  # magnitudes whose reciprocals are normal numbers too
 
-_EXPM1_SERIES = np.array([1 / math.factorial(k) for k in range(13, 1, -1)])
-_SIN_SERIES = np.array([(-1) ** k / math.factorial(2 * k + 1) for k in range(8, 0, -1)])
-_COS_SERIES = np.array([(-1) ** k / math.factorial(2 * k) for k in range(8, 0, -1)])
-_ATANH_SERIES = np.array([2 / (2 * k + 1) for k in range(10, 0, -1)])
+# Taylor coefficients, the lowest power first, in groups of four.
+_EXPM1_SERIES = np.array([1 / math.factorial(k) for k in range(2, 14)])
+_SIN_SERIES = np.array([(-1) ** k / math.factorial(2 * k + 1) for k in range(1, 9)])
+_COS_SERIES = np.array([(-1) ** k / math.factorial(2 * k) for k in range(1, 9)])
+_ATANH_SERIES = np.array([2 / (2 * k + 1) for k in range(1, 13)])
 
 
 @inlined
-def _horner(series: np.ndarray, x: float) -> float:
-    total = series[0]
-    for k in range(1, len(series)):
-        total = total * x + series[k]
-    return total
+def _cubic(series: np.ndarray, first: int, x: float) -> float:
+    """Return the cubic with four of the coefficients, from the `first` on."""
+    return (series[first] + series[first + 1] * x) + x * x * (
+        series[first + 2] + series[first + 3] * x
+    )
+
+
+@inlined
+def _polynomial(series: np.ndarray, x: float) -> float:
+    """Return the sum of eight or twelve terms, by Estrin's scheme.
+
+    A loop over the terms would keep the caller's loop from vectorising on some processors.
+    """
+    fourth = (x * x) * (x * x)
+    highest = _cubic(series, np.int64(8), x) * fourth if len(series) > 8 else 0.0
+    return _cubic(series, np.int64(0), x) + fourth * (_cubic(series, np.int64(4), x) + highest)
 
 
 @inlined
@@ -50,7 +62,7 @@ def _reduce_exponential(x: float) -> tuple[float, float]:
     """Return the whole number k and the rest m with exp(x) = 2**k * (1 + m)."""
     whole = np.rint(x * (1 / math.log(2)))
     rest = (x - whole * _LN2_HIGH) - whole * _LN2_LOW
-    return whole, rest + rest * rest * _horner(_EXPM1_SERIES, rest)
+    return whole, rest + rest * rest * _polynomial(_EXPM1_SERIES, rest)
 
 
 @kernel
@@ -89,7 +101,7 @@ def log(x: np.ndarray, out: np.ndarray) -> None:
         whole: float = np.int64(exponent + _bits(_ROUNDER)).view(np.float64) - _ROUNDER
         whole -= 54.0 if subnormal else 0.0
         ratio: float = (mantissa - 1.0) / (mantissa + 1.0)
-        series = 2.0 * ratio + ratio**3 * _horner(_ATANH_SERIES, ratio * ratio)
+        series = 2.0 * ratio + ratio**3 * _polynomial(_ATANH_SERIES, ratio * ratio)
         result = whole * _LN2_HIGH + (series + whole * _LN2_LOW)
         result = result if value < math.inf else value
         result = result if value >= 0.0 else math.nan
@@ -101,14 +113,13 @@ def sin_cos(x: np.ndarray, sines: np.ndarray, cosines: np.ndarray) -> None:
     """Write sin(x) and cos(x)."""
     huge = 0
     for row in range(len(x)):
-        rest = x[row]
-        huge += abs(rest) > _LARGEST_REDUCIBLE
-        quarters = np.rint(rest * (2 / math.pi))
-        for piece in range(len(_HALF_PI)):
-            rest -= quarters * _HALF_PI[piece]
+        huge += abs(x[row]) > _LARGEST_REDUCIBLE
+        quarters = np.rint(x[row] * (2 / math.pi))
+        rest = x[row] - quarters * _HALF_PI[0] - quarters * _HALF_PI[1]
+        rest = rest - quarters * _HALF_PI[2] - quarters * _HALF_PI[3]
         square = rest * rest
-        sine = rest + rest * square * _horner(_SIN_SERIES, square)
-        cosine = 1.0 + square * _horner(_COS_SERIES, square)
+        sine = rest + rest * square * _polynomial(_SIN_SERIES, square)
+        cosine = 1.0 + square * _polynomial(_COS_SERIES, square)
         quadrant = _bits(quarters + _ROUNDER)
         first = cosine if quadrant & 1 else sine
         second = -sine if quadrant & 1 else cosine
