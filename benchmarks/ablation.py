@@ -15,11 +15,13 @@ from benchmarks.judge import agrees, widened_box
 from benchmarks.processes import print_table
 from benchmarks.suites import SUITES, load_suite
 from enumsr import SymbolicRegressor
+from enumsr.search import jobs
 from enumsr.search.expand import edits
 from enumsr.search.seeds import schedule
 
 REGISTRIES = (schedule.FIRST, schedule.FOR_EACH_TRANSFORM, schedule.FOR_THE_TARGET, edits.EDITS)
 PARTS = {name: registry for registry in REGISTRIES for name in registry}
+PARTS["precise_seeds"] = vars(jobs)
 
 
 def solve(problem, settings, without=None):

@@ -7,10 +7,11 @@ from contextlib import ExitStack
 from unittest.mock import patch
 
 import numpy as np
+from scipy.linalg import lapack
 
 from benchmarks.processes import print_table
 from benchmarks.suites import load_suite
-from enumsr.fitting import fits, screening
+from enumsr.fitting import fits, screening, stepwise
 from enumsr.fitting.losses import likelihoods_for
 from enumsr.fitting.observations import observe
 from enumsr.search import context, shortest_first
@@ -18,12 +19,14 @@ from enumsr.search.loop import Plan, Search
 from enumsr.search.options import SearchOptions
 from enumsr.search.running import running
 
-# `Screen.best` is two matrix products and a kernel.
+# `Screen.best` is two matrix products and a kernel. None of these calls another.
 COMPILED = [
     (fits, "fit_batch"),
-    (fits.interpreter, "trace"),
+    *[(fits.interpreter, name) for name in ("trace", "evaluate_batch")],
     *[(screening, name) for name in ("tabulate", "probe_vectors", "normalise_rows")],
+    *[(stepwise, name) for name in ("most_gainful", "remove_direction", "normalise_rows")],
     (screening.Screen, "best"),
+    *[(lapack, name) for name in ("dgeqrf", "dtrtri")],
     *[(np.linalg, name) for name in ("qr", "lstsq", "svd", "inv", "pinv")],
 ]
 

@@ -109,7 +109,10 @@ _SEARCH_OPTIONS: list[Decorator] = [
     click.option("--guess", multiple=True, metavar="TEXT", help="Start from this, and rank it."),
     click.option("--max-size", type=POSITIVE, metavar="S", help="The most nodes in a formula."),
     click.option(
-        "--budget", type=POSITIVE, metavar="N", help="Work to do. Default: up to about 10 s."
+        "--budget",
+        type=POSITIVE,
+        metavar="N",
+        help="Work to do. Default: up to 100000, 10 to 20 s.",
     ),
     click.option(
         "--time-limit",

@@ -34,7 +34,9 @@ class Compiling(Live):
     def show(self, share: float) -> None:
         """Show that this share of them is done."""
         if not self._has_begun:
-            self.console.print("Compiling the kernels. This happens once, and takes about 20 s.")
+            self.console.print(
+                "Compiling the kernels. This happens once, and takes about half a minute."
+            )
             self._has_begun = True
         if self.console.is_terminal:
             self.update(ProgressBar(1.0, share, width=24), refresh=True)

@@ -11,7 +11,7 @@ from enumsr.fitting.kernels.screening import most_gainful, normalise_rows, remov
 from enumsr.fitting.screening import Candidates
 
 _DEPENDENT = 1e-13  # a candidate with less of its square outside the picked ones is passed over
-_NO_RESIDUAL = 1e-22  # of the target's square
+NO_RESIDUAL = 1e-22  # of the target's square: forward selection resolves no less
 _YIELDED = 3  # subsets of each size
 _DROPPED_SINGLY = 24  # terms. Above this, several go at a time.
 
@@ -49,7 +49,7 @@ def forward_selections(
     preferences = preferences * np.ones(len(values))
     for count in range(most):
         best, gains = most_gainful(overlaps, unexplained, squares, preferences)
-        if losses[:, count].min() <= _NO_RESIDUAL or not any(gains > least_gain * losses[:, count]):
+        if losses[:, count].min() <= NO_RESIDUAL or not any(gains > least_gain * losses[:, count]):
             return picks[:, :count], losses[:, 1 : count + 1]
         directions, basis = values[best] * multipliers, bases[:, :count]
         for _ in range(2):  # the second round removes the first one's rounding error
@@ -112,7 +112,7 @@ def significant_terms(candidates: np.ndarray, target: np.ndarray) -> Subset:
     """Return the candidates without any one of which the loss would double, or else the best."""
     regression = _Regression(candidates, target)
     whole, harm = regression.fit(regression.usable)
-    return regression.fit(whole.kept[harm >= min(max(whole.loss, _NO_RESIDUAL), harm.max())])[0]
+    return regression.fit(whole.kept[harm >= min(max(whole.loss, NO_RESIDUAL), harm.max())])[0]
 
 
 def best_subsets(
@@ -132,7 +132,7 @@ def best_subsets(
             squares = np.einsum("ij,ij->i", left, left)
             usable = np.flatnonzero(squares[:-1] > _DEPENDENT)
             losses = squares[-1] - (left[usable] @ left[-1]) ** 2 / squares[usable]
-            totals = np.log(losses.clip(_NO_RESIDUAL + 1e-15 * squares[-1])) + prices[usable]
+            totals = np.log(losses.clip(NO_RESIDUAL + 1e-15 * squares[-1])) + prices[usable]
             for k in np.argsort(totals, kind="stable")[:width].tolist():
                 new = int(usable[k])
                 scores[frozenset((*kept, new))] = totals[k] + prices[[*kept]].sum(), place, new

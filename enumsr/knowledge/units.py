@@ -23,6 +23,7 @@ _TOWER = re.compile(
     r"(\^|\*\*)[^a-zA-Z]*(\^|\*\*)|\d{5}|\d[eE]\d"
 )  # which would take long to work out
 _IN_HEADERS = {"C": "degC", "F": "degF"}  # likelier than coulombs and farads
+_AMBIGUOUS = ("au", "a.u.", "a.u")  # in a header: astronomical, absorbance or arbitrary units
 _log = logging.getLogger("enumsr")
 
 
@@ -86,12 +87,11 @@ class Units(NamedTuple):
                     )
                 return None
         for index, text in in_headers.items():
-            if _parsed(text) is None:
+            if (is_ambiguous := text.lower() in _AMBIGUOUS) or _parsed(text) is None:
+                doubt = f"'{headers[index]}' is {'ambiguous' if is_ambiguous else 'unknown'}"
                 if texts:
-                    raise InputError(
-                        f"the unit in '{headers[index]}' is unknown: give it in the units"
-                    )
-                _log.info(f"Units are not used: that of '{headers[index]}' is unknown.")
+                    raise InputError(f"the unit in {doubt}: give it in the units")
+                _log.info(f"Units are not used: that of {doubt}.")
                 return None
         return cls([_parsed((texts | in_headers)[index]) for index in range(len(headers))])
 

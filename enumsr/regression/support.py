@@ -4,6 +4,8 @@ The evidence trusts every row alike. So it can favour a pole between two rows, o
 serves to pass through one or two of them.
 """
 
+from itertools import compress
+
 import numpy as np
 
 from enumsr.expression.editing import columns_used
@@ -26,12 +28,21 @@ _CHALLENGERS = 4  # the best formulas with fewer coefficients, beside the best w
 
 def well_supported(ranking: list[Assessment], assess: Assessor) -> list[Assessment]:
     """Return the ranking without unsupported waves and poles, and with a leader that is robust."""
-    waving = [f for f in ranking if not has_wave_as_bend(f, assess.observations.columns)] or ranking
+    waving = _without_waves_as_bends(ranking, assess.observations.columns)
     counted = [formula for formula in waving if not has_uncounted_turns(formula, assess)]
     ranking = without_unsupported_poles(_within_limits(counted, assess), assess)
     while ranking[1:] and _rests_on_few_rows(ranking[0], ranking[1:], assess):
         ranking = ranking[1:]
     return ranking
+
+
+def _without_waves_as_bends(ranking: list[Assessment], columns: np.ndarray) -> list[Assessment]:
+    """Return the ranking without slow waves, but for those that nothing else comes near."""
+    is_plain = [not has_wave_as_bend(formula, columns) for formula in ranking]
+    shortest = min([f.description_length for f in compress(ranking, is_plain)], default=np.inf)
+    to_beat = shortest - _DECISIVE_GAIN * columns.shape[1]
+    pairs = zip(ranking, is_plain, strict=True)
+    return [formula for formula, plain in pairs if plain or formula.description_length < to_beat]
 
 
 def _within_limits(ranking: list[Assessment], assess: Assessor) -> list[Assessment]:

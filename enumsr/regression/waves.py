@@ -12,10 +12,12 @@ from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import ADD, COS, MUL, SIN
 from enumsr.expression.tree import Node, branch, coefficient
 from enumsr.fitting.evidence import waves_in
-from enumsr.selection.assessment import Assessment, Assessor
+from enumsr.selection.assessment import Assessment, Assessor, Estimate
 
 _DISTANT = 10  # times the angle that the rows span
 _MOST_PHASE_ERROR = 1.0  # radians, at zero. Beyond it, another count of turns fits about as well.
+# Half, once and twice an angle in radians, degrees or half turns.
+_RATES_OF_ANGLES, _RATE_SIGMAS = np.outer([0.5, 1, 2], [1, np.pi / 180, np.pi]), 4
 
 
 def has_uncounted_turns(formula: Assessment, assess: Assessor) -> bool:
@@ -36,19 +38,30 @@ def has_uncounted_turns(formula: Assessment, assess: Assessor) -> bool:
 
 
 def has_wave_as_bend(formula: Assessment, columns: np.ndarray) -> bool:
-    """Return whether a wave makes less than one turn, of something that is hardly an angle.
+    """Return whether a wave turns too little to show that it is one, and is not of an angle.
 
-    That is anything but a sum of columns. Such a wave only imitates another curve.
+    It then only imitates another curve. A sum of columns must make half a turn, unless its rates
+    are those of angles, and any other argument a whole turn.
     """
 
-    def is_bend(wave: Node) -> bool:
+    def is_bend(path: Path, wave: Node) -> bool:
         nodes = list(wave.args[0].walk())
-        is_angle = all(n.op <= MUL for n in nodes) and all(
+        is_linear = all(n.op <= MUL for n in nodes) and all(
             len(split_scale(node)[1]) == 1 for node in nodes if node.op == MUL
         )
-        return not is_angle and np.ptp(evaluate(wave.args[0], columns)) < 2 * np.pi
+        span = np.ptp(evaluate(wave.args[0], columns))
+        if not is_linear:
+            return bool(span < 2 * np.pi)
+        inside = [e for e in formula.estimates if e.path[: len(path)] == path]
+        rates = [e for e in inside if part_at(formula.tree, e.path[:-1]).op == MUL]
+        return span < np.pi and not all(map(_is_rate_of_angle, rates))
 
-    return not formula.exact and any(map(is_bend, waves_in(formula.tree)))
+    waves = [] if formula.exact else waves_in(formula.tree)
+    return any(is_bend(path, node) for path, node in parts(formula.tree) if node in waves)
+
+
+def _is_rate_of_angle(rate: Estimate) -> bool:
+    return bool(np.abs(_RATES_OF_ANGLES - abs(rate.value)).min() < _RATE_SIGMAS * rate.stderr)
 
 
 def with_free_phases(tree: Node, columns: np.ndarray) -> Node:

@@ -54,13 +54,13 @@ def conclusion(result: Result) -> str:
     if probability >= _PROBABLE:
         return f"This is probably the law: {chance}."
     if chosen.law and (together := _probability_of_law(result)) >= _PROBABLE:
-        open_point = "which coefficients differ" if chosen.by_group else "its constants"
+        open_point = "which coefficients differ" if chosen.by_group else "what its constants are"
         return (
             f"This is probably the law ({percent(together)}), "
-            f"but the data do not settle {open_point}: as written, {chance}."
+            f"but the data leave open {open_point}: as written, {chance}."
         )
     if probability >= 0.5:
-        return f"This is the likeliest formula, but the data do not settle it: {chance}."
+        return f"This is the likeliest formula, but the data do not rule out others: {chance}."
     return f"The data cannot single out one formula. This one fits, but {chance}."
 
 

@@ -30,6 +30,7 @@ from enumsr.search.queue import NO_VISITS, Queue, QueueEntry, Visits, semantic_h
 from enumsr.search.seeds.precise import precise_seeds
 from enumsr.search.seeds.symmetries import MOST_VARIABLES, Reduction, reductions_of
 from enumsr.search.state import JobSpec, SharedState
+from enumsr.search.stopping import ROUNDING_LOSS
 from enumsr.search.transforms import loss_of_constant
 
 _HELPERS_START = 800  # work, so that they are ready when the opening ends
@@ -88,6 +89,8 @@ class GuidedPriority(Priority):
             return False
         owed = min(work / 2, tuning.EARLY_PRECISE_WORK + tuning.LATE_PRECISE_SHARE * work)
         is_due = self._precise_work <= tuning.PRECISE_HEAD_START + owed
+        # What an exact fit still needs is to lose its spare parts, which the visits try.
+        is_due &= self._opening.queue.least_loss > ROUNDING_LOSS
         if is_due and (seeds := next(self._precise, None)) is not None:
             self._opening.add_seeds(seeds)
             self._precise_work += self.context.counter.step_work

@@ -38,6 +38,7 @@ _POOR_FIT = 0.5  # a residual of this share of the target says nothing about the
 _MARGIN_UNDER_NOISE, _MARGIN_UNDER_MISFIT = 0.08, 0.7
 _LARGE_MISS = 0.25  # a fit that is this rough after the opening needs more rows to improve
 _ROUNDING_STEPS = 3  # by which a quick fit of a law may miss the last recorded digit
+_FINEST_NOISE = 1e-3  # of a computed target's spread: less is rather the error of an imitation
 _OUTGROWN = 0.15  # the scatter of the weights' logarithms that is worth a restart
 
 
@@ -152,10 +153,10 @@ class RowSchedule:
         """Return whether a fit explains most of the target, and neighbours' residuals disagree."""
         gauge, rows = self._gauge, self.sample
         misses = np.abs(rows.target - evaluate(tree, rows.columns))
-        if (
-            rows.steps is not None and (misses <= _ROUNDING_STEPS * rows.steps).all()
-        ):  # only rounding is left
+        if rows.steps is not None and (misses <= _ROUNDING_STEPS * rows.steps).all():
             return True
+        if rows.steps is None and np.median(misses) < _FINEST_NOISE * np.std(rows.target):
+            return False
         return gauge.smoothness(tree) < gauge.by_chance and not gauge.explains_little(tree)
 
     def _best_explanation(self, archive: Archive) -> Explanation | None:

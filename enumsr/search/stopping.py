@@ -8,7 +8,6 @@ from enumsr.expression.canonical import terms
 from enumsr.expression.evaluation import evaluate
 from enumsr.fitting.fits import QUICK, Fit, fit_trees
 from enumsr.fitting.likelihoods import EXACT_LOSS
-from enumsr.fitting.weighted import Data
 from enumsr.search.archive import Archive
 from enumsr.search.rows import RowSchedule
 from enumsr.search.scoring import complexity
@@ -18,7 +17,7 @@ from enumsr.search.tuning import SETTLING_FACTOR, SETTLING_WORK
 _DOUBT = 10_000  # work after an exact fit that so few digits could give by chance
 _FIRST_ROWS = 4096  # on which a fit must be exact before it is tried on all
 _GAIN = 3.0  # nats by which a new best fit must lead, to delay the end
-_ROUNDING_LOSS, _FAR_FROM_EXACT = 1e-28, 1e-12
+ROUNDING_LOSS, _FAR_FROM_EXACT = 1e-28, 1e-12
 
 
 class ExactFitWatch:
@@ -44,7 +43,7 @@ class ExactFitWatch:
         spare_rows = len(rows.sample.target) - fit.shape.unknowns
         if fit.loss > EXACT_LOSS or spare_rows < 1 or fit is self._refuted:
             return False
-        if rows.sample is everything and _rests_on_one_row(fit, rows.weighted()):
+        if rows.sample is everything and _rests_on_one_row(fit, everything.columns):
             self._refuted = fit
             return False
         if rows.sample is everything and not rows.likelihood.follows_fit:
@@ -70,16 +69,16 @@ class ExactFitWatch:
         """Return how much more to work, since an exact fit may be a long stand-in for a law."""
         patience = 15 * math.exp(min(complexity(exact.shape) / 7, 30))
         shorter_loss = min([fit.loss for fit in front if fit.loss > EXACT_LOSS], default=1.0)
-        if exact.loss > _ROUNDING_LOSS:  # a law would leave nothing but rounding error
+        if exact.loss > ROUNDING_LOSS:  # a law would leave nothing but rounding error
             patience *= 4
         elif shorter_loss > _FAR_FROM_EXACT:  # and a series would creep up on the target
             patience = min(patience, 30 * complexity(exact.shape))
         return int(patience if self._is_convincing(exact) else max(patience, _DOUBT))
 
 
-def _rests_on_one_row(fit: Fit, data: Data) -> bool:
+def _rests_on_one_row(fit: Fit, columns: np.ndarray) -> bool:
     """Return whether some term serves a single row, which it would match whatever its value."""
-    parts = np.abs([evaluate(term, data.columns) for term in terms(fit.tree())])
+    parts = np.abs([evaluate(term, columns) for term in terms(fit.tree())])
     rows_served = np.sum(parts > math.sqrt(EXACT_LOSS) * parts.max(axis=0), axis=1)
     return bool((rows_served == 1).any())
 

@@ -1,8 +1,8 @@
 """From a fitted sentence to what a scientist would write.
 
 `prune` and `respelled` settle the family of functions, by steps that do not depend on the units.
-`snapped` then fixes constants, which may. Each only fixes coefficients or applies identities, so
-the result is still an instance of the sentence.
+`snapped` then fixes constants, which may. Each only fixes coefficients or applies identities
+that hold on the rows, so the result is still an instance of the sentence.
 """
 
 import math
@@ -15,9 +15,9 @@ import numpy as np
 
 from enumsr.expression.canonical import power, split_power
 from enumsr.expression.constants import Constant, constants_near, spelling
-from enumsr.expression.editing import replace, rewrite
+from enumsr.expression.editing import parts, replace, rewrite
 from enumsr.expression.evaluation import evaluate
-from enumsr.expression.operators import ADD, COEFFICIENT, NUMBER, VARIABLE
+from enumsr.expression.operators import ADD, COEFFICIENT, FUNCTIONS, NUMBER, VARIABLE
 from enumsr.expression.printing import printed_size
 from enumsr.expression.rewriting.identities import (
     normal_form,
@@ -93,7 +93,18 @@ def _simplifications(current: Assessment) -> list[Node]:
     likeliest = sorted(moves, key=moves.__getitem__)[:tries]
     trees = [replace(current.tree, path, number(value)) for path, value in likeliest]
     tangents = with_tangents(current.tree)
-    return [tangents] * (tangents is not current.tree) + trees
+    return [tangents] * (tangents is not current.tree) + [*_without_idle_functions(current), *trees]
+
+
+def _without_idle_functions(current: Assessment) -> Iterator[Node]:
+    """Yield the tree with an argument in place of its function, if the rows leave its scale open.
+
+    So it is with sin(c*x), if x takes no values but -1, 0 and 1.
+    """
+    scales = {estimate.path[:-2] for estimate in current.estimates if not estimate.determined}
+    for path, node in parts(current.tree) if scales else ():
+        if path in scales and node.op in FUNCTIONS and len(node.args) == 1:
+            yield replace(current.tree, path, node.args[0])
 
 
 def prune(tree: Node, assess: Judge, most_loss: float = math.inf) -> Assessment | None:

@@ -1,3 +1,4 @@
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -46,6 +47,7 @@ def test_the_scipy_distribution_is_the_model(source):
     assert frozen.median() == model.ppf(0.5)[0]
     assert frozen.std() == pytest.approx(model.moments()["sd"])
     assert frozen.rvs(5000, random_state=1).mean() == pytest.approx(frozen.mean(), rel=0.04)
+    assert pickle.loads(pickle.dumps(frozen)).cdf(x) == pytest.approx(frozen.cdf(x))
 
 
 def test_a_quantile_of_one_family_has_the_textbook_error():

@@ -39,3 +39,10 @@ def test_grid_columns_are_the_formulas_at_the_stored_scalars():
             expected = evaluate(with_scalars(shapes[formula], grid.scalars[at]), COLUMNS)
             found = grid.candidates.values[at] * grid.candidates.lengths[at]
             np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-12)
+
+
+def test_squared_norms_of_a_table_that_takes_several_blocks():
+    values, multipliers = np.split(np.random.default_rng(0).normal(size=(903, 100)), [900])
+    candidates = Candidates.of(values, np.empty(0, int))
+    expected = np.sum((multipliers[:, None] * candidates.values) ** 2, axis=2)
+    np.testing.assert_allclose(candidates.squared_norms(multipliers), expected)

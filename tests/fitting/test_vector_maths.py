@@ -1,3 +1,6 @@
+import platform
+import re
+
 import numba
 import numpy as np
 import pytest
@@ -41,3 +44,11 @@ def test_matches_numpy_to_a_few_ulp(row, reference):
     finite = np.isfinite(expected)
     np.testing.assert_array_equal(found[~finite], expected[~finite])
     np.testing.assert_array_max_ulp(found[finite], expected[finite], maxulp=4)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="vectors pay less on other processors")
+@pytest.mark.parametrize("name", ["exp", "log", "sin_cos", "tanh"])
+def test_the_loops_are_vectorised(name):
+    run_all(np.ones(1))
+    kernel = getattr(vector_maths, name)
+    assert re.search(r"fmul .*<\d+ x double>", kernel.inspect_llvm(kernel.signatures[0]))

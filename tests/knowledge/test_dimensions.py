@@ -59,7 +59,9 @@ def test_missing_and_unknown_units(caplog):
     assert units_of("t (s)", "y (m)", given="off") is None
     with caplog.at_level(logging.INFO, "enumsr"):
         assert units_of("t (s)", "y (arb. units)") is None
+        assert units_of("t (s)", "y (AU)") is None
     assert "'y (arb. units)' is unknown" in caplog.text
+    assert "'y (AU)' is ambiguous" in caplog.text
     for unit in ("furlongz", "m**9**9**9"):
         with pytest.raises(InputError, match="is unknown"):
             units_of("t", "y (m)", given={"t": unit})

@@ -5,7 +5,14 @@ import pytest
 from sklearn.linear_model import BayesianRidge
 
 from enumsr import SymbolicRegressor
+from enumsr.fitting.evidence import waves_in
+from enumsr.fitting.likelihoods import Gaussian
+from enumsr.fitting.observations import observe
+from enumsr.regression.support import well_supported
+from enumsr.regression.waves import has_wave_as_bend
 from enumsr.report.sentences import verdict
+from enumsr.selection.assessment import Assessor
+from tests.reference import tree
 
 
 def fit(x, y, **options):
@@ -111,3 +118,26 @@ def test_replicates_show_a_lack_of_fit_in_few_rows():
     y = np.random.default_rng(0).normal(2 * x, 0.05)
     assert fit(x, y, form="a*x0 + b").result_.chosen.structure is None
     assert fit(x, y - 0.1 * x**2, form="a*x0 + b").result_.chosen.structure == ["x0"]
+
+
+def assessed(y, x, *texts):
+    assess = Assessor(observe(x[None], y), Gaussian())
+    fits = [assess(tree(text)) for text in texts]
+    return sorted(fits, key=lambda fit: fit.description_length), assess
+
+
+@pytest.mark.parametrize(("rate", "is_bend"), [(1, False), (np.pi / 180, False), (0.13, True)])
+def test_a_quarter_turn_is_a_wave_only_at_the_rate_of_an_angle(rate, is_bend):
+    x = np.linspace(0.1, 1.5, 40) / rate
+    y = np.random.default_rng(0).normal(3 * np.sin(rate * x), 0.01)
+    (wave,), _ = assessed(y, x, "c*sin(c*x)")
+    assert has_wave_as_bend(wave, x[None]) == is_bend
+
+
+@pytest.mark.parametrize(("noise", "stays"), [(1e-4, True), (0.1, False)])
+def test_a_slow_wave_stays_only_if_nothing_else_comes_near(noise, stays):
+    x = np.linspace(0.2, 1.6, 60)
+    y = np.random.default_rng(0).normal(np.sin(x**2), noise)
+    ranking, assess = assessed(y, x, "c*sin(c*x*x)", "c*x + c*x*x + c*x*x*x + c")
+    assert waves_in(ranking[0].tree)
+    assert (well_supported(ranking, assess)[0] is ranking[0]) == stays

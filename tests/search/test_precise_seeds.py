@@ -71,3 +71,9 @@ def test_a_term_that_patches_one_row_does_not_make_a_law():
     X[0] = 2.9, 2.6
     model = SymbolicRegressor(budget=6000, n_jobs=1).fit(X, 2 / (1 + abs(X[:, 0] - X[:, 1])))
     assert model.predict([[3, 0]]) == pytest.approx(0.5)
+
+
+def test_a_polynomial_in_logarithms_is_found_in_few_rows():
+    p = np.random.default_rng(0).uniform(0.05, 0.95, 20)
+    model = SymbolicRegressor(budget=1500, n_jobs=1).fit(p[:, None], 3 * p * log(p / (1 - p)) + p)
+    assert model.predict([[0.999]]) == pytest.approx(3 * 0.999 * log(999) + 0.999)

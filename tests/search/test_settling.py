@@ -4,9 +4,16 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from enumsr import SymbolicRegressor
+from enumsr.expression.tree import variable
+from enumsr.fitting.likelihoods import Gaussian
+from enumsr.fitting.observations import observe
+from enumsr.runtime.memory import Memory
 from enumsr.search import options
+from enumsr.search.rows import RowSchedule
+from enumsr.search.state import LoopState
 
 X = np.linspace(1, 9, 30)[:, None]
 NOISE = np.random.default_rng(0).normal(0, 0.05, 30)
@@ -35,3 +42,10 @@ def test_a_given_budget_is_spent():
 def test_a_target_that_nothing_explains_does_not_settle(monkeypatch):
     monkeypatch.setattr(options, "DEFAULT_BUDGET", 14_000)
     assert SymbolicRegressor(n_jobs=1).fit(X, NOISE).result_.stop_reason == "budget"
+
+
+@pytest.mark.parametrize(("share", "is_noise"), [(1, True), (1e-4, False)])
+def test_what_a_close_fit_leaves_of_a_computed_target_is_no_noise(share, is_noise):
+    rows = observe(X.T, X[:, 0] + share * NOISE)
+    schedule = RowSchedule(rows, [Gaussian()], Memory.of("2GB"), LoopState(0, 0))
+    assert schedule.leaves_only_noise(variable(0)) == is_noise

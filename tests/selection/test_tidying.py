@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from enumsr.expression.canonical import add, multiply, power
+from enumsr.expression.canonical import add, apply, multiply, power
+from enumsr.expression.operators import SIN
 from enumsr.expression.printing import to_text
 from enumsr.expression.tree import coefficient, number, variable
 from enumsr.fitting.likelihoods import Gaussian
@@ -46,3 +47,10 @@ def test_a_constant_is_snapped_only_if_it_would_rarely_be_so_close_by_chance(noi
     result = snapped(fit, assess, None)
     assert result.tree.unknowns == free
     assert result.description_length == fit.description_length
+
+
+def test_a_function_of_three_levels_gives_way_to_its_argument():
+    levels = np.resize([-1.0, 0, 1], 30)
+    assess = Assessor(observe(np.array([levels, X[:30]]), 1.7 * levels * X[:30]), Gaussian())
+    wave = multiply(apply(SIN, multiply(x, coefficient(0.8))), variable(1), coefficient(2))
+    assert to_text(prune(wave, assess).tree, ["s", "x"], 3) == "1.7*s*x"

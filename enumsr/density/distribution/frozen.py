@@ -15,6 +15,11 @@ def _of_any_shape(function: Callable[[np.ndarray], np.ndarray]) -> Callable[...,
 
 def frozen(result: DensityResult) -> Any:
     """Return the chosen density as a frozen `rv_continuous` or `rv_discrete`."""
+    return _distribution(result)()
+
+
+def _distribution(result: DensityResult) -> Any:
+    """Return a distribution of a class of its own, which is pickled as the result."""
     marginal = result.marginal(0)
 
     def moments(self: Any) -> tuple[float, ...]:
@@ -35,8 +40,7 @@ def frozen(result: DensityResult) -> Any:
         **{f"_{n}": _of_any_shape(getattr(marginal, n)) for n in ("cdf", "sf", "ppf", "isf")},
         "_stats": moments,
         "_rvs": draws,
+        "__reduce__": lambda self: (_distribution, (result,)),
     }
     base = stats.rv_discrete if marginal.is_discrete else stats.rv_continuous
-    return type("enumsr_density", (base,), methods)(
-        a=marginal.low, b=marginal.high, name="enumsr"
-    )()
+    return type("enumsr_density", (base,), methods)(a=marginal.low, b=marginal.high, name="enumsr")

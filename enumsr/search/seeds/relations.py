@@ -16,7 +16,7 @@ from enumsr.expression.tree import HALF, Node, coefficient, number
 from enumsr.fitting.fits import triangular_factor
 from enumsr.fitting.kernels.screening import normalise_rows
 from enumsr.fitting.screening import Candidates
-from enumsr.fitting.stepwise import forward_selections, significant_terms
+from enumsr.fitting.stepwise import NO_RESIDUAL, Subset, forward_selections, significant_terms
 from enumsr.runtime import work
 from enumsr.runtime.work import WorkCounter
 from enumsr.search.expand.monomials import (
@@ -36,7 +36,6 @@ _MONOMIALS, _MOST_PICKS, _HANDICAP = 1700, 24, 0.1  # of forward selection
 _MOST_COLUMNS = 145  # of a regression on all monomials
 _FEW_INSIDE = 3  # variables, for which that reaches the fifth degree
 _MOST_TERMS = 12
-_EXACT = 1e-22  # the loss at which forward selection ends, since it resolves no less
 
 
 class _Polynomial(NamedTuple):
@@ -77,7 +76,7 @@ def relations_in(view: View, counter: WorkCounter) -> list[Node]:
     for relation in itertools.chain(_dense_relations(view, counter), _greedy(view, counter)):
         if len(relation.above.exponents) + len(relation.below.exponents) <= _MOST_TERMS:
             found.append(relation)
-            if relation.loss < _EXACT:
+            if relation.loss < NO_RESIDUAL:
                 break
     may_be_negative = view.columns.min(axis=1) < 0
     return [view.in_variables(tree) for r in found for tree in r.spellings(may_be_negative)]
@@ -102,34 +101,53 @@ def _dependences(
     view: View, factor: np.ndarray, is_inside: np.ndarray, counter: WorkCounter
 ) -> Iterator[_Relation]:
     """Yield the first dependence among the monomials m and m*(y/factor)**k, in order of degree."""
-    variables, inside, target = len(view.columns), np.flatnonzero(is_inside), view.target
-    most = int(min(_MOST_COLUMNS, 0.7 * len(target))) // 2
-    low = all_up_to_degree(len(inside), most)
-    exponents = np.zeros((len(low), variables))
-    exponents[:, inside] = low
-    monomials = monomial_values(exponents, view.columns)
-    rest = target / monomial_values(factor[None], view.columns)[0]
-    for degree in (1, 2):
-        pairs = np.stack([monomials, monomials * rest**degree], axis=1)
-        design = pairs.reshape(-1, len(target))
-        lengths = normalise_rows(design)
-        design /= np.sqrt(np.sum(design**2, axis=0))  # so that no few rows decide
-        lengths *= normalise_rows(design)
-        counter.charge(work.PHRASE_SCREEN + 0.3 * design.size * len(design))
-        if not lengths.all():
-            return
-        if (last := _last_fall(np.abs(np.diag(triangular_factor(design.T))))) is None:
-            continue
-        kept, solution, loss = significant_terms(design[:last], design[last])
-        used = np.append(kept, last)
-        terms = _Polynomial(exponents[used // 2], np.append(solution, -1.0) / lengths[used])
-        if (is_below := used % 2 == 1).any() and not is_below.all():
-            above = terms.exponents[~is_below] + degree * factor, -terms.coefficients[~is_below]
-            below = terms.exponents[is_below], terms.coefficients[is_below]
-            numerator, denominator = (
-                _positive(_Polynomial(*side), view.columns) for side in (above, below)
-            )
-            yield _Relation(degree, numerator, denominator, loss)
+    rest = view.target / monomial_values(factor[None], view.columns)[0]
+    for exponents, is_below in _terms_to_relate(is_inside, len(rest)):
+        monomials = monomial_values(exponents, view.columns)
+        for degree in (1, 2):
+            design = np.where(is_below[:, None], monomials * rest**degree, monomials)
+            counter.charge(work.PHRASE_SCREEN + 0.3 * design.size * len(design))
+            if not (dependence := _first_dependence(design)):
+                continue
+            used, solution, loss = dependence
+            if (below := is_below[used]).any() and not below.all():
+                above = _Polynomial(exponents[used[~below]] + degree * factor, -solution[~below])
+                sides = above, _Polynomial(exponents[used[below]], solution[below])
+                numerator, denominator = (_positive(side, view.columns) for side in sides)
+                yield _Relation(degree, numerator, denominator, loss)
+
+
+def _terms_to_relate(is_inside: np.ndarray, rows: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield the exponents of a ratio's possible terms, and which of them are its denominator's.
+
+    Few rows allow only a low degree, so a polynomial alone is tried too if it reaches a higher one.
+    """
+
+    def monomials(most: int) -> np.ndarray:
+        low = all_up_to_degree(int(is_inside.sum()), most)
+        exponents = np.zeros((len(low), len(is_inside)))
+        exponents[:, is_inside] = low
+        return exponents
+
+    most = int(min(_MOST_COLUMNS, 0.7 * rows))
+    both, above = monomials(most // 2), monomials(most - 1)
+    yield both.repeat(2, axis=0), np.tile([False, True], len(both))
+    if most < _MOST_COLUMNS and len(above) > len(both):
+        yield np.vstack([above, above[0]]), np.arange(len(above) + 1) == len(above)
+
+
+def _first_dependence(design: np.ndarray) -> Subset | None:
+    """Return a few rows of the design, and the coefficients with which they add up to zero."""
+    lengths = normalise_rows(design)
+    design /= np.sqrt(np.sum(design**2, axis=0))  # so that no few of the table's rows decide
+    lengths *= normalise_rows(design)
+    if not lengths.all():
+        return None
+    if (last := _last_fall(np.abs(np.diag(triangular_factor(design.T))))) is None:
+        return None
+    kept, solution, loss = significant_terms(design[:last], design[last])
+    used = np.append(kept, last)
+    return Subset(used, np.append(solution, -1.0) / lengths[used], loss)
 
 
 def _greedy(view: View, counter: WorkCounter) -> Iterator[_Relation]:
@@ -152,7 +170,7 @@ def _greedy(view: View, counter: WorkCounter) -> Iterator[_Relation]:
     each_pick = 40_000 + 12 * len(trials) * len(table)
     counter.charge(work.TABLE_CELL * values.size + each_pick * picks.shape[1])
     for trial, picked, left in zip(trials, picks, losses, strict=True):
-        if _last_fall(np.sqrt(np.append(1.0, left))) or left.min(initial=1.0) < _EXACT:
+        if _last_fall(np.sqrt(np.append(1.0, left))) or left.min(initial=1.0) < NO_RESIDUAL:
             design = monomial_values(table[picked], columns) * trial.weights
             kept, solution, loss = significant_terms(design, trial.target)
             total = _positive(_Polynomial(table[picked[kept]] + trial.centre, solution), columns)
