@@ -102,13 +102,13 @@ class Screen:
         ends, count = self._ends, len(candidates.values)
         self.multiplications += int(ends[probes] + probes) * candidates.values.size
         at_once = max(probes * _MOST_PRODUCTS // max(ends[probes] * count, 1), 4)
-        blocks, squares = [], candidates.squared_norms(self._multipliers[:probes])
+        blocks, squared_norms = [], candidates.squared_norms(self._multipliers[:probes])
         for first in range(0, probes, at_once):
             last = min(first + at_once, probes)
             blocks.append(
                 best_of_groups(
                     self._vectors[ends[first] : ends[last]] @ candidates.values.T,
-                    squares[first:last],
+                    squared_norms[first:last],
                     ends[first:] - ends[first],
                     self._losses[first:last],
                     candidates.group_ends,

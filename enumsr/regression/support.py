@@ -28,8 +28,8 @@ _CHALLENGERS = 4  # the best formulas with fewer coefficients, beside the best w
 
 def well_supported(ranking: list[Assessment], assess: Assessor) -> list[Assessment]:
     """Return the ranking without unsupported waves and poles, and with a leader that is robust."""
-    waving = _without_waves_as_bends(ranking, assess.observations.columns)
-    counted = [formula for formula in waving if not has_uncounted_turns(formula, assess)]
+    shown = _without_waves_as_bends(ranking, assess.observations.columns)
+    counted = [formula for formula in shown if not has_uncounted_turns(formula, assess)]
     ranking = without_unsupported_poles(_within_limits(counted, assess), assess)
     while ranking[1:] and _rests_on_few_rows(ranking[0], ranking[1:], assess):
         ranking = ranking[1:]
@@ -110,8 +110,8 @@ def _rests_on_few_rows(leader: Assessment, others: list[Assessment], assess: Ass
     if not (pivotal := _pivotal_rows(leader, assess)):
         return False
     simpler = [other for other in others if other.rank < rank]
-    smallest = {other.rank: other for other in reversed(simpler)}
-    challengers = [*simpler[:_CHALLENGERS], *smallest.values()]
+    best_by_rank = {other.rank: other for other in reversed(simpler)}
+    challengers = [*simpler[:_CHALLENGERS], *best_by_rank.values()]
     shorter = filter(None, map(assess, less_a_term(leader.tree)))
     challengers += [other for other in shorter if other.rank < rank]
     own, *lengths = _lengths_without(pivotal, [leader, *challengers], assess)

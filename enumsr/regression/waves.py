@@ -6,7 +6,7 @@ phase, and the rate seems far better known than it is.
 
 import numpy as np
 
-from enumsr.expression.canonical import add, is_scalar, split_scale, terms
+from enumsr.expression.canonical import add, is_scalar, terms
 from enumsr.expression.editing import Path, columns_used, grafted, part_at, parts
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.operators import ADD, COS, MUL, SIN
@@ -40,17 +40,13 @@ def has_uncounted_turns(formula: Assessment, assess: Assessor) -> bool:
 def has_wave_as_bend(formula: Assessment, columns: np.ndarray) -> bool:
     """Return whether a wave turns too little to show that it is one, and is not of an angle.
 
-    It then only imitates another curve. A sum of columns must make half a turn, unless its rates
-    are those of angles, and any other argument a whole turn.
+    It then only imitates another curve. A sum or product of columns must make half a turn, unless
+    its rates are those of angles, and any other argument a whole turn.
     """
 
     def is_bend(path: Path, wave: Node) -> bool:
-        nodes = list(wave.args[0].walk())
-        is_linear = all(n.op <= MUL for n in nodes) and all(
-            len(split_scale(node)[1]) == 1 for node in nodes if node.op == MUL
-        )
         span = np.ptp(evaluate(wave.args[0], columns))
-        if not is_linear:
+        if any(node.op > MUL for node in wave.args[0].walk()):
             return bool(span < 2 * np.pi)
         inside = [e for e in formula.estimates if e.path[: len(path)] == path]
         rates = [e for e in inside if part_at(formula.tree, e.path[:-1]).op == MUL]

@@ -238,7 +238,7 @@ def searched(result: Findings[Any]) -> str:
     endings = {
         "exact": "Stopped at an exact fit.",
         "exhausted": "Stopped with no formula left to try.",
-        "settled": "Stopped when more search was unlikely to change the answer.",
+        "settled": "Stopped, as more search (--budget) was unlikely to change the answer.",
         "budget": f"Stopped at the budget, after {result.work:,} units of work.",
         "time": f"Stopped at the time limit; {replay}.",
         "interrupted": f"Interrupted; {replay}.",

@@ -12,7 +12,7 @@ from enumsr.search.state import SearchState
 class Alternatives:
     """A `Task` that ends when one search has an exact fit, or all are exhausted.
 
-    If it may settle, it also ends when all have stalled, and one leaves only noise.
+    If it may settle, it also ends when all have stalled, and one explains all but the noise.
     """
 
     def __init__(self, searches: Sequence[Search], may_settle: bool = False) -> None:
@@ -36,7 +36,7 @@ class Alternatives:
     def _is_settled(self) -> bool:
         is_alone = len(self.searches) == 1
         has_stalled = all(search.ending or search.has_stalled(is_alone) for search in self.searches)
-        return has_stalled and any(search.leaves_only_noise for search in self.searches)
+        return has_stalled and any(search.explains_all for search in self.searches)
 
     @property
     def best(self) -> Node | None:

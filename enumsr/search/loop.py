@@ -205,8 +205,9 @@ class Search:
         return self._settling.has_stalled(self.work, is_alone)
 
     @property
-    def leaves_only_noise(self) -> bool:
-        return self._settling.leaves_only_noise(self.context.archive.best)
+    def explains_all(self) -> bool:
+        """Whether the best fit may be a law, and leaves nothing but noise."""
+        return self._settling.explains_all(self.context.archive.best)
 
     @property
     def exhaustive_size(self) -> int:

@@ -6,6 +6,7 @@ import numpy as np
 
 from enumsr.expression.canonical import terms
 from enumsr.expression.evaluation import evaluate
+from enumsr.fitting.evidence import formula_cost
 from enumsr.fitting.fits import QUICK, Fit, fit_trees
 from enumsr.fitting.likelihoods import EXACT_LOSS
 from enumsr.search.archive import Archive
@@ -17,6 +18,7 @@ from enumsr.search.tuning import SETTLING_FACTOR, SETTLING_WORK
 _DOUBT = 10_000  # work after an exact fit that so few digits could give by chance
 _FIRST_ROWS = 4096  # on which a fit must be exact before it is tried on all
 _GAIN = 3.0  # nats by which a new best fit must lead, to delay the end
+_IMPROBABLE = 35.0  # nats of prior: a fit that costs more is nearly always an imitation of a law
 ROUNDING_LOSS, _FAR_FROM_EXACT = 1e-28, 1e-12
 
 
@@ -110,8 +112,10 @@ class SettlingWatch:
             least *= 2
         return not self._state.exact and work >= max(least, SETTLING_FACTOR * self._state.last_gain)
 
-    def leaves_only_noise(self, best: Fit | None) -> bool:
-        """Return whether there is a best fit, and nothing seems left for another to explain."""
+    def explains_all(self, best: Fit | None) -> bool:
+        """Return whether there is a best fit that may be a law, and leaves nothing but noise."""
         if best and self._judged[0] is not best:
-            self._judged = best, self._rows.leaves_only_noise(best.tree())
-        return self._judged[1]
+            tree, columns = best.tree(), self._rows.sample.columns
+            may_be_law = formula_cost(tree, columns) < _IMPROBABLE
+            self._judged = best, may_be_law and self._rows.leaves_only_noise(tree)
+        return best is not None and self._judged[1]

@@ -8,6 +8,7 @@ from enumsr.expression.canonical import (
     add,
     apply,
     factors,
+    invert,
     is_scalar,
     multiply,
     negate,
@@ -17,7 +18,8 @@ from enumsr.expression.canonical import (
     terms,
 )
 from enumsr.expression.editing import grafted, part_at, parts, rewrite, scale_terms
-from enumsr.expression.operators import ADD, COEFFICIENT, EXP, MAX, MIN, MUL, POW, VARIABLE
+from enumsr.expression.evaluation import evaluate
+from enumsr.expression.operators import ADD, COEFFICIENT, EXP, LOG, MAX, MIN, MUL, POW, VARIABLE
 from enumsr.expression.tree import MINUS_ONE, ONE, ZERO, Node, branch, coefficient
 from enumsr.selection.assessment import Assessment, estimates_of
 
@@ -83,6 +85,31 @@ def _with_threshold(node: Node) -> Node:
     place = coefficient((offset.value - level.value) / abs(slope.value))
     hinge = apply(MAX, add(inside[0] if slope.value > 0 else negate(inside[0]), place), ZERO)
     return add(multiply(hinge, coefficient(abs(slope.value))), level)
+
+
+def without_double_negatives(tree: Node, columns: np.ndarray) -> Node:
+    """Return -c/(x - 5) as c/(5 - x) and -c*log(a/b) as c*log(b/a), where those are positive."""
+
+    def rule(node: Node) -> Node:
+        scale, others = split_scale(node)
+        for factor in others if scale.value < 0 else ():
+            base, exponent = split_power(factor)
+            opposite = _opposite(base) if exponent.value in (1, -1) else None
+            if opposite and not exponent.unknowns and evaluate(base, columns).max() < 0:
+                rest = [other for other in others if other is not factor]
+                return multiply(*rest, power(opposite, exponent), negate(scale))
+        return node
+
+    return rewrite(tree, rule)
+
+
+def _opposite(node: Node) -> Node | None:
+    """Return minus a difference or the logarithm of a ratio, written without a minus in front."""
+    if node.op == ADD:
+        return scale_terms(node, MINUS_ONE)
+    if node.op == LOG and any(factor.is_reciprocal for factor in factors(node.args[0])):
+        return apply(LOG, invert(node.args[0]))
+    return None
 
 
 def with_scales_as_divisors(fit: Assessment) -> Assessment:

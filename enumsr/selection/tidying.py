@@ -34,7 +34,7 @@ from enumsr.expression.rewriting.respelling import (
 from enumsr.expression.tree import Node, coefficient, number
 from enumsr.fitting.evidence import waves_in
 from enumsr.selection.assessment import Assessment, Estimate, Judge, is_exponent
-from enumsr.selection.readable import with_midpoints
+from enumsr.selection.readable import with_midpoints, without_double_negatives
 
 # Pruning and snapping: a plain formula, against one that the data do not quite support.
 _MOST_SIGMAS = 5.0  # no saving in description length makes up for a larger move
@@ -237,7 +237,10 @@ def _without_rounding_noise(tree: Node) -> Node:
 
 
 def readable(pruned: Assessment, assess: Judge, max_size: int | None) -> Assessment:
-    """Return what `snapped` does, with a noisy sigmoid written by its midpoint."""
+    """Return what `snapped` does, with plain signs and a noisy sigmoid written by its midpoint."""
+    signed = without_double_negatives(pruned.tree, assess.observations.columns)
+    if signed is not pruned.tree and (equal := assess(signed, refit=False)):
+        pruned = equal._replace(description_length=pruned.description_length)
     tree = pruned.tree if pruned.exact else with_midpoints(pruned.tree)
     is_new = tree.key != pruned.tree.key and printed_size(tree) <= (max_size or math.inf)
     if not (is_new and (general := assess(tree))):

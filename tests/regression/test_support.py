@@ -141,3 +141,10 @@ def test_a_slow_wave_stays_only_if_nothing_else_comes_near(noise, stays):
     ranking, assess = assessed(y, x, "c*sin(c*x*x)", "c*x + c*x*x + c*x*x*x + c")
     assert waves_in(ranking[0].tree)
     assert (well_supported(ranking, assess)[0] is ranking[0]) == stays
+
+
+def test_a_phase_may_be_a_product_of_columns():
+    generator = np.random.default_rng(0)
+    X = generator.uniform(0.5, 2, (40, 2))
+    model = fit(X, generator.normal(3 * np.cos(X[:, 0] * X[:, 1]), 0.03))
+    assert model.predict([[3, 3]]) == pytest.approx(3 * np.cos(9), abs=0.1)

@@ -77,3 +77,12 @@ def test_a_polynomial_in_logarithms_is_found_in_few_rows():
     p = np.random.default_rng(0).uniform(0.05, 0.95, 20)
     model = SymbolicRegressor(budget=1500, n_jobs=1).fit(p[:, None], 3 * p * log(p / (1 - p)) + p)
     assert model.predict([[0.999]]) == pytest.approx(3 * 0.999 * log(999) + 0.999)
+
+
+def test_a_product_with_a_tangent_is_found_under_noise():
+    generator = np.random.default_rng(0)
+    force, angle = generator.uniform([1, 8], [6, 78], (40, 2)).T
+    y = 0.7 * force**2 / tan(np.radians(angle)) * generator.normal(1, 0.01, 40)
+    model = SymbolicRegressor(budget=1500, n_jobs=1).fit(np.c_[force, angle], y)
+    assert "tan(" in model.formula_
+    assert model.predict([[10, 135]]) == pytest.approx(-70, rel=0.05)

@@ -8,7 +8,9 @@ from enumsr.expression.tree import coefficient, number, variable
 from enumsr.fitting.likelihoods import Gaussian
 from enumsr.fitting.observations import observe
 from enumsr.selection.assessment import Assessor
+from enumsr.selection.readable import without_double_negatives
 from enumsr.selection.tidying import prune, respelled, snapped
+from tests.reference import tree
 
 X = np.linspace(1, 3, 50)
 x = variable(0)
@@ -23,8 +25,8 @@ def text(fit):
 
 
 def test_pruning_drops_a_needless_term_and_fixes_an_exponent():
-    tree = add(multiply(power(x, coefficient(2.1)), coefficient(1.5)), coefficient(0.1))
-    assert text(prune(tree, assessor(1.73 * X**2, 0.01))) == "1.73*x**2"
+    start = add(multiply(power(x, coefficient(2.1)), coefficient(1.5)), coefficient(0.1))
+    assert text(prune(start, assessor(1.73 * X**2, 0.01))) == "1.73*x**2"
 
 
 def test_pruning_keeps_a_term_that_gains_more_likelihood_than_it_may_lose():
@@ -54,3 +56,16 @@ def test_a_function_of_three_levels_gives_way_to_its_argument():
     assess = Assessor(observe(np.array([levels, X[:30]]), 1.7 * levels * X[:30]), Gaussian())
     wave = multiply(apply(SIN, multiply(x, coefficient(0.8))), variable(1), coefficient(2))
     assert to_text(prune(wave, assess).tree, ["s", "x"], 3) == "1.7*s*x"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("-2*x/(x - 5)", "2*x/(5 - x)"),
+        ("-2/log(x/y)", "2/log(y/x)"),
+        ("-2*x/(x - 2.5)", "-2*x/(x - 2.5)"),
+    ],
+)
+def test_two_negative_factors_become_positive(before, after):
+    plain = without_double_negatives(tree(before), np.array([X, X + 1]))
+    assert to_text(plain, ["x", "y"], 3) == after

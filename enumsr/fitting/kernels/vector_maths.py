@@ -20,7 +20,7 @@ _HALF_PI = np.array(
 _LARGEST_REDUCIBLE = 1e6
 SMALLEST, LARGEST = 1e-307, 1e307  # magnitudes whose reciprocals are normal numbers too
 
-# Taylor coefficients, the lowest power first, in groups of four.
+# Taylor coefficients, the lowest power first. `_polynomial` takes just eight or twelve.
 _EXPM1_SERIES = np.array([1 / math.factorial(k) for k in range(2, 14)])
 _SIN_SERIES = np.array([(-1) ** k / math.factorial(2 * k + 1) for k in range(1, 9)])
 _COS_SERIES = np.array([(-1) ** k / math.factorial(2 * k) for k in range(1, 9)])

@@ -41,6 +41,11 @@ class View(NamedTuple):
         return Reduction(ONE, self.groups).in_variables(tree)
 
 
+def plain_exponents(exponents: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Return the nearest multiples of ½, or whole numbers for columns with negative values."""
+    return np.where(columns.min(axis=1) < 0, exponents.round(), (2 * exponents).round() / 2)
+
+
 def terms_of_log_model(variables: int) -> int:
     """Return how many coefficients a `LogModel` has at most."""
     return (variables + 1) * (variables + 2) // 2 + variables
@@ -73,7 +78,7 @@ def log_model(columns: np.ndarray, target: np.ndarray) -> LogModel | None:
     units = lengths[-1] / lengths[:variables].clip(1e-300)
     slopes = solution[:variables] * units
     slopes[~(np.abs(slopes) < _STEEPEST)] = 0.0  # as when two columns are nearly one
-    nearest = np.where(columns.min(axis=1) < 0, slopes.round(), (2 * slopes).round() / 2)
+    nearest = plain_exponents(slopes, columns)
     bends = evidence @ holds / holds.sum(axis=0)
     is_factor = bends < _MOST_CURVATURE
     is_factor &= np.abs(slopes - nearest) < _MOST_SLOPE_ERROR

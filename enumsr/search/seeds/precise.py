@@ -15,7 +15,8 @@ from enumsr.fitting.fits import STEADY
 from enumsr.fitting.weighted import weighted_rows
 from enumsr.runtime import work
 from enumsr.search.context import SearchContext
-from enumsr.search.seeds.factoring import View, log_model, terms_of_log_model
+from enumsr.search.expand.monomials import monomial_tree
+from enumsr.search.seeds.factoring import View, log_model, plain_exponents, terms_of_log_model
 from enumsr.search.seeds.profiles import profiles_in
 from enumsr.search.seeds.relations import relations_in
 from enumsr.search.seeds.substitutions import substitutions
@@ -61,6 +62,7 @@ def precise_seeds(context: SearchContext) -> Iterator[list[Node]]:
     for view in views[:1]:
         yield relations_in(view, counter)
     yield profiles_in(plain, context)
+    yield [tree for view in views[:_LATE] for tree in _power_laws(view)]
     for view in views[1:_EARLY]:
         yield relations_in(view, counter)
     for view in views[:_EARLY]:
@@ -70,6 +72,13 @@ def precise_seeds(context: SearchContext) -> Iterator[list[Node]]:
     yield [tree for outer in _OUTER for tree in _inside(outer, viewer, target, context)]
     for view in views[_EARLY:_LATE]:
         yield relations_in(view, counter)
+
+
+def _power_laws(view: View) -> Iterator[Node]:
+    """Yield the monomial in the view's variables that has its slopes, which bear noise well."""
+    if view.model:
+        product = monomial_tree(plain_exponents(view.model.slopes, view.columns))
+        yield view.in_variables(multiply(product, coefficient(1.0)))
 
 
 def _inside(

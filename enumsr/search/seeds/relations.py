@@ -27,7 +27,7 @@ from enumsr.search.expand.monomials import (
     monomial_values,
     polynomial_tree,
 )
-from enumsr.search.seeds.factoring import View
+from enumsr.search.seeds.factoring import View, plain_exponents
 
 _GREEDY_ROWS = 64
 _FLOOR = 0.3  # of the median: smaller values count by their absolute error
@@ -170,7 +170,8 @@ def _greedy(view: View, counter: WorkCounter) -> Iterator[_Relation]:
     each_pick = 40_000 + 12 * len(trials) * len(table)
     counter.charge(work.TABLE_CELL * values.size + each_pick * picks.shape[1])
     for trial, picked, left in zip(trials, picks, losses, strict=True):
-        if _last_fall(np.sqrt(np.append(1.0, left))) or left.min(initial=1.0) < NO_RESIDUAL:
+        falls = _last_fall(np.sqrt(np.append(1.0, left))) is not None
+        if falls or left.min(initial=1.0) < NO_RESIDUAL:
             design = monomial_values(table[picked], columns) * trial.weights
             kept, solution, loss = significant_terms(design, trial.target)
             total = _positive(_Polynomial(table[picked[kept]] + trial.centre, solution), columns)
@@ -204,9 +205,8 @@ def _centres(view: View, degree: int) -> np.ndarray:
     centres = [np.zeros(len(view.columns))]
     if view.model:
         slopes = degree * view.model.slopes
-        centres += [degree * view.model.factor, slopes.round(), (2 * slopes).round() / 2]
-    may_be_negative = view.columns.min(axis=1) < 0
-    return np.unique(np.where(may_be_negative, np.round(centres), centres), axis=0)
+        centres += [degree * view.model.factor, slopes.round(), slopes]
+    return np.unique(plain_exponents(np.array(centres), view.columns), axis=0)
 
 
 def _last_fall(residuals: np.ndarray) -> int | None:
