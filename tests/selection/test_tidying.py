@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from enumsr.expression.canonical import add, apply, multiply, power
-from enumsr.expression.operators import SIN
+from enumsr.expression.operators import MAX, SIN
 from enumsr.expression.printing import to_text
 from enumsr.expression.tree import coefficient, number, variable
 from enumsr.fitting.likelihoods import Gaussian
@@ -69,3 +69,8 @@ def test_a_function_of_three_levels_gives_way_to_its_argument():
 def test_two_negative_factors_become_positive(before, after):
     plain = without_double_negatives(tree(before), np.array([X, X + 1]))
     assert to_text(plain, ["x", "y"], 3) == after
+
+
+def test_a_kink_within_rounding_of_the_last_row_is_dropped():
+    kinked = multiply(x, apply(MAX, x, coefficient(X[-1] * (1 - 1e-15))), coefficient(1))
+    assert text(prune(kinked, assessor(2.3 * X))) == "2.3*x"

@@ -171,9 +171,12 @@ def without_idle_kinks(tree: Node, columns: np.ndarray) -> Node:
             return node
         first = node.args[0]
         second = scale_terms(first, MINUS_ONE) if node.op == ABS else node.args[1]
-        lead = evaluate(first, columns) - evaluate(second, columns)
-        lead = -lead if node.op == MIN else lead
-        return first if lead.min() >= 0 else second if lead.max() <= 0 else node
+        values = evaluate(first, columns)
+        lead = (values - evaluate(second, columns)) * (-1 if node.op == MIN else 1)
+        rounding = _NEGLIGIBLE * np.abs(values)  # a fit may put the kink right on the last row
+        if (lead >= -rounding).all():
+            return first
+        return second if (lead <= rounding).all() else node
 
     return rewrite(tree, rule)
 
