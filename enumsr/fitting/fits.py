@@ -32,6 +32,11 @@ def triangular_factor(matrix: np.ndarray) -> np.ndarray:
     return np.asarray(factored * _upper_triangle(*factored.shape))
 
 
+def damped_factor(design: np.ndarray, damping: float) -> np.ndarray:
+    """Return R for a design with one row for each term, invertible even if they are dependent."""
+    return triangular_factor(np.vstack([design.T, damping * np.eye(len(design))]))
+
+
 @lru_cache(maxsize=256)
 def _upper_triangle(rows: int, columns: int) -> np.ndarray:
     return np.triu(np.ones((rows, columns), bool))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from enumsr.fitting.fits import triangular_factor
+from enumsr.fitting.fits import damped_factor, triangular_factor
 from enumsr.fitting.kernels.screening import most_gainful, normalise_rows, remove_direction
 from enumsr.fitting.screening import Candidates
 
@@ -84,8 +84,7 @@ class _Regression:
         design = np.vstack([candidates, target])
         self._lengths = normalise_rows(design)
         self.usable = np.flatnonzero(self._lengths[:-1])
-        # A trace of damping keeps dependent candidates solvable.
-        self._triangle = triangular_factor(np.vstack([design.T, 1e-14 * np.eye(len(design))]))
+        self._triangle = damped_factor(design, 1e-14)
 
     def fit(self, kept: np.ndarray) -> tuple[Subset, np.ndarray]:
         """Return a subset's fit, and by how much the loss would grow without each of its terms."""

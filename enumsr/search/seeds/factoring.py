@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from enumsr.expression.tree import ONE, Node
-from enumsr.fitting.fits import triangular_factor
+from enumsr.fitting.fits import damped_factor
 from enumsr.fitting.kernels.screening import normalise_rows
 from enumsr.search.seeds.symmetries import Reduction
 
@@ -67,8 +67,7 @@ def log_model(columns: np.ndarray, target: np.ndarray) -> LogModel | None:
     curved = np.vstack([linear[pairs[:, 0]] * linear[pairs[:, 1]], linear[changes_sign]])
     design = np.vstack([logs[:-1], curved, np.ones(rows), logs[-1]])
     lengths = normalise_rows(design)
-    # A trace of damping keeps the square of an indicator solvable.
-    triangle = triangular_factor(np.vstack([design.T, 1e-7 * np.eye(len(design))]))
+    triangle = damped_factor(design, 1e-7)  # an indicator's square depends on the indicator
     inverse = lapack.dtrtri(triangle[:-1, :-1])[0]
     solution, variance = inverse @ triangle[:-1, -1], triangle[-1, -1] ** 2 / (rows - len(inverse))
     errors = np.sqrt(variance * np.vecdot(inverse, inverse))
