@@ -26,6 +26,7 @@ class _Entry(msgspec.Struct, forbid_unknown_fields=True):
     end: str = ""
     places: list[str] = []
     signed: list[str] = []
+    tail_indices: list[str] = []
     shares: list[str] = []
     shifted: bool = False
     proportional: bool = False
@@ -45,7 +46,8 @@ class Family:
 
     name: str
     form: str
-    # Each parameter's kind: positive, place, signed, share, weight, or for an edge low or high.
+    # Each parameter's kind: positive, place, signed, tail index, share or weight, and for an edge
+    # low or high.
     kinds: dict[str, str]
     low: str
     high: str
@@ -104,6 +106,7 @@ def _plain() -> dict[str, Family]:
     for name, entry in (_file().continuous | _file().discrete).items():
         kinds = dict.fromkeys(entry.start, "positive") | dict.fromkeys(entry.places, "place")
         kinds |= dict.fromkeys(entry.signed, "signed") | dict.fromkeys(entry.shares, "share")
+        kinds |= dict.fromkeys(entry.tail_indices, "tail index")
         ends = ((entry.low, "low"), (entry.high, "high"))
         kinds |= {end: side for end, side in ends if end.isidentifier()}
         texts = entry.form, kinds, entry.low, entry.high, entry.end, [entry.start]

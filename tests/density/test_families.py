@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -216,3 +218,13 @@ def test_unknown_trials_widen_the_error_of_the_chance():
 def test_one_outlier_gets_no_peak_of_its_own():
     model = SymbolicDensity(n_jobs=1).fit(np.r_[stats.norm(10).rvs(200, random_state=0), 9999])
     assert model.score_samples([9999]) < -20
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_density_that_rises_to_its_end_gets_no_spike_on_the_last_value(seed):
+    truth = stats.beta(1, 0.5, 2.3, 3.17)
+    x = truth.rvs(100, random_state=seed)
+    model = SymbolicDensity(family=["GPD", "GEV", "beta on an interval"]).fit(x)
+    assert model.family_ == "beta on an interval"
+    assert np.isfinite(model.score_samples(truth.ppf([0.001, 0.999]))).all()
+    assert re.fullmatch(r"x0 >= 2\.\d{1,4} and x0 <= 5\.\d{1,4}", model.support_)

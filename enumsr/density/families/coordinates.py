@@ -1,5 +1,6 @@
 """A family's parameters as unbounded coordinates, which are zero at their starting values."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -92,6 +93,8 @@ class Coordinates:
                 rows.append(start + step)
             elif kind == "place":
                 rows.append(start + self._units[name] * step)
+            elif kind == "tail index":
+                rows.append(np.expm1(np.log1p(start) + step))
             elif kind == "share":
                 rows.append(expit(logit(start) + step))
             elif kind in INWARD:
@@ -102,6 +105,10 @@ class Coordinates:
         are_weights = np.array([kind == "weight" for kind in self.family.kinds.values()])
         values[are_weights] /= values[are_weights].sum(axis=0)
         return values
+
+    def of_gap(self, edge: str, gap: float) -> float:
+        """Return the coordinate that puts an edge this far beyond the sample."""
+        return math.log(gap / self._units[edge])
 
     def prior_cost(self, points: np.ndarray) -> np.ndarray:
         """Return minus the log prior at each point, up to a constant.

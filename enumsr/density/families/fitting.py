@@ -272,7 +272,7 @@ class FamilyFitter:
             if outermost == self._extremes[side] and (margin := abs(inner - outermost)) > gap:
                 digits = 1 - math.floor(math.log10(margin))
                 margin = abs(outermost - round(outermost - inward * margin, digits))
-                coordinates[space.free.index(name)] += math.log(margin / gap)
+                coordinates[space.free.index(name)] = space.of_gap(name, margin)
                 margins[side] = margin
         fit = fit._replace(covariance_factor=factor)
         if not any(margins.values()):
