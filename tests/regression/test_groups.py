@@ -170,3 +170,14 @@ def test_groups_that_differ_by_decades_keep_their_sign():
 def test_the_place_of_a_jump_is_refused(table):
     with pytest.raises(InputError, match="place of the jump"):
         SymbolicRegressor(form="a + b*step(t - c)", by="run").fit(table[["t", "run"]], table["y"])
+
+
+@pytest.mark.parametrize("shared", ["p", "q"])
+def test_a_shared_rate_is_the_one_that_the_groups_share(shared):
+    generator = np.random.default_rng(0)
+    t, group = np.tile(np.geomspace(0.2, 20, 10), 6), np.repeat(np.arange(6), 10)
+    fast = generator.lognormal(0.5, 0.5, 6)[group]
+    y = 9 * (np.exp(-0.1 * t) - np.exp(-fast * t)) + generator.normal(0, 0.05, 60)
+    form = "a*(exp(-p*x0) - exp(-q*x0))"
+    model = SymbolicRegressor(form=form, by=1, shared=shared, loss="squared")
+    assert model.fit(np.c_[t, group], y).coefficients_[shared]["value"] == pytest.approx(0.1, 0.02)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import chain, product
 from typing import NamedTuple
 
 import numpy as np
@@ -107,11 +108,25 @@ class GroupJudge(NamedTuple):
         fits = self.model(candidate).best_fits()[:count]
         return [GroupedFit(candidate, fit, fit.description_length) for fit in fits]
 
+    def with_varying(self, entry: GroupedFit, varying: tuple[int, ...]) -> GroupedFit | None:
+        """Return the best fit in which only these coefficients differ.
+
+        Two rates can often trade places, so a shared one also starts from each other's value.
+        """
+        form, values = entry.fit.fitted.form, entry.fit.fitted.values
+        starts = [values]
+        for shared, other in product(sorted({*range(len(values))} - {*varying}), varying):
+            starts.append(swapped := values.copy())
+            swapped[[shared, other]] = values[[other, shared]]
+        with np.errstate(all="ignore"):
+            fits = ranked(self.refitted(entry, varying, Fitted(form, start)) for start in starts)
+        return next(chain(filter(self.is_allowed, fits), fits), None)
+
     def refitted(
-        self, entry: GroupedFit, varying: tuple[int, ...] | None = None
+        self, entry: GroupedFit, varying: tuple[int, ...] | None = None, start: Fitted | None = None
     ) -> GroupedFit | None:
         """Return the fit to these rows, with coefficients that differ by factors if better."""
-        candidate = entry.candidate._replace(fitted=entry.fit.fitted)
+        candidate = entry.candidate._replace(fitted=start or entry.fit.fitted)
         varying = entry.fit.varying if varying is None else varying
         values = entry.fit.model.values(entry.fit.typical + entry.fit.effects)
         in_logs = set(np.flatnonzero(entry.fit.model.in_logs).tolist())

@@ -169,7 +169,7 @@ def _finalists(screen: GroupJudge, loosest: list[GroupedFit], options: Options) 
     users = [entry for entry in loosest if entry.candidate.fitted.form.role]
     if options.shared is not None:
         varying = _not_shared([entry.candidate.fitted.form for entry in users], options)
-        return ranked(map(screen.refitted, users, varying))
+        return ranked(map(screen.with_varying, users, varying))
     free = [e for e in loosest if not e.candidate.fitted.form.role and e.is_determined]
     others = distinct((entry for entry in free if screen.is_allowed(entry)), _is_same)
     found = distinct(
