@@ -61,6 +61,7 @@ def scored(model, problem, X, y, clean):
         "waves": sum(bool(_WAVE.search(row.formula)) for row in front),
         "formula": model.result_.chosen.rounded,
         "name": (output.get("law") or {}).get("name"),
+        "work": model.result_.work,
     }
 
 
@@ -70,11 +71,7 @@ def run(task, options):
     start = time.process_time()
     model = SymbolicRegressor(n_jobs=1, **options).fit(X, y)
     seconds = time.process_time() - start
-    return scored(model, problem, X, y, clean) | {
-        "seed": seed,
-        "seconds": seconds,
-        "work": model.result_.work,
-    }
+    return scored(model, problem, X, y, clean) | {"seed": seed, "seconds": seconds}
 
 
 def summary(scores):
