@@ -16,7 +16,7 @@ from enumsr.fitting.counts import Poisson
 from enumsr.fitting.evidence import either, fit_cost, formula_cost
 from enumsr.fitting.fits import STEADY, fit_trees
 from enumsr.fitting.likelihoods import Gaussian, Likelihood, Noise, Observations
-from enumsr.fitting.outliers import confirmed, outliers_cost, suspects
+from enumsr.fitting.outliers import confirmed, outliers_cost, rests_on_one_row, suspects
 from enumsr.fitting.weighted import norm
 
 _REWEIGHTINGS = 2  # of a fit whose weights follow its values
@@ -39,6 +39,10 @@ class Explanation(NamedTuple):
 
 
 _length = attrgetter("description_length")
+
+
+def _is_admissible(explanation: Explanation) -> bool:
+    return explanation.description_length < math.inf
 
 
 def witnesses(leaders: Sequence[Node], front: Sequence[Node]) -> list[Node]:
@@ -101,14 +105,18 @@ class NoiseJudge:
                 tree = min(trimmed, key=_length).tree
                 trimmed += [e for k in continuous for e in self._without_outliers([tree], k)]
             found += trimmed
-        if (best := min(found, key=_length, default=None)) is None:
+        if not (found := sorted(filter(_is_admissible, found), key=_length)):
             return None
+        # A term that passes through one row hides an outlier.
+        sound = (
+            e for e in found if not rests_on_one_row(e.tree, self._rows.columns[:, ~e.outliers])
+        )
+        best = next(sound, found[0])
         # The other laws have a say in the noise model, but none may bend to an outlier.
         laws = [tree for tree in self._laws if tree not in trees]
         allowed = continuous if best.outliers.any() else models
         others = [self.explanation(tree, k, best.outliers) for tree in laws for k in allowed]
-        best = min([best, *others], key=_length)
-        return best if best.description_length < math.inf else None
+        return min([best, *others], key=_length)
 
     @np.errstate(all="ignore")
     def explanation(self, tree: Node, model: int, outliers: np.ndarray) -> Explanation:

@@ -6,7 +6,10 @@ import numpy as np
 import scipy  # which imports its slow `spatial` on first use
 from scipy.special import chdtrc, gammaln
 
+from enumsr.expression.tree import Node
+from enumsr.fitting.fits import trace
 from enumsr.fitting.likelihoods import Likelihood, Observations
+from enumsr.fitting.weighted import unweighted
 
 _MOST_SHARE = 0.3  # of the rows
 _FEWEST_SPARE_ROWS = 5  # beyond the coefficients, that must remain to show the noise
@@ -15,6 +18,7 @@ _SUSPECT, _GROSS = 3.0, 4.5  # standard deviations: to look closer, and at least
 _LARGE_SHARE, _FEWEST_TO_FOLLOW, _BINS, _FALSE_ALARMS = 0.02, 6, 5, 1e-3
 _NEIGHBOURS, _MOST_COMPARED = 4, 100
 _MISFIT_SIGMAS, _MISFIT_SHARE = 2.5, 0.1  # how clearly and how far neighbours miss the same way
+_IDLE_EFFECT, _FULL_LEVERAGE = 1e-9, 1 - 1e-12
 
 
 def robust_deviation(values: np.ndarray) -> float:
@@ -75,6 +79,18 @@ def outliers_cost(
     which = gammaln(len(outliers) + 1) - gammaln(count + 1) - gammaln(len(outliers) - count + 1)
     values = rows.weights[outliers] @ _mistake_costs(rows, prediction, spread)[outliers]
     return float(_ANY_OUTLIER_COST + math.log(count * (count + 1)) + which + values)
+
+
+@np.errstate(all="ignore")
+def rests_on_one_row(tree: Node, columns: np.ndarray) -> bool:
+    """Return whether a formula could match some row whatever its value, as its leverage is 1."""
+    traced = trace(tree, unweighted(columns))
+    # Relative changes on both sides, so that a law over many decades rests on all its rows.
+    effects = traced.jacobian * traced.values[traced.coefficients]
+    effects = np.nan_to_num(effects / np.abs([*effects, traced.values[-1]]).max(axis=0))
+    _, sizes, directions = np.linalg.svd(effects, full_matrices=False)
+    leverages = np.sum(directions[sizes > _IDLE_EFFECT] ** 2, axis=0)
+    return bool(leverages.max() > _FULL_LEVERAGE)
 
 
 def _misses(rows: Observations, likelihood: Likelihood, prediction: np.ndarray) -> np.ndarray:

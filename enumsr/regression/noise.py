@@ -9,7 +9,8 @@ from enumsr.expression.editing import columns_used
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.tree import Node
 from enumsr.fitting.counts import Binomial, separates, softened
-from enumsr.fitting.likelihoods import Gaussian, Likelihood, Observations, Robust
+from enumsr.fitting.fits import QUICK, fit_trees
+from enumsr.fitting.likelihoods import EXACT_LOSS, Gaussian, Likelihood, Observations, Robust
 from enumsr.fitting.losses import Automatic
 from enumsr.fitting.noise_choice import NoiseJudge, less_a_term, witnesses
 from enumsr.fitting.outliers import confirmed, suspects
@@ -53,10 +54,11 @@ def settle_noise(
 def noise_of_exact_fit(
     prepared: PreparedTable, leaders: Sequence[Node], likelihood: Likelihood
 ) -> SettledNoise:
-    """Return the search's noise model, unless a term of its exact leader only serves outliers."""
-    if isinstance(prepared.likelihoods[0], Binomial):
-        return settle_noise(prepared, leaders)
+    """Return the search's noise model, unless its exact leader misses or only serves outliers."""
     rows, exact = prepared.observations.thinned(_JUDGED_ROWS), leaders[0]
+    is_binomial = isinstance(prepared.likelihoods[0], Binomial)
+    if is_binomial or fit_trees([exact], likelihood.rough_rows(rows), QUICK)[0].loss > EXACT_LOSS:
+        return settle_noise(prepared, leaders)
     for tree in less_a_term(exact) if prepared.sets_outliers_aside else ():
         is_close = np.isclose(evaluate(tree, rows.columns), rows.target, _NEARLY_EXACT, 0)
         if (

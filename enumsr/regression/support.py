@@ -14,6 +14,7 @@ from enumsr.expression.tree import Node
 from enumsr.fitting.counts import Binomial
 from enumsr.fitting.fits import trace
 from enumsr.fitting.noise_choice import less_a_term
+from enumsr.fitting.outliers import rests_on_one_row
 from enumsr.regression.singularities import singular_parts
 from enumsr.regression.waves import has_uncounted_turns, has_wave_as_bend
 from enumsr.selection.assessment import Assessment, Assessor
@@ -104,9 +105,11 @@ def _wins_all_over(
 
 def _rests_on_few_rows(leader: Assessment, others: list[Assessment], assess: Assessor) -> bool:
     """Return whether fewer coefficients win, without the rows that pull the leader most."""
-    rank = leader.rank
-    if leader.exact or rank < 2 or len(assess.observations.target) < rank + _FEWEST_SPARE_ROWS:
+    rank, columns = leader.rank, assess.observations.columns
+    if columns.shape[1] < rank + _FEWEST_SPARE_ROWS:
         return False
+    if leader.exact or rank < 2:
+        return rests_on_one_row(leader.tree, columns)
     if not (pivotal := _pivotal_rows(leader, assess)):
         return False
     simpler = [other for other in others if other.rank < rank]

@@ -245,6 +245,8 @@ def searched(result: Findings[Any]) -> str:
     }
     ending, size = endings.get(result.stop_reason, ""), result.exhaustive_size
     if result.stop_reason == "exact" and isinstance(result, Result) and not result.ranking[0].exact:
-        ending += " So few digits could give that fit by chance, so it was not chosen."
+        ending += (
+            " That fit was not chosen, as the rows and their digits are too few to support it."
+        )
     covered = f", covering every formula up to size {size}" * (size > 0)
     return f"Made {result.counts.get('fits', 0):,} fits{covered}. {ending}"

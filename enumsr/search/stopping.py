@@ -4,11 +4,10 @@ import math
 
 import numpy as np
 
-from enumsr.expression.canonical import terms
-from enumsr.expression.evaluation import evaluate
 from enumsr.fitting.evidence import formula_cost
 from enumsr.fitting.fits import QUICK, Fit, fit_trees
 from enumsr.fitting.likelihoods import EXACT_LOSS
+from enumsr.fitting.outliers import rests_on_one_row
 from enumsr.search.archive import Archive
 from enumsr.search.rows import RowSchedule
 from enumsr.search.scoring import complexity
@@ -40,12 +39,12 @@ class ExactFitWatch:
         return self._is_exact(fit) and self._is_convincing(fit)
 
     def _is_exact(self, fit: Fit) -> bool:
-        """Return whether a fit is exact on all rows, with at least one row to spare."""
+        """Return whether a fit is exact on all rows but outliers, with at least one to spare."""
         rows, everything = self._rows, self._rows.observations
         spare_rows = len(rows.sample.target) - fit.shape.unknowns
         if fit.loss > EXACT_LOSS or spare_rows < 1 or fit is self._refuted:
             return False
-        if rows.sample is everything and _rests_on_one_row(fit, everything.columns):
+        if all(rests_on_one_row(fit.tree(), table.columns) for table in (rows.sample, everything)):
             self._refuted = fit
             return False
         if rows.sample is everything and not rows.likelihood.follows_fit:
@@ -76,13 +75,6 @@ class ExactFitWatch:
         elif shorter_loss > _FAR_FROM_EXACT:  # and a series would creep up on the target
             patience = min(patience, 30 * complexity(exact.shape))
         return int(patience if self._is_convincing(exact) else max(patience, _DOUBT))
-
-
-def _rests_on_one_row(fit: Fit, columns: np.ndarray) -> bool:
-    """Return whether some term serves a single row, which it would match whatever its value."""
-    parts = np.abs([evaluate(term, columns) for term in terms(fit.tree())])
-    rows_served = np.sum(parts > math.sqrt(EXACT_LOSS) * parts.max(axis=0), axis=1)
-    return bool((rows_served == 1).any())
 
 
 class SettlingWatch:

@@ -6,11 +6,12 @@ import pytest
 from enumsr import SymbolicRegressor
 from enumsr.expression.canonical import add, apply, multiply, power
 from enumsr.expression.evaluation import evaluate
-from enumsr.expression.operators import SIN
+from enumsr.expression.operators import EXP, SIN
 from enumsr.expression.rewriting.aliases import with_slowest_waves
 from enumsr.expression.tree import coefficient, number, variable
 from enumsr.fitting.likelihoods import Gaussian
 from enumsr.fitting.observations import observe
+from enumsr.fitting.outliers import rests_on_one_row
 from enumsr.selection.assessment import Assessor
 from enumsr.selection.tidying import snapped
 
@@ -81,3 +82,31 @@ def test_snapping_ends_though_the_judge_frees_what_it_fixed():
             return assessor(multiply(tree, coefficient(1.0)))
 
     assert snapped(Freeing()(variable(0)), Freeing(), None).tree.unknowns == 1
+
+
+@pytest.mark.parametrize(("rows", "slipped"), [(12, 11), (60, 30)])
+def test_a_slipped_decimal_point_in_a_precise_table_is_set_aside(rows, slipped):
+    x = np.arange(1.0, rows + 1)
+    y = (2 * x + 1) * np.where(np.arange(rows) == slipped, 10, 1)
+    model = SymbolicRegressor(n_jobs=1).fit(x[:, None], y)
+    assert model.formula_ == "2*x0 + 1"
+    assert [outlier.row for outlier in model.result_.outliers] == [slipped]
+
+
+def test_a_column_that_marks_one_row_does_not_hide_an_outlier():
+    x, is_marked = np.random.default_rng(0).uniform(1, 5, 40), np.arange(40) == 7
+    model = SymbolicRegressor(n_jobs=1).fit(np.c_[x, is_marked], 3 * x**2 + 17.1 * is_marked)
+    assert model.formula_ == "3*x0**2"
+    assert [outlier.row for outlier in model.result_.outliers] == [7]
+
+
+def test_only_a_formula_that_could_match_any_value_of_a_row_rests_on_it():
+    x, columns = variable(0), np.arange(1.0, 13)[None]
+
+    def exponential(size, exponent):
+        return multiply(apply(EXP, exponent), coefficient(size))
+
+    spike = exponential(4e-33, multiply(power(x, number(6)), coefficient(2.7e-5)))
+    assert rests_on_one_row(add(multiply(x, number(2)), spike), columns)
+    assert not rests_on_one_row(exponential(3.0, multiply(x, coefficient(-40.0))), columns)
+    assert not rests_on_one_row(multiply(x, number(2)), columns)
