@@ -8,6 +8,7 @@ from scipy.special import softmax
 
 from enumsr.dynamics.choice import solution_of
 from enumsr.dynamics.conservation import conserved_sums
+from enumsr.dynamics.diagnostics import trajectories_differ
 from enumsr.dynamics.fitting import Point, SystemFit
 from enumsr.dynamics.noise import LEAST_DRIFT, RESOLUTION
 from enumsr.dynamics.result import Equations, Headers, ODEResult
@@ -143,6 +144,7 @@ def _describe(fit: SystemFit, row: int, measured: int) -> Equations:
             if drifts
         ],
         exact=fit.is_exact,
+        trajectories_differ=trajectories_differ(fit),
     )
 
 

@@ -51,6 +51,7 @@ class Equations(Row):
     is_relative: bool
     drifting: list[str]  # the states whose rates leave something out
     exact: bool
+    trajectories_differ: bool = False  # whether they contradict the shared coefficients
 
     @property
     def states(self) -> list[str]:
@@ -117,5 +118,6 @@ class ODEResult(Findings[Equations]):
             "r2": chosen.r2,
             "exact": chosen.exact,
             "drifting": chosen.drifting,
+            "trajectories_differ": chosen.trajectories_differ,
             "conserved": self.conserved,
         }

@@ -245,8 +245,6 @@ def searched(result: Findings[Any]) -> str:
     }
     ending, size = endings.get(result.stop_reason, ""), result.exhaustive_size
     if result.stop_reason == "exact" and isinstance(result, Result) and not result.ranking[0].exact:
-        ending += (
-            " It was not chosen, as too few rows or digits support it."
-        )
+        ending += " It was not chosen, as too few rows or digits support it."
     covered = f", covering every formula up to size {size}" * (size > 0)
     return f"Made {result.counts.get('fits', 0):,} fits{covered}. {ending}"

@@ -38,12 +38,17 @@ def _about_fit(result: ODEResult) -> Iterator[str]:
             f"An approximation: the rate of {', '.join(chosen.drifting)} leaves something out, "
             "so a solution drifts away from the data. The errors allow for that."
         )
+    elif chosen.trajectories_differ:
+        yield (
+            "An approximation: the trajectories ask for different coefficients, so the errors "
+            "are too small. Fit each alone, or give what sets them apart as an input."
+        )
     elif result.work and is_best:
         share = percent(result.rivals[0].probability if result.rivals else 1.0)
         yield f"Of the systems that were tried, this one has {share} of the evidence."
     where = f" in {result.trajectories:,} trajectories" * (result.trajectories > 1)
     yield f"The solution has R² = {chosen.r2:.4f}, at {result.rows:,} times{where}."
-    if not (chosen.exact or chosen.drifting):
+    if not (chosen.exact or chosen.drifting or chosen.trajectories_differ):
         sizes = [
             f"{100 * size:.2g}% of {name}" if chosen.is_relative else f"{size:.2g} in {name}"
             for name, size in zip(result.variables, chosen.noise, strict=True)

@@ -104,6 +104,7 @@ def test_a_measured_input(drive):
     )
 
 
+@pytest.mark.slow
 def test_a_long_series_is_searched_where_something_happens():
     times = np.arange(1500) / 8
     drive = np.where(times < 120, 0, times // 3 % 3)
@@ -180,3 +181,11 @@ def test_a_blow_up_ends_the_integration():
 def test_bad_input_names_its_cause(values, times, settings, message):
     with pytest.raises(InputError, match=message):
         fit(values, times, **settings)
+
+
+@pytest.mark.parametrize("rates", [(0.5, 0.5, 0.5), (0.485, 0.5, 0.515)])
+def test_trajectories_that_do_not_share_a_coefficient_are_noticed(rates):
+    times, run = np.tile(np.linspace(0, 5, 10), 3), np.repeat(np.arange(3), 10)
+    x = 9 * np.exp(-np.take(rates, run) * times) + np.random.default_rng(0).normal(0, 0.05, 30)
+    model = fit(pd.DataFrame({"x": x, "run": run}), times, by="run", form="dx/dt = -k*x")
+    assert model.result_.as_json()["trajectories_differ"] == (rates[0] != rates[1])
