@@ -53,7 +53,7 @@ def integral_on_line(log_density, X):
 
 @pytest.mark.xdist_group("fitted")
 @pytest.mark.filterwarnings("ignore::scipy.integrate.IntegrationWarning")
-@pytest.mark.parametrize("name", with_slow(SOURCES, SOURCES.keys() - {"gamma", "beta", "banana"}))
+@pytest.mark.parametrize("name", with_slow(SOURCES, SOURCES.keys() - {"gamma", "banana"}))
 class TestKnownDensity:
     def test_is_close_to_the_truth(self, name):
         (model, _), source = fitted(name), SOURCES[name]
@@ -245,6 +245,7 @@ def test_a_broad_peak_is_told_from_its_background(background, family):
     assert model.result_.chosen.n_coefficients == 3 + bool(family)
 
 
+@pytest.mark.slow
 def test_many_narrow_modes_are_not_called_adequate():
     generator = np.random.default_rng(1)
     centres = np.cumsum(generator.uniform(0.7, 1.3, 20))
@@ -291,6 +292,7 @@ def test_overlapping_modes_get_no_hard_cut():
     assert quick(X[:, 0]).family_ == "normal + normal"
 
 
+@pytest.mark.slow
 def test_split_counts_are_counts():
     grid = np.array(list(itertools.product(np.linspace(-4, 4, 17), repeat=2)))
     counts = np.round(4 * 1000 * stats.multivariate_normal(cov=[[1, 0.2], [0.2, 1]]).pdf(grid)) / 4

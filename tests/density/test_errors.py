@@ -15,6 +15,7 @@ def test_weights_that_depend_on_the_values_give_sandwich_errors():
     assert np.ptp(model.score_interval([mean + 1])) == pytest.approx(3.92 * error, rel=0.1)
 
 
+@pytest.mark.slow
 def test_a_snapped_constant_keeps_its_error():
     x = stats.powerlaw(3.5).ppf((np.arange(2000) + 0.5) / 2000)
     search = SymbolicDensity(budget=1, bounds={"x0": (0, 1)}, max_size=5).fit(x)
@@ -30,6 +31,7 @@ def test_an_interval_allows_for_estimated_edges():
     assert low < source.logpdf(3.0) < high < low + 0.1
 
 
+@pytest.mark.slow
 def test_overlapping_clusters_have_the_errors_of_a_joint_fit():
     generator = np.random.default_rng(2)
     x = np.r_[generator.normal(55, 6, 110), generator.normal(80, 6, 190)]

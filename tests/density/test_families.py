@@ -6,6 +6,7 @@ from scipy import stats
 
 from enumsr import InputError, SymbolicDensity
 from enumsr.forms.families import catalogue
+from tests.reference import with_slow
 
 # For each family: SciPy's member with the same usual parameters, and their true values.
 MEMBERS = {
@@ -128,7 +129,11 @@ def test_a_fit_is_the_maximum_of_the_likelihood_with_its_errors():
 
 
 @pytest.mark.parametrize(
-    "name", ["normal", "log-normal", "Gumbel", "beta", "Pareto", "Poisson", "negative binomial"]
+    "name",
+    with_slow(
+        ["normal", "log-normal", "Gumbel", "beta", "Pareto", "Poisson", "negative binomial"],
+        slow=("log-normal", "Gumbel", "beta"),
+    ),
 )
 def test_the_true_family_is_chosen_and_heads_the_table(name):
     member, truth = MEMBERS[name]
@@ -154,7 +159,7 @@ def test_a_mixture_has_weights_that_sum_to_one():
     assert [values[f"mean{k}"] for k in "123"] == pytest.approx([0, 4, 8], abs=0.2)
 
 
-@pytest.mark.parametrize("bounds", [None, {"x0": (1, None)}])
+@pytest.mark.parametrize("bounds", with_slow([None, {"x0": (1, None)}], slow=[None]))
 def test_a_truncated_family_has_the_parameters_of_the_whole(bounds):
     model = quick(stats.truncnorm(-0.5, np.inf, 2, 2).rvs(3000, random_state=0), bounds=bounds)
     assert (model.family_, model.support_) == ("truncated normal", "x0 >= 1")

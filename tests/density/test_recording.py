@@ -53,6 +53,7 @@ def test_uneven_and_open_classes_give_scipys_fit():
     assert model.result_.goodness.freedom == 3
 
 
+@pytest.mark.slow
 def test_the_middles_of_classes_give_no_wider_a_density():
     middles, counts = np.unique(
         np.round(stats.norm(0.3).rvs(20_000, random_state=0)), return_counts=True
@@ -113,6 +114,7 @@ def test_survey_weights_are_told_from_counts(decimals):
     assert recording(levels, counts * 1.0).weights_are == "counts"
 
 
+@pytest.mark.slow
 def test_a_pile_at_the_upper_limit_is_called_possible_censoring():
     x = LIFETIMES.rvs(400, random_state=0).clip(None, 15)
     with pytest.raises(InputError, match=r"may be censored.*--censored 'x0=15'"):
@@ -154,6 +156,7 @@ def test_a_top_category_of_counts_is_censored():
     assert SymbolicDensity(budget=300).fit(x.clip(0, 6), censored=x >= 6).family_ == "Poisson"
 
 
+@pytest.mark.slow
 def test_classes_with_whole_number_ends_have_no_gaps():
     counts = np.histogram(
         stats.gamma(3, 0, 8).rvs(2000, random_state=0).round(), range(0, 101, 10)

@@ -131,6 +131,7 @@ def test_logarithms_survive_underflow():
     assert log_evaluate(tree("exp(-x**2) + 3.0*exp(-2.0*x**2)"), np.array([[100.0]])) == -1e4
 
 
+@pytest.mark.slow
 def test_drawing_from_a_formula_far_from_the_samples_takes_few_proposals(rng):
     points = np.array([[1, 0], [0.99, 0.14]]) @ rng.normal(size=(2, 600))
     sampler = ImportanceSampler.around(points, np.full(2, -np.inf), np.full(2, np.inf))

@@ -47,6 +47,7 @@ def test_a_search_gives_the_same_density_anywhere(scale, shift, tmp_path):
     assert_same_density(draw(stats.laplace()), scale, shift, tmp_path, budget=1)
 
 
+@pytest.mark.slow
 def test_two_dependent_columns_of_extreme_scales(tmp_path):
     X = draw(stats.multivariate_normal([1, 2], [[1, 0.6], [0.6, 1]]), 200)
     form = "exp(-((x0 - a)/s)**2 - ((x1 - b)/t)**2 + r*(x0 - a)*(x1 - b)/(s*t))"
@@ -86,6 +87,7 @@ def test_a_rounded_edge_keeps_its_place_among_timestamps():
     assert float(model.result_.chosen.rounded_support.split()[-1]) == pytest.approx(low, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_samples_on_a_known_bound_stay_inside_it():
     x = 3e-160 * draw(stats.truncexpon(2, 0.3))
     model = SymbolicDensity(form="exp(-x0/s)", bounds={0: (x.min(), x.max())}).fit(x)

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -38,6 +39,11 @@ def values(model, table):
     return (model.predict if isinstance(model, SymbolicRegressor) else model.score_samples)(table)
 
 
+@cache
+def values_from_arrays(kind):
+    return values(quick(kind).fit(X, A), X)
+
+
 @both
 @pytest.mark.parametrize("library", TABLES)
 def test_any_dataframe_matches_by_name_and_is_not_stored(kind, library, tmp_path):
@@ -47,10 +53,9 @@ def test_any_dataframe_matches_by_name_and_is_not_stored(kind, library, tmp_path
     stored = pickle.dumps(model)
     assert A[:4].tobytes() not in stored
     model.save(tmp_path / "model.json")
-    expected = values(quick(kind).fit(X, A), X)
     shuffled = TABLES[library]({"note": ["text"] * len(A), "b": B, "a": A})
     for copy in (model, pickle.loads(stored), load(tmp_path / "model.json")):
-        np.testing.assert_allclose(values(copy, shuffled), expected)
+        np.testing.assert_allclose(values(copy, shuffled), values_from_arrays(kind))
     with pytest.raises(ValueError, match="- b"):
         values(model, TABLES[library]({"a": A, "c": B}))
 

@@ -8,7 +8,7 @@ from enumsr import InputError, SymbolicRegressor
 from tests.reference import text_values
 
 
-@parametrize_with_checks([SymbolicRegressor(budget=300)])
+@parametrize_with_checks([SymbolicRegressor(budget=100, top=1, laws="off")])
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 

@@ -64,6 +64,7 @@ def test_the_poisson_loss_takes_only_counts():
         SymbolicRegressor(loss="poisson").fit(X[:4], [3, 1, -1, 2])
 
 
+@pytest.mark.slow
 def test_with_error_bars_the_front_falls_in_chi_squared():
     x = np.geomspace(1.5, 8, 40)
     law = 900 * (1 - x / 13) ** 7 / x**5

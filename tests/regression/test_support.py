@@ -12,7 +12,7 @@ from enumsr.regression.support import well_supported
 from enumsr.regression.waves import has_wave_as_bend
 from enumsr.report.sentences import verdict
 from enumsr.selection.assessment import Assessor
-from tests.reference import tree
+from tests.reference import tree, with_slow
 
 
 def fit(x, y, **options):
@@ -21,7 +21,7 @@ def fit(x, y, **options):
 
 
 @pytest.mark.parametrize("loss", ["auto", "squared"])
-@pytest.mark.parametrize("row", [0, 8, 19])
+@pytest.mark.parametrize("row", with_slow([0, 8, 19], slow=[0]))
 def test_one_wild_row_gets_no_term_of_its_own(row, loss):
     x = np.arange(1.0, 21)
     y = np.random.default_rng(row).normal(2 * x + 1, 0.2)
@@ -85,6 +85,7 @@ def test_many_small_effects_are_all_found():
     assert np.std(model.predict(X) - law) < 0.035
 
 
+@pytest.mark.slow
 def test_a_steep_step_is_written_by_its_midpoint():
     x = np.linspace(5, 20, 60)
     y = np.random.default_rng(0).normal(4.3 / (1 + (13.1 / x) ** 17.4), 0.01)
