@@ -7,8 +7,9 @@ import scipy  # which imports its slow `spatial` on first use
 from scipy.special import chdtrc, gammaln
 
 from enumsr.expression.tree import Node
-from enumsr.fitting.fits import trace
+from enumsr.fitting.fits import Trace
 from enumsr.fitting.likelihoods import Likelihood, Observations
+from enumsr.fitting.linearisation import traces
 from enumsr.fitting.weighted import unweighted
 
 _MOST_SHARE = 0.3  # of the rows
@@ -24,6 +25,13 @@ _IDLE_EFFECT, _FULL_LEVERAGE = 1e-9, 1 - 1e-12
 def robust_deviation(values: np.ndarray) -> float:
     """Return the standard deviation of a normal around 0 with the values' median magnitude."""
     return 1.4826 * float(np.median(np.abs(values)))
+
+
+def ranks(values: np.ndarray) -> np.ndarray:
+    """Return how many of the values are less than each."""
+    ordered, result = values[order := np.argsort(values)], np.empty(len(values), int)
+    result[order] = np.searchsorted(ordered, ordered)
+    return result
 
 
 def suspects(
@@ -56,18 +64,23 @@ def confirmed(
     gains = as_noise - _mistake_costs(rows, prediction, spread)
     outliers = suspected & (gains > math.log(len(misses) / suspected.sum()))
     outliers &= np.abs(misses) > _GROSS * scale
-    if outliers.any() and _follow_a_column(rows.columns, outliers):
+    # Sorting a long table is slow, and its chance extremes would not pay in any case.
+    if not _paying(outliers, gains).any() or _follow_a_column(rows.columns, outliers):
         return np.zeros_like(outliers)
-    if outliers.any():
-        columns = rows.columns[used or slice(None)]
-        outliers &= ~_in_agreement(columns, np.sign(misses) * outliers)
-        outliers[outliers] = ~_have_company(columns, misses / scale, outliers)
-    while count := int(outliers.sum()):  # the fewer there are, the more it takes to be one
-        surplus = gains - math.log(len(misses) / count)
-        if (surplus[outliers] > 0).all():
-            return np.asarray(outliers & (surplus[outliers].sum() > _ANY_OUTLIER_COST))
-        outliers &= surplus > 0
-    return np.asarray(outliers)
+    columns = rows.columns[used or slice(None)]
+    outliers &= ~_in_agreement(columns, np.sign(misses) * outliers)
+    outliers[outliers] = ~_have_company(columns, misses / scale, outliers)
+    return _paying(outliers, gains)
+
+
+def _paying(marked: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    """Return a mask of the marked rows that gain more as mistakes than it costs to name them."""
+    while count := int(marked.sum()):  # the fewer there are, the more it takes to be one
+        surplus = gains - math.log(len(gains) / count)
+        if (surplus[marked] > 0).all():
+            return np.asarray(marked & (surplus[marked].sum() > _ANY_OUTLIER_COST))
+        marked = marked & (surplus > 0)
+    return marked
 
 
 def outliers_cost(
@@ -84,10 +97,13 @@ def outliers_cost(
 @np.errstate(all="ignore")
 def rests_on_one_row(tree: Node, columns: np.ndarray) -> bool:
     """Return whether a formula could match some row whatever its value, as its leverage is 1."""
-    traced = trace(tree, unweighted(columns))
-    # Relative changes on both sides, so that a law over many decades rests on all its rows.
-    effects = traced.jacobian * traced.values[traced.coefficients]
-    effects = np.nan_to_num(effects / np.abs([*effects, traced.values[-1]]).max(axis=0))
+
+    def relative_effects(traced: Trace) -> np.ndarray:
+        """So that a law over many decades rests on all its rows."""
+        effects = traced.jacobian * traced.values[traced.coefficients]
+        return np.nan_to_num(effects / np.abs([*effects, traced.values[-1]]).max(axis=0))
+
+    effects = np.hstack([relative_effects(part) for _, part in traces(tree, unweighted(columns))])
     _, sizes, directions = np.linalg.svd(effects, full_matrices=False)
     leverages = np.sum(directions[sizes > _IDLE_EFFECT] ** 2, axis=0)
     return bool(leverages.max() > _FULL_LEVERAGE)
@@ -142,7 +158,7 @@ def _in_agreement(columns: np.ndarray, signs: np.ndarray) -> np.ndarray:
 
 def _have_company(columns: np.ndarray, sigmas: np.ndarray, asked: np.ndarray) -> np.ndarray:
     """Return whether each asked row's neighbours miss the same way, so that the formula errs."""
-    places = np.array([np.searchsorted(np.sort(column), column) for column in columns]).T
+    places = np.transpose([*map(ranks, columns)])
     nearest = scipy.spatial.KDTree(places).query(places[asked], _NEIGHBOURS + 1)[1]
     is_itself = nearest == np.flatnonzero(asked)[:, None]
     nearest = np.take_along_axis(nearest, is_itself.argsort(axis=1, kind="stable"), 1)[:, :-1]

@@ -12,7 +12,7 @@ from enumsr.expression.editing import columns_used
 from enumsr.expression.evaluation import evaluate
 from enumsr.expression.tree import Node
 from enumsr.fitting.counts import Binomial
-from enumsr.fitting.fits import trace
+from enumsr.fitting.linearisation import traces
 from enumsr.fitting.noise_choice import less_a_term
 from enumsr.fitting.outliers import rests_on_one_row
 from enumsr.regression.singularities import singular_parts
@@ -123,7 +123,8 @@ def _rests_on_few_rows(leader: Assessment, others: list[Assessment], assess: Ass
 
 def _pivotal_rows(formula: Assessment, assess: Assessor) -> list[int]:
     """Return one row, or two, that alone determine some combination of the coefficients."""
-    jacobian = trace(formula.tree, assess.rough_rows(formula.tree)).jacobian
+    chunks = traces(formula.tree, assess.rough_rows(formula.tree))
+    jacobian = np.hstack([traced.jacobian for _, traced in chunks])
     if formula.parameter_map:
         jacobian = formula.parameter_map.mixing.T @ jacobian
     basis = np.linalg.qr(np.nan_to_num(jacobian.T @ formula.covariance_factor))[0]

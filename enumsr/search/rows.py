@@ -12,6 +12,7 @@ from enumsr.expression.tree import Node
 from enumsr.fitting.counts import Binomial
 from enumsr.fitting.likelihoods import Likelihood, Observations
 from enumsr.fitting.noise_choice import Explanation, NoiseJudge, witnesses
+from enumsr.fitting.outliers import ranks
 from enumsr.fitting.weighted import Data, norm
 from enumsr.runtime.memory import Memory
 from enumsr.search.archive import Archive
@@ -61,9 +62,9 @@ class NoiseGauge:
 
     def __init__(self, observations: Observations) -> None:
         self._sample = well_spread(observations, 1024)
-        ranks = _centred_ranks(self._sample.columns)
-        self._asked = np.arange(0, ranks.shape[1], 1 + ranks.shape[1] // 400)
-        distances = np.sum(ranks**2, axis=0) - 2 * ranks[:, self._asked].T @ ranks
+        places = _centred_ranks(self._sample.columns)
+        self._asked = np.arange(0, places.shape[1], 1 + places.shape[1] // 400)
+        distances = np.sum(places**2, axis=0) - 2 * places[:, self._asked].T @ places
         distances[np.arange(len(self._asked)), self._asked] = np.inf
         self._neighbours = distances.argmin(axis=1)
 
@@ -87,8 +88,7 @@ class NoiseGauge:
 
 def _centred_ranks(values: np.ndarray) -> np.ndarray:
     """Return ranks along the last axis, less their mean. Equal values share theirs."""
-    ranks = [np.searchsorted(np.sort(row), row) for row in np.atleast_2d(values)]
-    centred = np.reshape(ranks, values.shape)
+    centred = np.apply_along_axis(ranks, -1, values)
     return centred - centred.mean(axis=-1, keepdims=True)
 
 
