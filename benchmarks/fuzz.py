@@ -31,8 +31,8 @@ with atheris.instrument_imports(include=["enumsr"]):
     from enumsr.io.export import export
     from enumsr.io.models import read_model
     from enumsr.io.tables.reading import read_table
+    from enumsr.regression.options import Options
     from enumsr.runtime.checkpoint import Checkpoint
-    from enumsr.search.options import SearchOptions
     from enumsr.search.state import read_states
 
 ROOT = Path(__file__).parents[1]
@@ -74,7 +74,7 @@ def use_checkpoint(path, search=json.loads((STORED / "checkpoint-1.json").read_t
 
 
 def use_table(path):
-    select(read_table(str(path), print_nothing), Roles(), SearchOptions(), print_nothing)
+    select(read_table(str(path), print_nothing), Roles(), Options(), print_nothing)
 
 
 def print_nothing(_):
