@@ -30,7 +30,10 @@ def printed_as_shown(page, folder):
 
 @pytest.mark.parametrize(
     ("page", "report", "words"),
-    [("tutorial", "power.html", "This is row 2."), ("odes", "predators.html", "phase portrait")],
+    [
+        pytest.param("tutorial", "power.html", "This is row 2.", marks=pytest.mark.slow),
+        ("odes", "predators.html", "phase portrait"),
+    ],
 )
 def test_each_command_prints_what_the_page_shows(folder, page, report, words):
     printed_as_shown(PAGES[page], folder)

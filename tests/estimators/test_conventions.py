@@ -19,6 +19,7 @@ from enumsr import InputError, SymbolicDensity, SymbolicRegressor, load
 from enumsr.density.options import DensityOptions
 from enumsr.regression.options import Options
 from enumsr.search import loop
+from tests.reference import with_slow
 
 A, B = np.random.default_rng(0).normal([[5], [20]], [[1], [3]], (2, 200))
 X, Y = np.c_[A, B], 2 * A - B
@@ -139,7 +140,7 @@ def test_test_rows_are_given_whole_and_once(rows, message):
         quick(SymbolicRegressor).fit(X, Y, **rows)
 
 
-@both
+@pytest.mark.parametrize("kind", with_slow([SymbolicRegressor, SymbolicDensity], [SymbolicDensity]))
 def test_each_fold_has_a_checkpoint(kind, tmp_path):
     def scores(model):
         return cross_val_score(model, X[:, :1], Y, cv=2, error_score="raise")

@@ -73,7 +73,9 @@ def test_sentences_come_shortest_first():
     assert sizes == sorted(sizes)
 
 
-@pytest.mark.parametrize(("grammar", "size"), [(CLASSIC, 15), (NESTED, 6)])
+@pytest.mark.parametrize(
+    ("grammar", "size"), [pytest.param(CLASSIC, 15, marks=pytest.mark.slow), (NESTED, 6)]
+)
 def test_equal_hashes_mean_equal_families(grammar, size):
     """Each spelling can be fitted to any member of its canonical form's family, and vice versa."""
     generator, columns = np.random.default_rng(1), COLUMNS[:2, :12]
