@@ -99,7 +99,7 @@ def rests_on_one_row(tree: Node, columns: np.ndarray) -> bool:
     """Return whether a formula could match some row whatever its value, as its leverage is 1."""
 
     def relative_effects(traced: Trace) -> np.ndarray:
-        """So that a law over many decades rests on all its rows."""
+        """Return them as shares of each row's size, so that the largest rows do not decide."""
         effects = traced.jacobian * traced.values[traced.coefficients]
         return np.nan_to_num(effects / np.abs([*effects, traced.values[-1]]).max(axis=0))
 

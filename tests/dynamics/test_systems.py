@@ -189,3 +189,5 @@ def test_trajectories_that_do_not_share_a_coefficient_are_noticed(rates):
     x = 9 * np.exp(-np.take(rates, run) * times) + np.random.default_rng(0).normal(0, 0.05, 30)
     model = fit(pd.DataFrame({"x": x, "run": run}), times, by="run", form="dx/dt = -k*x")
     assert model.result_.as_json()["trajectories_differ"] == (rates[0] != rates[1])
+    fixed = fit(pd.DataFrame({"x": x, "run": run}), times, by="run", form="dx/dt = -x/2")
+    assert not fixed.result_.chosen.trajectories_differ
