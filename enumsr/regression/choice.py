@@ -237,11 +237,11 @@ def _tidied_fillings(
         return formula
 
     sizes = [sum(tree.size for tree in filling.trees) for filling in fillings]
-    best = _distinct(
-        tidy(filling, fully=False)
-        for rank, filling in enumerate(fillings)
-        if rank < 2 * top or sizes[rank] < min(sizes[:rank])
-    )
+    best: list[Assessment] = []
+    for rank, filling in enumerate(fillings):
+        # Many of the leaders may prune to one formula, which must not crowd out the next.
+        if rank < 2 * top or len(best) < top or sizes[rank] < min(sizes[:rank]):
+            best = _distinct([*best, tidy(filling, fully=False)])
     best = _distinct([*[tidy(filling_of[f.tree], fully=True) for f in best[:top]], *best[top:]])
     if sample is table:
         return without_unsupported_poles(best, assess)
