@@ -1,4 +1,4 @@
-"""Long and large runs: python -m benchmarks.long_runs cores|kills|sizes|memory|limits"""
+"""Long and large runs: python -m benchmarks.long_runs cores|kills|interrupts|sizes|memory|limits"""
 
 import argparse
 import logging
@@ -75,24 +75,35 @@ def cores(_):
         yield name, f"{one:.1f}", f"{one / two:.2f}×", *on_dask, f"{serial:.1%}", f"{most:.0f}×"
 
 
-def kills(folder):
-    """Each run is killed 20 times in a row at random moments, and then left to finish."""
+def long_commands(folder):
     X, y = noisy_law(300, 2)
     table = write_table(folder / "table.csv", a=X[0], b=X[1], y=y)
     short = write_table(folder / "short.csv", a=X[0, :32], y=y[:32])
-    commands = {
+    return {
         "guided": ("fit", table, "--budget 500000"),
         "exhaustive": ("fit", short, "--grammar trees --exhaustive --max-size 9 --budget 400000"),
         "density": ("density", table, "--columns b,y --budget 200000"),
     }
-    yield "Search", "Kills", "Same output", "Ctrl-C, slowest of 3, s"
-    for name, command in commands.items():
+
+
+def kills(folder):
+    """Each run is killed 20 times in a row at random moments, and then left to finish."""
+    yield "Search", "Kills", "Same output"
+    for name, command in long_commands(folder).items():
         unbroken, saving = enumsr(*command, "--json"), ("--json --checkpoint", folder / name)
         moments = np.random.default_rng(0).uniform(0.5, 2 + unbroken.seconds / 8, 20)
         runs = [enumsr(*command, *saving, after=(moment, signal.SIGKILL)) for moment in moments]
         same = enumsr(*command, *saving).output == unbroken.output
+        yield name, sum(run.status == -9 for run in runs), same
+
+
+def interrupts(folder):
+    # A background job ignores Ctrl-C, and its commands would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield "Search", "Ctrl-C, slowest of 3, s"
+    for name, command in long_commands(folder).items():
         waits = [enumsr(*command, after=(t, signal.SIGINT)).seconds - t for t in (2, 5, 8)]
-        yield name, sum(run.status == -9 for run in runs), same, f"{max(waits):.2f}"
+        yield name, f"{max(waits):.2f}"
 
 
 def sizes(folder):
@@ -158,7 +169,7 @@ def limits(folder):
 
 
 def main():
-    parts = {part.__name__: part for part in (cores, kills, sizes, memory, limits)}
+    parts = {part.__name__: part for part in (cores, kills, interrupts, sizes, memory, limits)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     with tempfile.TemporaryDirectory() as folder:
