@@ -35,7 +35,7 @@ class Compiling(Live):
         """Show that this share of them is done."""
         if not self._has_begun:
             self.console.print(
-                "Compiling the kernels. This happens once, and takes about half a minute."
+                "Compiling the kernels. This happens once, and takes up to a minute."
             )
             self._has_begun = True
         if self.console.is_terminal:
