@@ -237,11 +237,15 @@ def _tidied_fillings(
         return formula
 
     sizes = [sum(tree.size for tree in filling.trees) for filling in fillings]
-    best: list[Assessment] = []
+    formulas, different = list[Assessment](), list[Assessment]()
     for rank, filling in enumerate(fillings):
         # Many of the leaders may prune to one formula, which must not crowd out the next.
-        if rank < 2 * top or len(best) < top or sizes[rank] < min(sizes[:rank]):
-            best = _distinct([*best, tidy(filling, fully=False)])
+        is_wanted = rank < 2 * top or len(different) < top or sizes[rank] < min(sizes[:rank])
+        if is_wanted and (formula := tidy(filling, fully=False)):
+            formulas.append(formula)
+            if not any(is_same(formula, other) for other in different):
+                different.append(formula)
+    best = _distinct(formulas)
     best = _distinct([*[tidy(filling_of[f.tree], fully=True) for f in best[:top]], *best[top:]])
     if sample is table:
         return without_unsupported_poles(best, assess)
