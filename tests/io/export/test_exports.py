@@ -47,7 +47,7 @@ def any_result():
 
 
 @needs_c
-@settings(max_examples=40)
+@settings(max_examples=80)
 @given(trees)
 @example(tree("cbrt(x - 2)*y"))
 @example(tree("max(x, 2*y)/min(0.5, tan(z))"))
